@@ -1,0 +1,3 @@
+from ucxlab.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Exports, and readers for other tools' output."""

@@ -1,0 +1,1 @@
+"""Widgets, the cell magic, HTML displays and the report."""

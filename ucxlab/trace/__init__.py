@@ -1,0 +1,1 @@
+"""Recording traces and reading them into frames."""

@@ -1,0 +1,1 @@
+typedef int ucxlab_probe;
