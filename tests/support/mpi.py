@@ -1,0 +1,54 @@
+"""Open MPI over UCX, with all of its traffic on loopback."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from support import need
+from support.ucx_builds import Build, build, compile_c
+
+_COMMON = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_pml": "ucx",
+    "OMPI_MCA_btl": "self",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "PMIX_MCA_ptl_base_if_include": "lo",
+}
+# Open MPI declines UCX on a machine with no RDMA device unless it is told that any transport will do.
+_VERSION_4 = {
+    "OMPI_MCA_pml_ucx_tls": "any",
+    "OMPI_MCA_pml_ucx_devices": "any",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+}
+# Version 5's launcher cannot be confined to loopback, but on one host it has no daemon to talk to.
+_VERSION_5 = {
+    "OMPI_MCA_opal_common_ucx_tls": "any",
+    "OMPI_MCA_opal_common_ucx_devices": "any",
+}
+
+
+@dataclass(frozen=True)
+class OpenMpi:
+    ucx: Build
+    env: dict
+
+    def mpirun(self, ranks):
+        """The start of a command line. Run it under `env`."""
+        return [self.ucx.tool("mpirun"), "--oversubscribe", "--bind-to", "none", "-n", str(ranks)]
+
+
+def open_mpi_4():
+    """Debian's, on UCX 1.13.1."""
+    need(Path("/usr/bin/mpirun").exists(), "Debian's openmpi-bin")
+    return OpenMpi(build("1.13"), _COMMON | _VERSION_4)
+
+
+def open_mpi_5():
+    """conda-forge's, on UCX 1.22. `.ucx.tool("python")` has mpi4py."""
+    return OpenMpi(build("conda"), _COMMON | _VERSION_5)
+
+
+def compile_mpi(source):
+    """Build a C file (a path, or a name in tests/programs) for `open_mpi_4`."""
+    need(Path("/usr/bin/mpicc").exists(), "Debian's libopenmpi-dev")
+    return compile_c("/usr/bin/mpicc", source)
