@@ -1,0 +1,211 @@
+"""The frames of a trace: each column's name, pandas type and meaning.
+
+Times are nanoseconds since the trace began. What was not observed is null.
+"""
+
+from typing import NamedTuple
+
+
+class Column(NamedTuple):
+    dtype: str
+    meaning: str
+
+
+class Frame(NamedTuple):
+    row: str
+    columns: dict[str, Column]
+
+
+_PROCESS = Column("int32", "Row of `processes`.")
+_PEER = Column("Int32", "Process at the other end.")
+_WORKER = Column("Int32", "UCP worker, numbered over the whole trace.")
+_TRANSPORT = Column("category", "UCT transport, such as posix, tcp or rc_verbs.")
+_DEVICE = Column("category", "Device of that transport.")
+_UCT_OP = Column("category", "am, put, get, atomic or tag (tag offload).")
+_METHOD = Column("category", "short, bcopy or zcopy. Atomics count as short.")
+_CAUSE = Column("Int64", "The row of `ops` that it served.")
+_START = Column("int64", "When the call began.")
+_POSTED = Column("Int64", "When the call returned.")
+_END = Column("Int64", "When the operation completed.")
+_STATUS = Column("category", "ok, pending, or UCX's error.")
+_PROTOCOL = Column("category", "UCX's name for the protocol; in a rendezvous, the one that moved the data.")
+_DERIVED = Column("boolean", "Whether `protocol` was derived from the traffic instead of read from UCX.")
+_CARRIER = Column("category", "Transport that carried the payload, or most of it.")
+
+FRAMES: dict[str, Frame] = {
+    "processes": Frame(
+        "process that used UCX",
+        {
+            "process": Column("int32", "Number of the process: in order of rank, then of starting time."),
+            "host": Column("category", "Host name."),
+            "pid": Column("Int64", "Process id."),
+            "rank": Column("Int32", "Rank given by Open MPI, PMIx, PMI or Slurm."),
+            "command": Column("string", "Command line."),
+            "ucx_version": Column("category", "Version of UCX; a comma separates several copies."),
+            "ended": Column("category", "clean, unclean or running."),
+            "dropped": Column("int64", "Events lost to the size cap or a full disk."),
+            "level": Column("category", "counts or events."),
+            "ucx_path": Column("string", "File of the UCX library; a comma separates several copies."),
+            "unobserved": Column("string", "What the probe could not see in this process."),
+            "event_cost_ns": Column("Int64", "The probe's measured mean cost per recorded event."),
+            "start_ns": Column("int64", "When recording began in this process."),
+            "end_ns": Column("int64", "When it ended, or the last time that the process was seen."),
+        },
+    ),
+    "settings": Frame(
+        "setting of a process",
+        {
+            "process": _PROCESS,
+            "source": Column("category", "environment, or context for a UCP context's effective value."),
+            "name": Column("string", "Name of the variable."),
+            "value": Column("string", "Its value. Contexts that differ give a row each."),
+        },
+    ),
+    "counts": Frame(
+        "process, transport, device, op and method",
+        {
+            "process": _PROCESS,
+            "transport": _TRANSPORT,
+            "device": _DEVICE,
+            "op": _UCT_OP,
+            "method": _METHOD,
+            "count": Column("int64", "Calls that the transport accepted."),
+            "nbytes": Column("int64", "Their bytes, protocol headers included."),
+            "no_resource": Column("int64", "Calls refused with UCS_ERR_NO_RESOURCE; not part of `count`."),
+        },
+    ),
+    "ops": Frame(
+        "UCP call that the program made",
+        {
+            "op_id": Column("int64", "Number of the operation, unique in the trace."),
+            "process": _PROCESS,
+            "thread": Column("int32", "Kernel id of the calling thread."),
+            "worker": _WORKER,
+            "op": Column(
+                "category",
+                "tag_send, tag_recv, am_send, am_recv, stream_send, stream_recv, put, get, atomic or flush.",
+            ),
+            "nbytes": Column("Int64", "Payload; for a receive, what arrived."),
+            "tag": Column("UInt64", "Tag, or active-message id. A finished receive has the sender's tag."),
+            "tag_mask": Column("UInt64", "Mask of a tag receive."),
+            "peer": _PEER,
+            "memory_type": Column("category", "host, cuda, cuda-managed, rocm, ..."),
+            "protocol": _PROTOCOL,
+            "protocol_derived": _DERIVED,
+            "transport": _CARRIER,
+            "start_ns": _START,
+            "posted_ns": _POSTED,
+            "end_ns": _END,
+            "status": _STATUS,
+        },
+    ),
+    "transfers": Frame(
+        "UCT operation that was accepted",
+        {
+            "op_id": _CAUSE,
+            "process": _PROCESS,
+            "peer": _PEER,
+            "transport": _TRANSPORT,
+            "device": _DEVICE,
+            "op": _UCT_OP,
+            "method": _METHOD,
+            "kind": Column(
+                "category", "Its part in the protocol: eager, rts, rtr, ats, atp, data, wireup, ..."
+            ),
+            "nbytes": Column("Int64", "Bytes, protocol headers included."),
+            "start_ns": _START,
+            "posted_ns": _POSTED,
+            "end_ns": _END,
+            "status": _STATUS,
+        },
+    ),
+    "segments": Frame(
+        "piece copied by rndv/rkey_ptr",
+        {
+            "op_id": _CAUSE,
+            "process": _PROCESS,
+            "offset": Column(
+                "Int64", "First byte; derived from the segment size and the place in the queue."
+            ),
+            "nbytes": Column("Int64", "Length; derived likewise."),
+            "start_ns": Column("int64", "When the copy began."),
+            "end_ns": Column("Int64", "When it ended."),
+        },
+    ),
+    "registrations": Frame(
+        "memory registration",
+        {
+            "op_id": _CAUSE,
+            "process": _PROCESS,
+            "domain": Column("category", "Memory domain."),
+            "nbytes": Column("int64", "Length registered."),
+            "start_ns": _START,
+            "end_ns": _END,
+            "status": _STATUS,
+        },
+    ),
+    "messages": Frame(
+        "tag or active-message send joined to its receive",
+        {
+            "send_op": Column("int64", "`op_id` of the send."),
+            "recv_op": Column("int64", "`op_id` of the receive."),
+            "sender": Column("int32", "Sending process."),
+            "receiver": Column("int32", "Receiving process."),
+            "op": Column("category", "tag or am."),
+            "nbytes": Column("Int64", "Payload sent."),
+            "tag": Column("UInt64", "Tag, or active-message id."),
+            "protocol": _PROTOCOL,
+            "protocol_derived": _DERIVED,
+            "transport": _CARRIER,
+            "fragments": Column("int32", "Transfers that carried payload, at either end."),
+            "segments": Column("int32", "rkey_ptr segments."),
+            "start_ns": Column("int64", "When the send began."),
+            "end_ns": Column("Int64", "When both ends had completed."),
+            "total_ns": Column("Int64", "From `start_ns` to `end_ns`: the sum of the five phases."),
+            "setup_ns": Column("Int64", "Phase 1: waiting for the connection to carry its first packet."),
+            "queued_ns": Column("Int64", "Phase 2: at the sender, until the message's first packet left."),
+            "receiver_wait_ns": Column("Int64", "Phase 3: from then until the receive was posted."),
+            "transfer_ns": Column("Int64", "Phase 4: from then until the receive completed."),
+            "ack_ns": Column("Int64", "Phase 5: from then until the send completed."),
+        },
+    ),
+    "unexpected": Frame(
+        "change in a worker's queue of tag messages that arrived before their receive",
+        {
+            "process": _PROCESS,
+            "worker": _WORKER,
+            "time_ns": Column("int64", "When a message joined or left the queue."),
+            "depth": Column("int64", "Messages waiting afterwards."),
+            "nbytes": Column("int64", "Their payload, also where a rendezvous keeps it at the sender."),
+        },
+    ),
+    "workers": Frame(
+        "UCP worker",
+        {
+            "worker": Column("int32", "Number of the worker."),
+            "process": _PROCESS,
+            "polls": Column("int64", "Calls of ucp_worker_progress."),
+            "empty_polls": Column("int64", "Those that found nothing to do."),
+        },
+    ),
+    "gaps": Frame(
+        "pause of a millisecond or more between calls of ucp_worker_progress",
+        {
+            "process": _PROCESS,
+            "worker": _WORKER,
+            "start_ns": Column("int64", "The last call before the pause."),
+            "end_ns": Column("int64", "The next call."),
+            "armed": Column("bool", "Whether the worker had asked to be woken by events."),
+        },
+    ),
+    "clocks": Frame(
+        "process",
+        {
+            "process": _PROCESS,
+            "offset_ns": Column("Int64", "Added to its host's wall clock; estimated from the messages."),
+            "error_ns": Column(
+                "Int64", "Bound on the remaining error against process 0; 0 on the same host."
+            ),
+        },
+    ),
+}
