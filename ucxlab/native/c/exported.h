@@ -1,0 +1,59 @@
+/* The extension's own functions, as Python calls them. cffi reads this file too, so it has no directives. */
+
+typedef struct ucxlab_op ucxlab_op;
+
+/* functions.c */
+const char *ucxlab_function_name(unsigned index);
+void ucxlab_function_bind(unsigned index, uintptr_t address);
+
+/* operation.c */
+void ucxlab_install(uintptr_t module);
+
+/* ucp.c */
+enum {
+    UCXLAB_TAG_RECV,
+    UCXLAB_STREAM_RECV,
+    UCXLAB_AM_RECV,
+    UCXLAB_GET,
+    UCXLAB_TAG_SEND, /* this and the later kinds only read their buffer */
+    UCXLAB_TAG_SEND_SYNC,
+    UCXLAB_STREAM_SEND,
+    UCXLAB_AM_SEND,
+    UCXLAB_PUT,
+    UCXLAB_ATOMIC, /* this and the later kinds have no buffer */
+    UCXLAB_EP_FLUSH,
+    UCXLAB_WORKER_FLUSH,
+    UCXLAB_EP_CLOSE,
+    UCXLAB_UCT
+};
+void ucxlab_cancel(ucp_worker_h worker, ucxlab_op *op);
+ucs_status_t ucxlab_ucp_am_handler(ucp_worker_h worker, unsigned id, uintptr_t target);
+void ucxlab_on_ep_error(void *target, ucp_ep_h ep, ucs_status_t status);
+void ucxlab_on_connection(ucp_conn_request_h request, void *target);
+
+/* progress.c */
+enum { UCXLAB_EVENT_EAGER, UCXLAB_EVENT_RNDV, UCXLAB_EVENT_ERROR, UCXLAB_EVENT_CONNECTION };
+typedef struct ucxlab_event {
+    struct ucxlab_event *next;
+    int kind;
+    int status;
+    uintptr_t target; /* the number under which Python expects the event */
+    uintptr_t handle; /* a rendezvous descriptor, connection request, endpoint or tag */
+    size_t header_nbytes;
+    size_t nbytes;
+    char bytes[]; /* the header, then an eager payload */
+} ucxlab_event;
+typedef struct {
+    int is_uct;
+    void *worker;
+} ucxlab_poller;
+unsigned ucxlab_spin(const ucxlab_poller *pollers, unsigned count, uintptr_t op, long ns);
+unsigned ucxlab_uct_progress(uct_worker_h worker);
+ucxlab_event *ucxlab_event_take(void);
+
+/* log.c */
+void ucxlab_log_capture(int also_print);
+void ucxlab_log_stop(void);
+char *ucxlab_log_take(int *level);
+char *ucxlab_describe_settings(uintptr_t tables, int with_docs);
+char *ucxlab_describe_context(ucp_context_h context);

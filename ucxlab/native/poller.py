@@ -1,0 +1,43 @@
+"""What a UCP worker and a UCT interface have in common: both are polled, and own pending operations."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ucxlab.native import progress, request, ucx
+from ucxlab.native.resource import Resource, lease
+
+
+class Poller(Resource):
+    error = None  # only an endpoint has a peer that can fail
+
+    @property
+    def _poller(self) -> "Poller":
+        return self
+
+    def _start(
+        self, handle: Any, worker: Any, destroy: Callable[[], object], parent: Resource, *, is_uct: bool
+    ) -> None:
+        def release() -> None:
+            destroy()
+            request.abandon(self)
+
+        self._worker_handle = ucx.address(worker)
+        self._polled = ucx.ffi.new("ucxlab_poller[]", [(is_uct, worker)])
+        self._adopt(ucx.address(handle), lease(release, parent._hold()), parent)
+        progress.set_polled(self._worker_handle, True, is_uct=is_uct)
+
+    def progress(self) -> int:
+        """Poll this object once and run the handlers that are due. Returns 0 if nothing happened."""
+        with ucx.lock:
+            self._hold()
+            activity = progress.poll(only=self._polled)
+        progress.run_handlers()
+        return activity
+
+    def _shut(self) -> None:
+        progress.set_polled(self._worker_handle, False)
+
+    def _closed(self) -> None:
+        # Nothing will advance these operations again, so they must not put off the worker's end.
+        for pending in request.pending_on(self):
+            pending._lease = None

@@ -1,0 +1,78 @@
+"""Listener: accepts connections to a socket address."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ucxlab.native import Timeout, UcxError, progress, ucx
+from ucxlab.native.resource import Resource, lease
+from ucxlab.native.ucx import ffi, lib, lock
+from ucxlab.ucp import sockets
+from ucxlab.ucp.endpoint import Endpoint
+
+if TYPE_CHECKING:
+    from ucxlab.ucp.worker import Worker
+
+
+class Listener(Resource):
+    """From `Worker.listen`. `address` is the (host, port) that peers pass to `Worker.connect`."""
+
+    def __init__(self, worker: "Worker", host: str, port: int) -> None:
+        self.worker = worker
+        self._waiting: deque[int] = deque()
+        params = ffi.new("ucp_listener_params_t *")
+        params.field_mask = lib.UCP_LISTENER_PARAM_FIELD_SOCK_ADDR | lib.UCP_LISTENER_PARAM_FIELD_CONN_HANDLER
+        _kept = sockets.fill(params.sockaddr, host, port)
+        with lock:
+            home = ucx.pointer(worker.handle)
+            self._target = progress.expect(lambda event: self._waiting.append(event.handle))
+            params.conn_handler = [ffi.addressof(lib, "ucxlab_on_connection"), ucx.pointer(self._target)]
+            try:
+                handle = ucx.create(
+                    lib.ucp_listener_create,
+                    "ucp_listener_h",
+                    home,
+                    params,
+                    doing=f"Listening on {host}:{port}",
+                    remedy="Use an address of this machine, and a free port or 0.",
+                )
+            except UcxError:
+                progress.forget(self._target)
+                raise
+            self._adopt(
+                ucx.address(handle), lease(lambda: lib.ucp_listener_destroy(handle), worker._hold()), worker
+            )
+            attr = ffi.new("ucp_listener_attr_t *", {"field_mask": lib.UCP_LISTENER_ATTR_FIELD_SOCKADDR})
+            ucx.call(lib.ucp_listener_query, handle, attr, doing="Querying the listener")
+            self.address = sockets.read(attr.sockaddr)
+
+    def accept(
+        self, timeout: float | None = None, *, on_error: Callable[[UcxError], object] | None = None
+    ) -> Endpoint:
+        """Wait for a peer, and return the endpoint to it. The peer chooses whether errors are handled."""
+        accepted: list[Endpoint] = []
+
+        def take() -> bool:
+            with lock:
+                self._hold()
+                if self._waiting:
+                    params = ffi.new("ucp_ep_params_t *", {"field_mask": lib.UCP_EP_PARAM_FIELD_CONN_REQUEST})
+                    params.conn_request = ucx.pointer(self._waiting.popleft())
+                    accepted.append(Endpoint(self.worker, params, on_error))
+            return bool(accepted)
+
+        progress.block(progress.pauses(take, timeout))
+        if not accepted:
+            raise Timeout(
+                f"Nobody connected to {self._describe()} within {timeout} s. Accept again to wait on."
+            )
+        return accepted[0]
+
+    def _shut(self) -> None:
+        progress.poll(only=self.worker._polled)
+        progress.forget(self._target)
+        while self._waiting:
+            lib.ucp_listener_reject(ucx.pointer(self._handle), ucx.pointer(self._waiting.popleft()))
+
+    def _describe(self) -> str:
+        return "{}:{}".format(*self.address)
