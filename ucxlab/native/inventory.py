@@ -1,6 +1,7 @@
 """The transports and devices that the loaded UCX finds on this machine."""
 
 import functools
+import os
 from typing import Any, NamedTuple
 
 from ucxlab.native import ucx
@@ -54,6 +55,13 @@ def devices() -> list[Device]:
             for domain in _domains(component)
             for device in _devices_of(component, domain)
         ]
+
+
+def allowed(device: Device) -> bool:
+    """Whether `UCX_NET_DEVICES` lets the device be used."""
+    names = os.environ.get("UCX_NET_DEVICES", "all")
+    listed = {"all", device.device, device.device.partition(":")[0]} & set(names.removeprefix("^").split(","))
+    return device.device_type != "network" or bool(listed) != names.startswith("^")
 
 
 def _domains(component: Any) -> list[str]:

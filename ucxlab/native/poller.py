@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ucxlab.native import progress, request, ucx
-from ucxlab.native.resource import Resource, lease
+from ucxlab.native.resource import Lease, Resource, lease
 
 
 class Poller(Resource):
@@ -15,15 +15,18 @@ class Poller(Resource):
         return self
 
     def _start(
-        self, handle: Any, worker: Any, destroy: Callable[[], object], parent: Resource, *, is_uct: bool
+        self, handle: Any, worker: Any, destroy: Callable[[], object], needs: Lease, parent: Resource | None
     ) -> None:
+        """`worker` is what to poll: a UCP worker is its own, and an interface has a UCT worker."""
+        is_uct = worker != handle
+
         def release() -> None:
             destroy()
             request.abandon(self)
 
         self._worker_handle = ucx.address(worker)
         self._polled = ucx.ffi.new("ucxlab_poller[]", [(is_uct, worker)])
-        self._adopt(ucx.address(handle), lease(release, parent._hold()), parent)
+        self._adopt(ucx.address(handle), lease(release, needs), parent)
         progress.set_polled(self._worker_handle, True, is_uct=is_uct)
 
     def progress(self) -> int:

@@ -45,7 +45,7 @@ class Worker(Poller):
         with settings.applied(context._settings):
             home = ucx.pointer(context.handle)
             handle = ucx.create(lib.ucp_worker_create, "ucp_worker_h", home, params, doing="Making a worker")
-            self._start(handle, handle, lambda: lib.ucp_worker_destroy(handle), context, is_uct=False)
+            self._start(handle, handle, lambda: lib.ucp_worker_destroy(handle), context._hold(), context)
             attr = ffi.new("ucp_worker_attr_t *")
             attr.field_mask = lib.UCP_WORKER_ATTR_FIELD_ADDRESS | lib.UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER
             ucx.call(lib.ucp_worker_query, handle, attr, doing="Querying the worker")

@@ -46,7 +46,7 @@ typedef struct {
     uint64_t field_mask; void *address; size_t length; unsigned flags; unsigned prot;
     ucs_memory_type_t memory_type; ...;
 } ucp_mem_map_params_t;
-typedef struct { uint64_t field_mask; void *address; ucs_memory_type_t mem_type; ...; } ucp_mem_attr_t;
+typedef struct { uint64_t field_mask; void *address; ...; } ucp_mem_attr_t;
 typedef struct { uint64_t sender_tag; size_t length; ...; } ucp_tag_recv_info_t;
 
 ucs_status_t ucp_config_read(const char *, const char *, ucp_config_t **);
@@ -93,7 +93,7 @@ typedef struct uct_ep_addr uct_ep_addr_t;
 
 typedef struct { char md_name[...]; ...; } uct_md_resource_desc_t;
 typedef struct {
-    uint64_t field_mask; unsigned md_resource_count; uct_md_resource_desc_t *md_resources; ...;
+    uint64_t field_mask; unsigned md_resource_count; uct_md_resource_desc_t *md_resources; uint64_t flags; ...;
 } uct_component_attr_t;
 typedef struct { char tl_name[...]; char dev_name[...]; uct_device_type_t dev_type; ...; } uct_tl_resource_desc_t;
 typedef struct {
@@ -141,6 +141,7 @@ ucs_status_t uct_query_components(uct_component_h **, unsigned *);
 void uct_release_component_list(uct_component_h *);
 ucs_status_t uct_component_query(uct_component_h, uct_component_attr_t *);
 ucs_status_t uct_md_config_read(uct_component_h, const char *, const char *, uct_md_config_t **);
+ucs_status_t uct_md_iface_config_read(uct_md_h, const char *, const char *, const char *, uct_iface_config_t **);
 void uct_config_release(void *);
 ucs_status_t uct_md_open(uct_component_h, const char *, const uct_md_config_t *, uct_md_h *);
 ucs_status_t uct_md_query(uct_md_h, uct_md_attr_t *);

@@ -57,3 +57,40 @@ void ucxlab_log_stop(void);
 char *ucxlab_log_take(int *level);
 char *ucxlab_describe_settings(uintptr_t tables, int with_docs);
 char *ucxlab_describe_context(ucp_context_h context);
+
+/* uct.c */
+enum {
+    UCXLAB_AM_SHORT,
+    UCXLAB_AM_BCOPY,
+    UCXLAB_AM_ZCOPY,
+    UCXLAB_PUT_SHORT,
+    UCXLAB_PUT_BCOPY,
+    UCXLAB_PUT_ZCOPY,
+    UCXLAB_GET_SHORT,
+    UCXLAB_GET_BCOPY,
+    UCXLAB_GET_ZCOPY,
+    UCXLAB_TAG_ZCOPY,
+    UCXLAB_FLUSH
+};
+typedef struct {
+    uct_ep_h ep;
+    uint64_t refused; /* calls that got UCS_ERR_NO_RESOURCE */
+    uint64_t queued;  /* operations now in UCT's pending queue */
+} ucxlab_sender;
+typedef struct {
+    int operation;
+    ucxlab_sender *sender;
+    uct_iov_t *iov; /* the header, perhaps empty, and then the payload's pieces */
+    size_t pieces;
+    uint64_t where; /* an active-message id, remote address or tag */
+    uintptr_t rkey;
+    ucxlab_op *op;
+    uct_completion_t completion;
+    uct_pending_req_t pending;
+} ucxlab_call;
+void ucxlab_uct_post(uintptr_t op, ucxlab_call *call);
+void ucxlab_uct_purge(uct_ep_h ep);
+ucs_status_t ucxlab_uct_open(uct_md_h md, uct_worker_h worker, const char *transport, const char *device,
+                             uct_iface_config_t *config, uintptr_t target, uct_iface_h *iface);
+ucs_status_t ucxlab_uct_am_handler(uct_iface_h iface, unsigned id, uintptr_t target);
+ucs_status_t ucxlab_uct_allocate(uct_md_h md, size_t nbytes, int memory_type, uct_allocated_memory_t *memory);
