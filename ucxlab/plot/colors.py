@@ -1,0 +1,56 @@
+"""One colour per transport, the same in every plot and every process."""
+
+import zlib
+
+from matplotlib.colors import to_hex, to_rgb
+
+UNKNOWN = "unknown"
+INK = "#333333"
+MUTED = "#666666"
+
+# The transports that are usually seen together take Okabe and Ito's colours, the rest Paul Tol's.
+_TRANSPORTS = {
+    "self": "#3A3A3A",
+    "posix": "#0072B2",
+    "sysv": "#56B4E9",
+    "cma": "#009E73",
+    "tcp": "#D55E00",
+    "rc_verbs": "#CC79A7",
+    "cuda_copy": "#E69F00",
+    "rc_mlx5": "#882255",
+    "dc_mlx5": "#332288",
+    "ud_verbs": "#DDCC77",
+    "ud_mlx5": "#999933",
+    "cuda_ipc": "#117733",
+    "rocm_copy": "#AA4499",
+    "rocm_ipc": "#CC6677",
+    "xpmem": "#44AA99",
+    "knem": "#661100",
+    UNKNOWN: "#A8A8A8",
+}
+_OTHERS = ("#4477AA", "#EE6677", "#228833", "#CCBB44", "#66CCEE", "#AA3377", "#EE7733", "#004488")
+
+
+def color(transport: object) -> str:
+    """The colour of a transport, as `#RRGGBB`; grey for a null."""
+    name = transport if isinstance(transport, str) else UNKNOWN
+    return _TRANSPORTS.get(name) or _OTHERS[zlib.crc32(name.encode(errors="replace")) % len(_OTHERS)]
+
+
+def tint(base: str, amount: float) -> str:
+    """`base` mixed with that share of white, or of black where the share is negative."""
+    towards = 1.0 if amount > 0 else 0.0
+    red, green, blue = (part + (towards - part) * abs(amount) for part in to_rgb(base))
+    return to_hex((red, green, blue))
+
+
+def ink_on(background: str) -> str:
+    """A colour in which text can be read on this one."""
+    red, green, blue = to_rgb(background)
+    return "white" if 0.3 * red + 0.59 * green + 0.11 * blue < 0.55 else "black"
+
+
+def order(transport: str) -> tuple[int, str]:
+    """Sort key that lists transports alike everywhere."""
+    known = list(_TRANSPORTS)
+    return (known.index(transport) if transport in known else len(known) - 2, transport)

@@ -1,0 +1,120 @@
+"""The part of a trace that a view shows."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ucxlab.errors import Error, suggest
+from ucxlab.experiments.sizes import parse_size
+from ucxlab.plot.columns import floats
+from ucxlab.trace.schema import FRAMES
+from ucxlab.trace.trace import Trace
+
+FILTERS = ("process", "transport", "op", "protocol", "nbytes", "time_ns")
+_COUNTED_BY = ["process", "transport", "device", "op", "method"]
+
+
+def as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def _check_present(name: str, wanted: Iterable[Any], present: list[Any]) -> None:
+    for value in wanted:
+        if value not in present:
+            names = [str(each) for each in present]
+            listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "") or "none"
+            nearest = suggest(value, names) if isinstance(value, str) else ""
+            raise Error(f"The trace has no {name} {value!r}.{nearest} It has {listed}.")
+
+
+def choices(trace: Trace, name: str) -> list[Any]:
+    """The values by which `process`, `transport`, `op` or `protocol` can narrow this trace."""
+    frames = {"process": ["processes"], "transport": ["counts", "ops"]}.get(name, ["ops"])
+    return sorted(
+        {value for frame in frames for value in trace.frame(frame)[name].dropna().unique().tolist()}
+    )
+
+
+def _bounds(name: str, given: Any) -> tuple[float, float]:
+    ends = as_list(given)
+    ends = ends * 2 if name == "nbytes" and len(ends) == 1 else ends
+    try:
+        low, high = (end if end is None else (parse_size if name == "nbytes" else float)(end) for end in ends)
+    except (TypeError, ValueError):
+        raise Error(
+            f"{name}={given!r} is not a range. Give (first, last); None leaves an end open."
+        ) from None
+    if low is not None and high is not None and low > high:
+        raise Error(f"{name}={given!r} is an empty range. Put the lower end first.")
+    return -np.inf if low is None else low, np.inf if high is None else high
+
+
+def narrow(trace: Trace, **filters: Any) -> Trace:
+    """The operations that pass every filter, with the messages, transfers and segments that go with them.
+
+    `process`, `transport`, `op` and `protocol` take a value or a list; `nbytes` a size or a range
+    such as `("4k", None)`; `time_ns` a range, which an operation need only touch.
+    """
+    given = {name: value for name, value in filters.items() if value is not None}
+    for name, value in given.items():
+        if name in ("nbytes", "time_ns"):
+            given[name] = _bounds(name, value)
+        elif name in FILTERS:
+            given[name] = as_list(value)
+            _check_present(name, given[name], choices(trace, name))
+        else:
+            raise Error(f"There is no filter {name!r}.{suggest(name, FILTERS)} Use {', '.join(FILTERS)}.")
+    return Trace(_Narrowed(trace, given)) if given else trace
+
+
+class _Narrowed(Mapping[str, pd.DataFrame]):
+    """Filters a frame only when a plot asks for it."""
+
+    def __init__(self, trace: Trace, filters: dict[str, Any]) -> None:
+        self._trace, self._filters = trace, filters
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(FRAMES)
+
+    def __len__(self) -> int:
+        return len(FRAMES)
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        frame = self._trace.frame(name)
+        if name == "ops":
+            return self._ops
+        if name == "messages":
+            ids = self._ops["op_id"]
+            return frame[frame["send_op"].isin(ids) | frame["recv_op"].isin(ids)]
+        if name == "counts" and self._filters.keys() - {"process", "transport"}:
+            grouped = self["transfers"].groupby(_COUNTED_BY, observed=True, dropna=False)
+            return grouped["nbytes"].agg(count="size", nbytes="sum").reset_index()
+        if name == "counts":
+            return self._passing(frame, self._filters)
+        if name == "unexpected":
+            return self._passing(frame, self._filters.keys() & {"process"})
+        if "op_id" in frame:
+            # Here op and nbytes are the transport's own, so the filters of those names go by the cause.
+            own = self._filters.keys() & ({"process", "time_ns"} | {"transport"} & set(frame.columns))
+            frame = self._passing(frame, own)
+            return frame[frame["op_id"].isin(self._ops["op_id"])] if self._filters.keys() - own else frame
+        return frame
+
+    @cached_property
+    def _ops(self) -> pd.DataFrame:
+        return self._passing(self._trace.ops, self._filters)
+
+    def _passing(self, frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+        keep = np.ones(len(frame), bool)
+        for name in names:
+            wanted = self._filters[name]
+            if name == "time_ns":
+                keep &= ~(floats(frame["end_ns"]) < wanted[0]) & (floats(frame["start_ns"]) <= wanted[1])
+            elif name == "nbytes":
+                keep &= (floats(frame[name]) >= wanted[0]) & (floats(frame[name]) <= wanted[1])
+            else:
+                keep &= frame[name].isin(wanted).to_numpy(dtype=bool)
+        return frame[keep]

@@ -1,0 +1,49 @@
+"""Who sent how much to whom."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, LogNorm, Normalize, to_hex
+from matplotlib.ticker import NullLocator
+
+from ucxlab.plot import colors, style
+from ucxlab.plot.columns import choose, require
+
+_SHADES = LinearSegmentedColormap.from_list("traffic", ["#DAD7EC", "#2D1760"]).with_extremes(bad="#F7F7F7")
+
+
+def traffic(matrix: pd.DataFrame, value: str = "nbytes", *, ax: style.Where = None) -> Axes:
+    """A heat map of `trace.traffic_matrix(value)`: a row per source and a column per destination."""
+    choose("value", value, ("nbytes", "count"))
+    require(matrix, [], "trace.traffic_matrix()")
+    cells = np.ma.masked_less_equal(np.nan_to_num(matrix.to_numpy(dtype=float, na_value=np.nan)), 0)
+    if not cells.count():
+        return style.empty(ax, "No traffic between known processes.")
+    ax = style.axes_for(ax, min(2.6 + 0.4 * len(matrix), 6))
+    low, high = float(cells.min()), float(cells.max())
+    wide = high > 100 * low
+    norm = LogNorm(low, high) if wide else Normalize(0, high)
+    image = ax.imshow(cells, _SHADES, norm, interpolation="none")
+    word = style.amount_format(value)
+    if len(matrix.columns) <= 12:
+        for row, column in zip(*np.nonzero(~np.ma.getmaskarray(cells)), strict=True):
+            ink = colors.ink_on(to_hex(image.cmap(norm(cells[row, column]))))
+            text = word(cells[row, column])
+            span, wordings = (column - 0.5, column + 0.5), [text, text.replace(" ", "\n")]
+            ax.add_artist(style.FittedText(span, row, wordings, fontsize=style.SMALL, color=ink))
+    for axis, names in ((ax.xaxis, matrix.columns), (ax.yaxis, matrix.index)):
+        places = range(0, len(names), 2 ** max((len(names) - 1).bit_length() - 4 + (len(names) > 99), 0))
+        axis.set_ticks(places, [style.plain(names[place], 8) for place in places])
+    ax.spines[:].set_visible(False)
+    ax.tick_params(length=0)
+    ax.set(xlabel="To process", ylabel="From process")
+    base = 4.0 if value == "nbytes" else 10.0
+    ticks = base ** np.arange(33) if wide else style.amount_ticks(high, value)
+    ticks = ticks[(ticks >= (low if wide else 0)) & (ticks <= high)]
+    bar = ax.figure.colorbar(image, ax.inset_axes((1.04, 0, 0.04, 1)), format=word)
+    bar.set_ticks(list(ticks[:: -(-len(ticks) // 7)]))
+    bar.ax.yaxis.set_minor_locator(NullLocator())
+    bar.ax.tick_params(labelsize=9)
+    bar.ax.spines[:].set_visible(False)
+    style.title(ax, "Payload between processes" if value == "nbytes" else "Operations between processes")
+    return ax

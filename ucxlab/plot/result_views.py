@@ -1,0 +1,91 @@
+"""`Results.plot`: a panel for each workload of a sweep."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ucxlab.errors import Error
+from ucxlab.experiments import tables
+from ucxlab.experiments.results import Results
+from ucxlab.experiments.sizes import parse_sizes
+from ucxlab.plot import lines, shares, style
+from ucxlab.plot.columns import choose
+from ucxlab.plot.filters import as_list
+
+_COLUMNS = {"latency": "ns_per_op", "bandwidth": "bytes_per_s", "speedup": "speedup", "methods": None}
+
+
+def results(
+    results: Results,
+    kind: str | None = None,
+    *,
+    x: str = "nbytes",
+    y: str | None = None,
+    baseline: Any = None,
+    mark_protocols: bool = True,
+    ax: Axes | None = None,
+    figure: Figure | None = None,
+    **where: Any,
+) -> Any:
+    """Draw `latency`, `bandwidth`, `speedup` over a `baseline`, or `methods`; by default, as suits each.
+
+    `x` is any axis of the sweep, `y` any column of its summary, and `transport=["posix", "tcp"]` and the
+    like keep only those points. Gives the Axes, or an array of them for several workloads without `ax`.
+    """
+    if not isinstance(results, Results):
+        raise Error(
+            f"This plots a sweep's Results, not a {type(results).__name__}. "
+            "Open one with ucxlab.load_results(path), or draw a frame with ucxlab.plot.latency(frame)."
+        )
+    kind = kind or (None if baseline is None else "speedup")
+    if kind is not None:
+        choose("kind of plot", kind, _COLUMNS)
+    if (kind == "speedup") != (baseline is not None):
+        raise Error("A speed-up needs a baseline, and no other plot takes one: plot(baseline='posix').")
+    x = tables.axis_name(x, results.axes)
+    frame = results.summary() if baseline is None else results.compare(baseline=baseline)
+    frame = _select(frame, results, where)
+    if frame.empty:
+        return style.empty(ax or figure, "No points to show.")
+
+    def draw(rows: pd.DataFrame, place: style.Where) -> Axes:
+        rates = rows["workload"].astype(str).str.endswith("bandwidth").all()
+        column = y or _COLUMNS[kind or ("bandwidth" if rates else "latency")]
+        if column is None:
+            return shares.methods_by_size(rows, ax=place)
+        drawn = lines.curves(rows, column, x, mark_protocols=mark_protocols, ax=place)
+        if column == "speedup" and not isinstance(baseline, Results):
+            name = (
+                series.describe(*zip(*baseline.items(), strict=True))
+                if isinstance(baseline, Mapping)
+                else baseline
+            )
+            drawn.set_ylabel(f"Speed-up over {style.plain(name, 30)}")
+        return drawn
+
+    panels = list(tables.groups(frame, ["workload"]))
+    if len(panels) == 1 or ax or x == "workload":
+        return draw(frame, ax or figure)
+    down = -(-len(panels) // 2)
+    figure = style.figure_for(figure, 1.9 * style.WIDTH, (style.HEIGHT + 0.5) * down)
+    drawn = np.empty(len(panels), object)
+    drawn[:] = [draw(rows, figure.add_subplot(down, 2, place + 1)) for place, rows in enumerate(panels)]
+    return drawn
+
+
+def _select(frame: pd.DataFrame, results: Results, where: dict[str, Any]) -> pd.DataFrame:
+    for given, value in where.items():
+        name = tables.axis_name(given, results.axes)
+        column = results.frame[name]
+        if name == "nbytes":
+            # A range need not have been measured at every size.
+            wanted = [size for size in parse_sizes(value) if (column == size).any()] or as_list(value)
+        else:
+            wanted = as_list(value)
+        kept = [column[tables.matching(results.frame, results.axes, {name: each})].iloc[0] for each in wanted]
+        frame = frame[frame[name].isin(kept)]
+    return frame

@@ -1,0 +1,78 @@
+"""`Trace.plot`: each kind of plot, by name, of a whole trace or part of it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ucxlab.errors import Error, suggest
+from ucxlab.plot import anatomies, distributions, queues, shares, style, timelines
+from ucxlab.plot.columns import choose
+from ucxlab.plot.filters import FILTERS, narrow
+from ucxlab.plot.matrices import traffic
+from ucxlab.trace.trace import Trace
+
+
+class View(NamedTuple):
+    draw: Callable[..., Axes]
+    values: tuple[str, ...] = ()  # What `value=` may be; the first is the default.
+    filters: tuple[str, ...] = FILTERS
+
+
+VIEWS = {
+    "timeline": View(lambda t, **how: timelines.timeline(t.ops, t.messages, **how)),
+    "anatomy": View(anatomies.anatomy),
+    "phases": View(lambda t, **how: shares.phases(t.messages, **how)),
+    "completion": View(
+        lambda t, value, ax: distributions.completion(t.frame(value), ax=ax), ("ops", "transfers")
+    ),
+    "methods": View(lambda t, **how: shares.methods(t.counts, **how), ("count", "nbytes")),
+    "segments": View(lambda t, **how: distributions.segments(t.segments, **how), ("time", "throughput")),
+    "traffic": View(lambda t, value, ax: traffic(t.traffic_matrix(value), value, ax=ax), ("nbytes", "count")),
+    "queue": View(
+        lambda t, **how: queues.queue(t.unexpected, **how), ("depth", "nbytes"), ("process", "time_ns")
+    ),
+}
+
+
+def trace(
+    trace: Trace,
+    kind: str = "timeline",
+    *,
+    ax: Axes | None = None,
+    figure: Figure | None = None,
+    **options: Any,
+) -> Axes:
+    """Draw a `timeline`, `anatomy`, `phases`, `completion`, `methods`, `segments`, `traffic` or `queue`.
+
+    The options are the filters of `narrow`, `value` for the kinds that show one of two things, and
+    `op_id` for an anatomy. The plot goes on `ax`, or fills an empty `figure`, or else a new pyplot figure.
+    """
+    if not isinstance(trace, Trace):
+        raise Error(f"This plots a Trace, not a {type(trace).__name__}. Open one with ucxlab.load(path).")
+    choose("kind of plot", kind, VIEWS)
+    view = VIEWS[kind]
+    allowed = [*view.filters, *(["value"] if view.values else []), *(["op_id"] if kind == "anatomy" else [])]
+    for name in options.keys() - allowed:
+        raise Error(
+            f"The {kind} plot has no {name!r}.{suggest(name, allowed)} It takes {', '.join(allowed)}."
+        )
+    where = ax or figure
+    part = narrow(trace, **{name: options.get(name) for name in view.filters})
+    how: dict[str, Any] = {"ax": where}
+    if view.values:
+        how["value"] = options.get("value", view.values[0])
+        choose("value", how["value"], view.values)
+    levels = trace.processes["level"]
+    if kind != "methods" and len(levels) and (levels == "counts").all():
+        return style.empty(
+            where, "This trace holds only counts. Plot 'methods', or record at level 'events'."
+        )
+    if kind in ("timeline", "queue"):
+        how["time_ns"] = options.get("time_ns")
+    if kind == "anatomy":
+        # The filters choose the message; all its steps are shown.
+        how["op_id"] = anatomies.typical_op(part) if options.get("op_id") is None else options["op_id"]
+        part = part if how["op_id"] is None else trace
+    return view.draw(part, **how)
