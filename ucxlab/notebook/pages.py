@@ -1,0 +1,52 @@
+"""The parts of a summary or a report, and their rendering. Every value is escaped by the templates."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jinja2
+import pandas as pd
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("ucxlab.notebook"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+# A column's heading, with a function that words its values if they are numbers.
+Columns = Mapping[str, str | tuple[str, Callable[[Any], str]]]
+
+
+class Finding(NamedTuple):
+    kind: str
+    detail: str
+    advice: str
+
+
+class Table(NamedTuple):
+    title: str
+    headings: list[str]
+    numeric: list[bool]
+    rows: list[list[str]]
+    left_out: int
+
+
+def count(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 or value == int(value) else f"{value:.3g}"
+
+
+def table(title: str, frame: pd.DataFrame, columns: Columns, limit: int) -> Table:
+    """The first `limit` rows. A null is left blank."""
+    specs = [(spec, str) if isinstance(spec, str) else spec for spec in columns.values()]
+    rows = [
+        ["" if pd.isna(value) else word(value) for value, (_, word) in zip(row, specs, strict=True)]
+        for row in frame[list(columns)].head(limit).astype(object).itertuples(index=False)
+    ]
+    numeric = [word is not str for _, word in specs]
+    return Table(title, [heading for heading, _ in specs], numeric, rows, max(len(frame) - limit, 0))
+
+
+def render(template: str, **values: Any) -> str:
+    # A command line need not be valid UTF-8.
+    return _TEMPLATES.get_template(template).render(values).encode(errors="replace").decode()

@@ -1,0 +1,172 @@
+"""A panel that sets up a sweep, runs it beside the kernel with a live plot, and stops it."""
+
+import re
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import ipywidgets as widgets
+
+from ucxlab.errors import Error
+from ucxlab.experiments import transports as transport_names
+from ucxlab.experiments import workloads as workload_names
+from ucxlab.experiments.results import Results
+from ucxlab.experiments.spec import make_spec
+from ucxlab.experiments.sweep import sweep
+from ucxlab.notebook import calls, viewer
+from ucxlab.plot.filters import as_list
+
+
+def _parse_config(text: str) -> dict[str, list[str]]:
+    """`RNDV_THRESH=auto,inf RNDV_SCHEME=get_zcopy` as `sweep()`'s config."""
+    config: dict[str, list[str]] = {}
+    for word in re.sub(r"\s*([=,])\s*", r"\1", text.replace(";", " ")).split():
+        name, _, values = word.partition("=")
+        if not name or not values.strip(",") or "=" in values:
+            raise Error(
+                f"Cannot read the setting {word!r}. Write RNDV_THRESH=auto,inf RNDV_SCHEME=get_zcopy."
+            )
+        config.setdefault(name, []).extend(value for value in values.split(",") if value)
+    return config
+
+
+def _list(usual: Sequence[str], wanted: list[str]) -> widgets.SelectMultiple:
+    return widgets.SelectMultiple(options=list(dict.fromkeys([*usual, *wanted])), value=wanted, rows=6)
+
+
+class SweepPanel(viewer.Viewer):
+    """`results` holds what has been measured so far; `controls` holds the widgets by name."""
+
+    def __init__(
+        self,
+        workloads: str | Sequence[str] = "tag_latency",
+        transports: str | Sequence[str] = ("posix", "tcp"),
+        sizes: Any = "8..4MiB",
+        repeats: int = 5,
+        out: Any = None,
+        **others: Any,
+    ) -> None:
+        super().__init__()
+        self.results: Results | None = None
+        self._others = others
+        self._stop = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._next_drawing = 0.0
+        self.controls = c = {
+            "workloads": _list(workload_names.NAMES, as_list(workloads)),
+            "transports": _list(transport_names.LOCAL, as_list(transports)),
+            "sizes": widgets.Text(", ".join(map(str, as_list(sizes)))),
+            "repeats": widgets.IntText(repeats),
+            "config": widgets.Text(placeholder="RNDV_THRESH=auto,inf"),
+            "out": widgets.Text(str(out or ""), placeholder="optional"),
+        }
+        for control in c.values():
+            control.observe(self._describe, "value")
+        self._run_button = widgets.Button(description="Run", icon="play", button_style="primary")
+        self._stop_button = widgets.Button(description="Stop", icon="stop", disabled=True)
+        self._run_button.on_click(lambda _: self.start())
+        self._stop_button.on_click(lambda _: self.stop())
+        self._progress = widgets.IntProgress(layout={"width": "200px"})
+        self.status = widgets.HTML().add_class("ucxlab-status")
+        field = viewer.field
+        texts = [
+            viewer.row(field("Sizes", c["sizes"], "250px"), field("Repeats", c["repeats"], "140px")),
+            viewer.row(field("Settings of UCX", c["config"], "250px"), field("Folder", c["out"], "140px")),
+        ]
+        self._arrange(
+            [
+                viewer.row(
+                    field("Workloads", c["workloads"], "200px"),
+                    field("Transports", c["transports"], "120px"),
+                    widgets.VBox(texts),
+                ),
+                viewer.row(self._run_button, self._stop_button, self._progress, self.status),
+                self.picture,
+            ]
+        )
+        self._describe()
+
+    @property
+    def running(self) -> bool:
+        return self._thread is not None and self._thread.is_alive()
+
+    def start(self) -> None:
+        """Begin the sweep that the controls describe, and return at once."""
+        if self.running or (arguments := self._describe()) is None:
+            return
+        self._stop.clear()
+        self._next_drawing, self._progress.value, self.status.value = 0.0, 0, "Starting"
+        self.results = None
+        self.picture.show(None)
+        self._lock_controls(True)
+        self._thread = threading.Thread(target=self._sweep, args=(arguments,), daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Ask the sweep to end. What it has measured stays in `results`."""
+        self._stop.set()
+
+    def wait(self, timeout: float | None = None) -> Results | None:
+        """Block until the sweep has ended, or for `timeout` seconds, and give `results`."""
+        if self._thread is not None:
+            self._thread.join(timeout)
+        return self.results
+
+    def close(self) -> None:
+        self.stop()
+        super().close()
+
+    def _describe(self, _: object = None) -> dict[str, Any] | None:
+        """Checks the controls, and gives `sweep()`'s arguments unless they are wrong."""
+        c = self.controls
+        arguments: dict[str, Any] = {name: list(c[name].value) for name in ("workloads", "transports")}
+        arguments |= {"sizes": c["sizes"].value, "repeats": c["repeats"].value, **self._others}
+        try:
+            if config := _parse_config(c["config"].value):
+                arguments["config"] = {**self._others.get("config", {}), **config}
+            make_spec(**arguments)
+        except Error as error:
+            self.status.value = viewer.problem(error)
+            return None
+        if folder := c["out"].value.strip():
+            arguments["out"] = folder
+        self.status.value = ""
+        self._show_code(f"results = {calls.source('ucxlab.sweep', **arguments)}", "results.plot()")
+        return arguments
+
+    def _lock_controls(self, running: bool) -> None:
+        for control in (*self.controls.values(), self._run_button):
+            control.disabled = running
+        self._stop_button.disabled = not running
+
+    def _sweep(self, arguments: dict[str, Any]) -> None:
+        try:
+            results = sweep(**arguments, progress=False, on_point=self._advance, stop=self._stop)
+            self._draw(results)
+            failed = int((results.summary()["status"] != "ok").sum())
+            ending = "Finished" if results.complete else "Stopped"
+            self.status.value = ending + (f"; {failed} points have no result" if failed else "")
+        except Exception as error:
+            self.status.value = viewer.problem(error)
+            if not isinstance(error, Error | OSError):
+                raise
+        finally:
+            self._lock_controls(False)
+
+    def _advance(self, update: Any) -> None:
+        """Runs between two measurements, so drawing never competes with one for a core."""
+        self._progress.max, self._progress.value = update.total, update.done
+        self.status.value = f"Running: {update.done} of {update.total}"
+        if (began := time.monotonic()) >= self._next_drawing:
+            self._draw(update.results())
+            self._next_drawing = time.monotonic() + max(1.0, 4 * (time.monotonic() - began))
+
+    def _draw(self, results: Results) -> None:
+        self.results = results
+        self.picture.show(calls.Plot(None, {}), results)
+
+
+def sweep_panel(**arguments: Any) -> SweepPanel:
+    """A panel whose controls start from these arguments of `sweep()`. Nothing runs until Run is pressed."""
+    return SweepPanel(**arguments)

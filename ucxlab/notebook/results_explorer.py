@@ -1,0 +1,83 @@
+"""`Results.explore()`."""
+
+from typing import Any
+
+import ipywidgets as widgets
+
+from ucxlab.experiments.results import Results
+from ucxlab.notebook import viewer
+from ucxlab.notebook.calls import Plot
+from ucxlab.units import format_size
+
+_KINDS = {
+    "usual for the workload": None,
+    "time per operation": "latency",
+    "bandwidth": "bandwidth",
+    "short, bcopy and zcopy": "methods",
+}
+_COLUMNS = ("p50_ns", "p90_ns", "p99_ns", "am_zcopy", "put_zcopy", "get_zcopy", "rkey_ptr_segments")
+
+
+class ResultsExplorer(viewer.Viewer):
+    """`controls` holds `metric`, `x`, `baseline`, and a filter for each axis that has several values."""
+
+    def __init__(self, results: Results) -> None:
+        super().__init__()
+        self._results, self._name = results, viewer.name_of(results, "results")
+        values = {name: results.frame[name].dropna().sort_values().unique().tolist() for name in results.axes}
+        self._values = {name: found for name, found in values.items() if len(found) > 1}
+        across = [name for name in self._values if name != "workload"] or ["nbytes"]
+        baselines = [
+            (f"{name} = {value}", (name, value))
+            for name, found in self._values.items()
+            for value in found
+            if name not in ("workload", "nbytes")
+        ]
+        self.controls = c = {
+            "metric": widgets.Dropdown(options=[*_KINDS, *_COLUMNS]),
+            "x": widgets.Dropdown(options=across, value="nbytes" if "nbytes" in across else across[-1]),
+            "baseline": widgets.Dropdown(options=[("none", None), *baselines], index=0),
+        }
+        fields = [
+            viewer.field("Metric", c["metric"], "190px"),
+            viewer.field("Against", c["x"], "190px"),
+            viewer.field("Baseline", c["baseline"], "260px"),
+        ]
+        filters = []
+        for name, found in self._values.items():
+            c[name] = viewer.several(found, format_size if name == "nbytes" else str)
+            filters.append(viewer.field(name, c[name], f"{max(130, 9 * len(name))}px"))
+        if "workload" in c:
+            c["workload"].index = (1,)
+        self._arrange([viewer.row(*fields), viewer.row(*filters), self.picture])
+        for name, control in c.items():
+            control.observe(self._change_x if name == "x" else self._redraw, "value")
+        self._redraw()
+
+    def _change_x(self, _: object) -> None:
+        """A line for each of twenty sizes would be unreadable, so another axis starts from the largest."""
+        sizes = self.controls.get("nbytes")
+        if sizes is not None and (self.controls["x"].value == "nbytes") != (viewer.chosen(sizes) is None):
+            sizes.index = (0,) if self.controls["x"].value == "nbytes" else (len(sizes.options) - 1,)
+        else:
+            self._redraw()
+
+    def _redraw(self, _: object = None) -> None:
+        c = self.controls
+        metric, baseline = c["metric"].value, c["baseline"].value
+        kind = "speedup" if baseline else _KINDS.get(metric)
+        c["metric"].disabled, c["x"].disabled = bool(baseline), kind == "methods"
+        options: dict[str, Any] = {
+            "x": None if c["x"].value == "nbytes" or kind == "methods" else c["x"].value,
+            "y": metric if metric in _COLUMNS and not baseline else None,
+            "baseline": dict([baseline]) if baseline else None,
+            **{name: viewer.chosen(c[name]) for name in self._values},
+        }
+        plot = Plot(kind, {name: value for name, value in options.items() if value is not None})
+        self.picture.show(plot, self._results)
+        self._show_code(plot.source(self._name))
+
+
+def explore_results(results: Results) -> ResultsExplorer:
+    """Choose a sweep's axes, metric and baseline, and see the plot."""
+    return ResultsExplorer(results)

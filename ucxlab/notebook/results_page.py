@@ -1,0 +1,206 @@
+"""What a page says about a sweep."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from ucxlab.experiments.columns import CALLS
+from ucxlab.experiments.results import Results
+from ucxlab.experiments.tables import groups
+from ucxlab.notebook.calls import Plot
+from ucxlab.notebook.pages import Columns, Finding, Table, count, table
+from ucxlab.plot.columns import plural, size_range
+from ucxlab.plot.series import describe
+from ucxlab.plot.style import format_rate
+from ucxlab.units import format_size, format_time
+
+_MOST_OF_A_KIND = 5
+# A jump smaller than this is not worth a change of settings.
+_JUMP = 1.2
+
+
+def facts(results: Results) -> list[str]:
+    meta = results.meta
+    versions = dict.fromkeys(build["version"] for build in meta["builds"].values())
+    found = [plural(len(meta["points"]), "point"), plural(meta["spec"]["repeats"], "repeat")]
+    return [*found, f"UCX {', '.join(versions)}", str(meta["machine"]["cpu"])]
+
+
+def cautions(results: Results) -> list[str]:
+    """What limits the trust that the figures deserve."""
+    summary = results.summary()
+    found = [] if results.complete else ["The sweep is incomplete. Run it again on its folder to resume."]
+    if failed := int((summary["status"] != "ok").sum()):
+        found.append(f"{plural(failed, 'point')} failed or could not run here; see the status and message.")
+    if unstable := int(summary["unstable"].sum()):
+        found.append(f"Repeats disagree at {plural(unstable, 'point')}, marked unstable.")
+    return found
+
+
+def _series_axes(results: Results) -> list[str]:
+    return [axis for axis in results.axes if axis != "nbytes"]
+
+
+def _name(row: Any, axes: list[str]) -> str:
+    return describe(axes, [row[axis] for axis in axes])
+
+
+def _figure(row: Any) -> str:
+    rate = str(row["workload"]).endswith("bandwidth") and not pd.isna(row["bytes_per_s"])
+    return format_rate(row["bytes_per_s"]) if rate else format_time(row["ns_per_op"])
+
+
+def _fastest(summary: pd.DataFrame, axes: list[str]) -> Iterator[Finding]:
+    """`self` never leaves its process, so it is no choice that a user has."""
+    rivals = summary[summary["ns_per_op"].notna() & (summary["transport"] != "self")]
+    names = [axis for axis in axes if axis != "workload"]
+    sentences = []
+    for rows in groups(rivals, ["workload"]):
+        ends = []
+        for size in dict.fromkeys((rows["nbytes"].min(), rows["nbytes"].max())):
+            ranked = rows[rows["nbytes"] == size].sort_values("ns_per_op").to_dict("records")
+            if len(ranked) > 1:
+                best = ranked[0]
+                close = [each for each in ranked[1:] if not each["ns_per_op_low"] > best["ns_per_op_high"]]
+                tie = (
+                    f"; not told apart from {' or '.join(_name(c, names) for c in close[:2])}"
+                    if close
+                    else ""
+                )
+                ends.append(f"at {format_size(size)}, {_name(best, names)} ({_figure(best)}{tie})")
+        if ends:
+            sentences.append(f"{rows['workload'].iloc[0]}: {'; '.join(ends)}.")
+    if sentences:
+        yield Finding("fastest between two processes", "\n".join(sentences), "")
+
+
+def _jumps(summary: pd.DataFrame, axes: list[str]) -> Iterator[Finding]:
+    """A well-placed switch costs no more than the added bytes, and never makes a larger message faster."""
+    found = []
+    for curve in groups(summary[summary["protocol"].notna() & (summary["repeats"] > 2)], axes):
+        for low, high in itertools.pairwise(curve.sort_values("nbytes").to_dict("records")):
+            growth = high["nbytes"] / max(low["nbytes"], 1)
+            early = high["ns_per_op_low"] / (low["ns_per_op_high"] * growth)
+            late = low["ns_per_op_low"] / high["ns_per_op_high"]
+            if low["protocol"] != high["protocol"] and max(early, late) > _JUMP:
+                ends = [
+                    f"{format_time(end['ns_per_op'])} at {format_size(end['nbytes'])} ({end['protocol']})"
+                    for end in (low, high)
+                ]
+                found.append((max(early, late), f"{_name(low, axes)}: {ends[0]}, but {ends[1]}."))
+    if found:
+        advice = "UCX may switch protocol at the wrong size here. `ucxlab tune` measures where it should."
+        yield Finding("jump at a protocol switch", _listed([text for _, text in sorted(found)[::-1]]), advice)
+
+
+def _detours(summary: pd.DataFrame) -> Iterator[Finding]:
+    carried = summary[summary["carried_by"].notna()]
+    asked, carrier = carried["transport"].astype(str), carried["carried_by"].astype(str)
+    other = carried[(asked != carrier) & asked.isin([*carrier, "cma", "knem"])]
+    lines = [
+        f"{plural(len(rows), 'point')} labelled {rows['transport'].iloc[0]} went over "
+        f"{rows['carried_by'].iloc[0]} ({size_range(rows['nbytes'].min(), rows['nbytes'].max())})."
+        for rows in groups(other, ["transport", "carried_by"])
+    ]
+    if lines:
+        advice = (
+            "A transport that cannot connect by itself has a partner. `carried_by` says which did the work."
+        )
+        yield Finding("carried by another transport", _listed(lines), advice)
+
+
+def _failures(summary: pd.DataFrame, axes: list[str]) -> Iterator[Finding]:
+    for rows in groups(summary[summary["status"] != "ok"], ["status"]):
+        lines = [
+            f"{_name(same.iloc[0], axes)}, {size_range(same['nbytes'].min(), same['nbytes'].max())}: "
+            f"{next(iter(same['message'].dropna()), 'no message')}"
+            for same in groups(rows, axes)
+        ]
+        yield Finding(str(rows["status"].iloc[0]), _listed(lines), "")
+
+
+def _listed(lines: list[str]) -> str:
+    more = [f"And {len(lines) - _MOST_OF_A_KIND} more."] if len(lines) > _MOST_OF_A_KIND else []
+    return "\n".join([*lines[:_MOST_OF_A_KIND], *more])
+
+
+def findings(results: Results) -> list[Finding]:
+    summary, axes = results.summary(), _series_axes(results)
+    return [*_fastest(summary, axes), *_jumps(summary, axes), *_detours(summary), *_failures(summary, axes)]
+
+
+def tables(results: Results, limit: int) -> list[Table]:
+    """A row per curve, with its two ends."""
+    axes, rows = _series_axes(results), []
+    for curve in groups(results.summary(), axes):
+        good = curve[curve["ns_per_op"].notna()].sort_values("nbytes")
+        row = {axis: curve[axis].iloc[0] for axis in axes}
+        if len(good):
+            ends = (good.iloc[0], good.iloc[-1])
+            row["first"], row["last"] = (f"{_figure(end)} at {format_size(end['nbytes'])}" for end in ends)
+            row["last"] = row["last"] if len(good) > 1 else None
+        used = " → ".join(name for name, _ in itertools.groupby(good["protocol"].dropna()))
+        rows.append(row | {"protocols": used if len(good) else curve["status"].iloc[0]})
+    columns = {axis: axis for axis in axes} | {
+        "first": "smallest",
+        "last": "largest",
+        "protocols": "protocols",
+    }
+    return [table("Curves", pd.DataFrame(rows, columns=list(columns), dtype=object), columns, limit)]
+
+
+def details(results: Results, limit: int) -> list[Table]:
+    summary, meta = results.summary(), results.meta
+    summary["interval"] = [
+        None if pd.isna(low) else f"{format_time(low)} to {format_time(high)}"
+        for low, high in zip(summary["ns_per_op_low"], summary["ns_per_op_high"], strict=True)
+    ]
+    summary["note"] = summary["status"].astype(str).replace("ok", "") + summary["unstable"].map(
+        {True: " unstable", False: ""}
+    )
+    points: Columns = {
+        **{axis: axis for axis in _series_axes(results)},
+        "nbytes": ("size", format_size),
+        "ns_per_op": ("time", format_time),
+        "interval": "interval",
+        "bytes_per_s": ("bandwidth", format_rate),
+        "protocol": "protocol",
+        **{name: (name.replace("_", " "), count) for name in ("am_zcopy", "put_zcopy", "get_zcopy")},
+        "rkey_ptr_segments": ("segments", count),
+        "note": "note",
+    }
+    machine = {name: value for name, value in meta["machine"].items() if name != "hosts"}
+    method = {
+        **meta["spec"],
+        "seed": meta["seed"],
+        "created": meta["created"],
+        **machine,
+        **meta["environment"],
+    }
+    settings = pd.DataFrame(
+        [
+            (name, ", ".join(map(str, v)) if isinstance(v, list) else str(v))
+            for name, v in method.items()
+            if v
+        ],
+        columns=["name", "value"],
+    )
+    return [
+        table("Every point", summary, points, limit),
+        table("Method and machine", settings, {"name": "name", "value": "value"}, limit),
+    ]
+
+
+def plots(results: Results) -> list[Plot]:
+    summary = results.summary()
+    varied = [axis for axis in results.axes if axis != "workload" and summary[axis].nunique() > 1]
+    across = {} if "nbytes" in varied or not varied else {"x": varied[-1]}
+    found = []
+    for rows in groups(summary[summary["ns_per_op"].notna()], ["workload"]):
+        only = {"workload": rows["workload"].iloc[0]} if summary["workload"].nunique() > 1 else {}
+        found.append(Plot(None, only | across))
+        if (rows[list(CALLS)] > 0).any(axis=None):
+            found.append(Plot("methods", only))
+    return found

@@ -1,0 +1,192 @@
+"""`Trace.explore()`."""
+
+from typing import Any
+
+import ipywidgets as widgets
+import numpy as np
+import pandas as pd
+
+from ucxlab.notebook import viewer
+from ucxlab.notebook.calls import Plot
+from ucxlab.plot.columns import floats
+from ucxlab.plot.filters import choices, narrow
+from ucxlab.plot.trace_views import VIEWS
+from ucxlab.trace.trace import Trace
+from ucxlab.units import format_size, format_time
+
+_LISTS = {"process": "Process", "transport": "Transport", "op": "Operation", "protocol": "Protocol"}
+_MOST_LISTED = 100
+
+
+class TraceExplorer(viewer.Viewer):
+    """`controls` holds the widgets by name; `detail` is the picture of the chosen message."""
+
+    def __init__(self, trace: Trace) -> None:
+        super().__init__()
+        self._trace, self._name = trace, viewer.name_of(trace, "trace")
+        self.detail = viewer.Picture()
+        ops = trace.ops
+        self._sizes = _size_steps(floats(ops["nbytes"].dropna()))
+        first = int(ops["start_ns"].min()) if len(ops) else 0
+        last = int(np.fmax(floats(ops["start_ns"]), floats(ops["end_ns"])).max()) if len(ops) else 0
+        unit, self._scale = ("ms", 10**6) if last > 10**7 else ("µs", 10**3)
+        span = (first // self._scale, last // self._scale + 1)
+
+        self.controls = c = {name: viewer.several(choices(trace, name)) for name in _LISTS}
+        kinds = [kind for kind in VIEWS if kind != "anatomy"]
+        c["kind"] = widgets.Dropdown(options=kinds, value="timeline" if len(ops) else "methods")
+        c["value"] = widgets.Dropdown()
+        c["nbytes"] = widgets.SelectionRangeSlider(
+            options=[(format_size(size), size) for size in self._sizes],
+            index=(0, len(self._sizes) - 1),
+            continuous_update=False,
+        )
+        c["time_ns"] = widgets.FloatRangeSlider(
+            value=span, min=span[0], max=span[1], step=0.001, readout_format=".3f", continuous_update=False
+        )
+        c["order"] = widgets.Dropdown(options=["slowest", "largest", "first"])
+        c["message"] = widgets.Dropdown()
+        c["zoom"] = widgets.Button(description="Zoom to it", icon="search-plus")
+        c["reset"] = widgets.Button(description="Clear filters", icon="undo")
+        field = viewer.field
+        self._arrange(
+            [
+                viewer.row(
+                    widgets.VBox([field("Plot", c["kind"], "120px"), field("Showing", c["value"], "120px")]),
+                    *(
+                        field(label, c[name], "160px" if name == "protocol" else "105px")
+                        for name, label in _LISTS.items()
+                    ),
+                    field("Reset", c["reset"], "120px"),
+                ),
+                viewer.row(
+                    field("Size", c["nbytes"], "340px"), field(f"Time ({unit})", c["time_ns"], "440px")
+                ),
+                self.picture,
+                viewer.row(
+                    field("Order", c["order"], "100px"),
+                    field("Message to take apart", c["message"], "540px"),
+                    field("Timeline", c["zoom"], "120px"),
+                ),
+                self.detail,
+            ]
+        )
+        self._updating = False
+        for name, control in c.items():
+            if name not in ("zoom", "reset"):
+                control.observe(lambda _, name=name: self._update(name), "value")
+        c["zoom"].on_click(self._zoom)
+        c["reset"].on_click(self._reset)
+        self._update("kind")
+
+    def _filters(self) -> dict[str, Any]:
+        c = self.controls
+        filters = {name: viewer.chosen(c[name]) for name in _LISTS}
+        if c["nbytes"].index != (0, len(self._sizes) - 1):
+            filters["nbytes"] = c["nbytes"].value
+        if c["time_ns"].value != (c["time_ns"].min, c["time_ns"].max):
+            filters["time_ns"] = tuple(round(end * self._scale) for end in c["time_ns"].value)
+        return {name: value for name, value in filters.items() if value is not None}
+
+    def _update(self, changed: str) -> None:
+        if self._updating:
+            return
+        self._updating = True
+        try:
+            self._redraw(changed)
+        finally:
+            self._updating = False
+
+    def _redraw(self, changed: str) -> None:
+        c = self.controls
+        view = VIEWS[c["kind"].value]
+        if changed == "kind":
+            c["value"].options, c["value"].disabled = view.values, not view.values
+            c["value"].index = 0 if view.values else None
+            for name in (*_LISTS, "nbytes"):
+                c[name].disabled = name not in view.filters
+        options = {name: value for name, value in self._filters().items() if name in view.filters}
+        if c["value"].index:
+            options["value"] = c["value"].value
+        plots = [Plot(c["kind"].value, options)]
+        if changed not in ("order", "message"):
+            self.picture.show(plots[0], self._trace)
+        before = c["message"].value
+        if changed not in ("value", "message"):
+            listed = _listing(narrow(self._trace, **self._filters()), c["order"].value)
+            c["message"].options = [("none", None), *listed]
+            c["message"].index = next((i + 1 for i, (_, op_id) in enumerate(listed) if op_id == before), 0)
+        op_id = c["message"].value
+        c["zoom"].disabled = op_id is None
+        if op_id is not None:
+            plots.append(Plot("anatomy", {"op_id": op_id}))
+        if changed == "message" or op_id != before:
+            self.detail.show(None if op_id is None else plots[1], self._trace)
+        self._show_code(*(plot.source(self._name) for plot in plots))
+
+    def _zoom(self, _: object) -> None:
+        op_id, messages, ops = self.controls["message"].value, self._trace.messages, self._trace.ops
+        rows = messages[messages["send_op"] == op_id]
+        rows = rows if len(rows) else ops[ops["op_id"] == op_id]
+        start = float(rows["start_ns"].iloc[0])
+        end = float(np.fmax(start, floats(rows["end_ns"])[0]))
+        margin = max(end - start, 2000)
+        self._set(kind="timeline", time_ns=((start - margin) / self._scale, (end + margin) / self._scale))
+
+    def _reset(self, _: object) -> None:
+        time = self.controls["time_ns"]
+        everything = dict.fromkeys(_LISTS, (None,))
+        self._set(**everything, nbytes=(self._sizes[0], self._sizes[-1]), time_ns=(time.min, time.max))
+
+    def _set(self, **values: Any) -> None:
+        """Several controls at once, with one redraw."""
+        self._updating = True
+        try:
+            for name, value in values.items():
+                self.controls[name].value = value
+        finally:
+            self._updating = False
+        self._update("kind")
+
+
+def _size_steps(sizes: Any) -> list[int]:
+    """The smallest and largest size, and the powers of two between them."""
+    low, high = (int(sizes.min()), int(sizes.max())) if len(sizes) else (0, 0)
+    return sorted({low, high, *(1 << power for power in range(63) if low < 1 << power < high)})
+
+
+def _listing(trace: Trace, order: str) -> list[tuple[str, int]]:
+    """Messages, and the operations that are part of none, as a label and an op_id each."""
+    messages, ops = trace.messages, trace.ops
+    alone = ops[~ops["op_id"].isin(messages["send_op"]) & ~ops["op_id"].isin(messages["recv_op"])]
+    found: list[tuple[float, dict[Any, Any]]] = []
+    for frame in (
+        messages.rename(columns={"send_op": "op_id", "sender": "process", "receiver": "peer"}),
+        alone,
+    ):
+        start = floats(frame["start_ns"])
+        ranks = {
+            "slowest": np.nan_to_num(start - floats(frame["end_ns"]), nan=-np.inf),
+            "largest": -np.nan_to_num(floats(frame["nbytes"])),
+            "first": start,
+        }[order]
+        best = np.argsort(ranks, kind="stable")[:_MOST_LISTED]
+        found += zip(ranks[best], frame.iloc[best].to_dict("records"), strict=True)
+    found.sort(key=lambda each: each[0])
+    return [(_label(row), int(row["op_id"])) for _, row in found[:_MOST_LISTED]]
+
+
+def _label(row: dict[Any, Any]) -> str:
+    words = [
+        "unfinished" if pd.isna(row["end_ns"]) else format_time(row["end_ns"] - row["start_ns"]),
+        f"{row['op']}" + ("" if pd.isna(row["nbytes"]) else f" {format_size(row['nbytes'])}"),
+        f"process {row['process']}" + ("" if pd.isna(row["peer"]) else f" → {row['peer']}"),
+        " ".join(row[name] for name in ("transport", "protocol") if not pd.isna(row[name])),
+        f"op {row['op_id']}",
+    ]
+    return " · ".join(word for word in words if word)
+
+
+def explore_trace(trace: Trace) -> TraceExplorer:
+    """Filter a trace, plot what is left, and pick a message to see its anatomy."""
+    return TraceExplorer(trace)

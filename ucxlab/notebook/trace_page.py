@@ -1,0 +1,129 @@
+"""What a page says about a trace."""
+
+import numpy as np
+import pandas as pd
+
+from ucxlab.notebook.calls import Plot
+from ucxlab.notebook.pages import Columns, Finding, Table, count, table
+from ucxlab.plot.columns import floats, plural, size_range
+from ucxlab.trace.trace import Trace
+from ucxlab.units import format_size, format_time
+
+
+def has_events(trace: Trace) -> bool:
+    return bool((trace.processes["level"] == "events").any())
+
+
+def facts(trace: Trace) -> list[str]:
+    processes = trace.processes
+    found = [plural(len(processes), "process")]
+    if processes["host"].nunique() > 1:
+        found.append(plural(processes["host"].nunique(), "host"))
+    if len(versions := processes["ucx_version"].dropna().unique()):
+        found.append(f"UCX {', '.join(versions)}")
+    if has_events(trace):
+        found.append(plural(len(trace.ops), "operation"))
+    elif len(processes):
+        found.append("counts only")
+    if len(processes):
+        found.append(f"recorded for {format_time(processes['end_ns'].max() - processes['start_ns'].min())}")
+    return found
+
+
+def cautions(trace: Trace) -> list[str]:
+    """What limits the trust that the figures deserve."""
+    processes = trace.processes
+    found = [f"Not observed: {what}" for what in processes["unobserved"].dropna().unique() if what]
+    if dropped := int(processes["dropped"].sum()):
+        found.append(
+            f"{plural(dropped, 'event')} went unrecorded. Only the calls to transports are all counted."
+        )
+    for ending, meaning in (("unclean", "killed or crashed"), ("running", "still running")):
+        if number := int((processes["ended"] == ending).sum()):
+            found.append(f"{plural(number, 'process')}: {meaning}.")
+    if len(processes) == 0:
+        found.append("No process used UCX while this trace was recorded.")
+    return found
+
+
+def findings(trace: Trace) -> list[Finding]:
+    return [Finding(*row) for row in trace.findings()[list(Finding._fields)].itertuples(index=False)]
+
+
+def _operations(ops: pd.DataFrame, limit: int) -> Table:
+    took = np.where(ops["status"].isin(["ok"]), floats(ops["end_ns"]) - floats(ops["start_ns"]), np.nan)
+    keys = ["op", "transport", "protocol"]
+    grouped = ops[[*keys, "nbytes"]].assign(took=took).groupby(keys, observed=True, dropna=False)
+    rows = grouped.agg(
+        n=("took", "size"),
+        ok=("took", "count"),
+        low=("nbytes", "min"),
+        high=("nbytes", "max"),
+        p50=("took", "median"),
+    )
+    rows = rows.assign(
+        p99=grouped["took"].quantile(0.99),
+        sizes=[
+            "" if pd.isna(low) else size_range(low, high)
+            for low, high in zip(rows["low"], rows["high"], strict=True)
+        ],
+        bad=(rows["n"] - rows["ok"]).replace(0, np.nan),
+    )
+    columns: Columns = {
+        "op": "operation",
+        "transport": "transport",
+        "protocol": "protocol",
+        "sizes": "size",
+        "n": ("calls", count),
+        "p50": ("median", format_time),
+        "p99": ("99th pct.", format_time),
+        **({"bad": ("pending or failed", count)} if rows["bad"].notna().any() else {}),
+    }
+    return table("Operations", rows.reset_index().sort_values(["op", "transport", "low"]), columns, limit)
+
+
+def _calls(counts: pd.DataFrame, limit: int) -> Table:
+    keys = ["transport", "device", "op", "method"]
+    sums = counts.groupby(keys, observed=True, dropna=False)[["count", "nbytes", "no_resource"]].sum()
+    columns: Columns = {
+        **{key: key for key in keys},
+        "count": ("calls", count),
+        "nbytes": ("with headers", format_size),
+        **({"no_resource": ("refused", count)} if sums["no_resource"].any() else {}),
+    }
+    return table("Calls to transports", sums.reset_index(), columns, limit)
+
+
+def tables(trace: Trace, limit: int) -> list[Table]:
+    found = [_operations(trace.ops, limit)] if len(trace.ops) else []
+    return [*found, _calls(trace.counts, limit)]
+
+
+def details(trace: Trace, limit: int) -> list[Table]:
+    names = ("process", "rank", "host", "pid", "ucx_version", "ended", "command")
+    settings = trace.settings[trace.settings["source"] == "environment"]
+    grouped = settings.groupby(["name", "value"], dropna=False)["process"].nunique().reset_index()
+    return [
+        table("Processes", trace.processes, {name: name.replace("_", " ") for name in names}, limit),
+        table(
+            "Environment", grouped, {"name": "name", "value": "value", "process": ("processes", count)}, limit
+        ),
+    ]
+
+
+def plots(trace: Trace) -> list[Plot]:
+    """Those that have something to show."""
+    ops, messages, segments = trace.ops, trace.messages, trace.segments
+    wanted = [
+        (len(ops), Plot("timeline", {})),
+        (messages["total_ns"].notna().any(), Plot("phases", {})),
+        (len(ops), Plot("anatomy", {})),
+        (ops["end_ns"].notna().any(), Plot("completion", {})),
+        (not len(ops) and len(trace.transfers), Plot("completion", {"value": "transfers"})),
+        (len(trace.counts), Plot("methods", {})),
+        (len(trace.processes) > 1 and ops["peer"].notna().any(), Plot("traffic", {})),
+        (len(trace.unexpected), Plot("queue", {})),
+        (len(segments), Plot("segments", {})),
+        (len(segments), Plot("segments", {"value": "throughput"})),
+    ]
+    return [plot for shown, plot in wanted if shown]
