@@ -1,5 +1,7 @@
 """How long operations and rkey_ptr segments took."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist

@@ -12,7 +12,7 @@ from ucxlab.errors import Error
 from ucxlab.experiments import tables
 from ucxlab.experiments.results import Results
 from ucxlab.experiments.sizes import parse_sizes
-from ucxlab.plot import lines, shares, style
+from ucxlab.plot import lines, series, shares, style
 from ucxlab.plot.columns import choose
 from ucxlab.plot.filters import as_list
 
