@@ -1,0 +1,53 @@
+"""Quick sweeps, and results with made-up times for testing the statistics."""
+
+import os
+import time
+import warnings
+from pathlib import Path
+
+import ucxlab
+from ucxlab.experiments import SweepWarning, plan, tables
+from ucxlab.experiments.spec import make_spec
+
+QUICK = {"transports": "posix", "sizes": 8, "repeats": 1, "duration": 0.001, "trace": False, "timeout": 120}
+
+
+def quick(**arguments):
+    """A real sweep that is too short to time anything, and keeps quiet about it."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SweepWarning)
+        return ucxlab.sweep(**QUICK | arguments)
+
+
+def made_up(time_of, protocol_of=lambda point: None, **arguments):
+    """Results in which a repeat took `time_of(point, repeat)` ns, or crashed if that is None."""
+    spec = make_spec(**arguments)
+    points = plan.points_of(spec)
+    passes = {}
+    for index, point in enumerate(points):
+        passes[index, plan.TRACED] = {"status": "ok", "protocol": protocol_of(point)}
+        for repeat in range(spec.repeats):
+            ns = time_of(point, repeat)
+            outcome = {"status": "ok", "ns_per_op": ns} if ns else {"status": "crashed", "message": "gone"}
+            passes[index, repeat] = {"point": index, "repeat": repeat, **outcome}
+    meta = {"axes": spec.axes, "points": points, "spec": spec.describe()}
+    return ucxlab.Results(tables.frame_of(meta, passes), meta)
+
+
+def processes_naming(text):
+    """The ids of the processes whose command line holds `text`, such as a sweep's folder."""
+    found = []
+    for entry in Path("/proc").glob("[0-9]*"):
+        try:
+            if os.fsencode(text) in (entry / "cmdline").read_bytes():
+                found.append(int(entry.name))
+        except OSError:
+            pass
+    return found
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)

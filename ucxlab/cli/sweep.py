@@ -1,0 +1,47 @@
+"""`ucxlab sweep`."""
+
+import sys
+
+import click
+
+from ucxlab import Error
+
+SOME_FAILED, INTERRUPTED = 3, 130
+
+
+@click.command()
+@click.argument("spec_file", metavar="SPEC.toml", type=click.Path())
+@click.option("-o", "--out", metavar="DIR", type=click.Path(), help="Folder for the results.")
+@click.option("-n", "--dry-run", is_flag=True, help="Check the spec, print the plan, and measure nothing.")
+@click.option("-q", "--quiet", is_flag=True, help="Show no progress and no table.")
+@click.option("--strict", is_flag=True, help="Count unsupported points as failures.")
+def command(spec_file: str, out: str | None, dry_run: bool, quiet: bool, strict: bool) -> None:
+    """Run the sweep that a TOML file describes. Run again, it resumes.
+
+    The file's keys are the arguments of ucxlab.sweep(). The exit status is 0 if no point failed, 1 if the
+    sweep could not run, 3 if a point failed or none was supported, and 130 after Ctrl-C.
+    """
+    from ucxlab.experiments import text
+    from ucxlab.experiments.spec import make_spec, read_spec
+    from ucxlab.experiments.sweep import rehearse, run, warn_about
+
+    arguments = read_spec(spec_file)
+    named_out, progress = arguments.pop("out", None), arguments.pop("progress", True)
+    out = out or named_out
+    spec = make_spec(**arguments)
+    if dry_run:
+        click.echo(text.plan_text(spec, *rehearse(spec, out)))
+        return
+    if out is None:
+        raise Error("Name a folder for the results with -o DIR.")
+    try:
+        results = run(spec, out, progress=bool(progress) and not quiet)
+    except KeyboardInterrupt:
+        click.echo(f"Interrupted. What finished is in {out}; the same command resumes.", err=True)
+        sys.exit(INTERRUPTED)
+    if not quiet:
+        click.echo(text.summary_text(results))
+    warn_about(results)
+    statuses = set(results.frame["status"])
+    if "ok" not in statuses or statuses - ({"ok"} if strict else {"ok", "unsupported"}):
+        sys.exit(SOME_FAILED)

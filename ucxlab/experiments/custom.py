@@ -1,0 +1,129 @@
+"""Workloads that users bring: a Python function for the two sides, or a command line."""
+
+import hashlib
+import os
+import re
+import runpy
+import shlex
+import shutil
+import sys
+import types
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from ucxlab.errors import Error
+from ucxlab.experiments.values import UNITS_NS, count, fields, words
+
+
+@dataclass(frozen=True)
+class Custom:
+    name: str
+    description: dict[str, Any]  # stored with the results; a resumed sweep must match it
+    pickled: bytes = b""
+
+    @property
+    def is_command(self) -> bool:
+        return "command" in self.description
+
+
+def custom_workload(given: object) -> Custom:
+    if callable(given):
+        given = {"function": given}
+    if not isinstance(given, Mapping):
+        raise Error(f"{given!r} is not a workload. Give a name, a function, or a table with 'command'.")
+    table = fields(given, ("name", "function", "command", "operations", "pattern", "unit"))
+    if "command" in table and "function" not in table:
+        return _command(table)
+    if "function" in table and set(table) <= {"name", "function"}:
+        return _function(table)
+    raise Error("A workload's table needs either 'command', or 'function' with nothing else but a 'name'.")
+
+
+def _command(table: dict[str, Any]) -> Custom:
+    command = words(table["command"])
+    if not shutil.which(command[0]):
+        raise Error(f"The program {command[0]!r} was not found. Give its path, or add its folder to PATH.")
+    description: dict[str, Any] = {"command": command}
+    if "operations" in table:
+        description["operations"] = count(table["operations"], 1, 10**15)
+    if "pattern" in table:
+        try:
+            groups = re.compile(table["pattern"]).groups
+        except (re.error, TypeError) as error:
+            raise Error(f"The pattern {table['pattern']!r} is not a regular expression: {error}.") from None
+        unit = str(table.get("unit")).strip().lower().replace("µ", "u")
+        if groups != 1 or unit not in UNITS_NS:
+            raise Error("A 'pattern' needs one (group) around the time, and a 'unit': ns, us, ms or s.")
+        description |= {"pattern": table["pattern"], "unit": unit}
+    elif "unit" in table:
+        raise Error(f"The command {shlex.join(command)!r} has a 'unit' but no 'pattern' to find the time by.")
+    return Custom(str(table.get("name", os.path.basename(command[0]))), description)
+
+
+def _function(table: dict[str, Any]) -> Custom:
+    function = table["function"] if callable(table["function"]) else _load(str(table["function"]))
+    plain = getattr(function, "func", function)  # looks inside a functools.partial
+    name = str(table.get("name", getattr(plain, "__name__", "function")))
+    digest = hashlib.sha256("\n".join(_ingredients(function, set())).encode()).hexdigest()[:16]
+    return Custom(name, {"function": digest}, _pickle(function, name, sys.modules.get(plain.__module__)))
+
+
+def _load(reference: str) -> Callable[..., Any]:
+    path, _, name = reference.rpartition(":")
+    if not Path(path).is_file():
+        raise Error(f"{reference!r} does not name a function in a file. Write it as 'bench.py:my_workload'.")
+    try:
+        function = runpy.run_path(path).get(name)
+    except Exception as error:
+        raise Error(f"{path} failed to load: {error!r}. Put that right and run again.") from error
+    if not callable(function):
+        raise Error(f"{path} defines no function {name!r}. Check the name after the colon.")
+    return function
+
+
+def _pickle(function: object, name: str, module: types.ModuleType | None) -> bytes:
+    """By value, so that a worker needs no import to find it, and an edit during the sweep changes nothing."""
+    if module and module.__name__ in cloudpickle.list_registry_pickle_by_value():
+        module = None
+    if module:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return cloudpickle.dumps(function)
+    except Exception as error:
+        raise Error(
+            f"The function {name!r} cannot be sent to the workers: {error}. "
+            "Make files, locks and UCX objects inside it instead of using outer ones."
+        ) from None
+    finally:
+        if module:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _ingredients(value: object, seen: set[int]) -> Iterator[str]:
+    """What decides a function's behaviour. Its pickle will not do: that changes with each kernel."""
+    if isinstance(value, str | bytes | int | float | None):
+        yield repr(value)
+        return
+    if id(value) in seen:
+        return
+    seen.add(id(value))
+    parts: list[object] = []
+    if isinstance(value, types.CodeType):
+        parts = [value.co_code, *value.co_names, *value.co_consts]
+    elif isinstance(value, types.FunctionType):
+        outer = [value.__globals__.get(name) for name in value.__code__.co_names]
+        outer += [cell.cell_contents for cell in value.__closure__ or ()]
+        own = [each for each in outer if not callable(each) or each.__module__ == value.__module__]
+        parts = [value.__code__, value.__defaults__, value.__kwdefaults__, *own]
+    elif isinstance(value, list | tuple):
+        parts = list(value)
+    elif isinstance(value, dict):
+        parts = [*value, *value.values()]
+    elif callable(value):
+        parts = [getattr(value, name, None) for name in ("func", "args", "keywords")]
+    for part in parts:
+        yield from _ingredients(part, seen)

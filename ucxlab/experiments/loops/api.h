@@ -1,0 +1,54 @@
+/* What Python sees of the timed loops. cffi reads this file too, so it holds no preprocessor lines. */
+
+typedef enum { LAB_TAG, LAB_AM, LAB_STREAM, LAB_PUT, LAB_GET, LAB_FADD, LAB_ADD, LAB_SWAP, LAB_CSWAP } lab_op;
+typedef enum { LAB_SHORT, LAB_BCOPY, LAB_ZCOPY } lab_method;
+typedef enum { LAB_PING, LAB_PONG, LAB_SOURCE, LAB_SINK, LAB_DUPLEX } lab_role;
+
+/* Each operation takes the next of `slots` pieces that lie `step` bytes apart, wrapping round. */
+typedef struct {
+    char *base;
+    size_t step;
+    size_t slots;
+    void *memh;
+} lab_buffer;
+
+typedef struct {
+    lab_op op;
+    lab_method method;
+    size_t nbytes;
+    size_t iov;
+    int window;
+    bool streaming; /* tell UCP that more sends follow, as ucx_perftest's bandwidth tests do */
+    bool keep;      /* copy eager active messages out, so that they can be checked */
+    lab_buffer send;
+    lab_buffer recv;
+    uint64_t remote_address;
+    uintptr_t rkey;
+} lab_traffic;
+
+typedef struct {
+    lab_role role;
+    uint64_t iterations;
+    bool meet;        /* start together, by a signal each way */
+    bool acknowledge; /* the sink signals when it has everything */
+    bool flush_each;
+    uint64_t stride;  /* iterations between stamps */
+    uint64_t *stamps; /* room for iterations / stride + 1 */
+    uint64_t elapsed_ns;
+    uint64_t elapsed_ticks;
+} lab_run;
+
+typedef struct lab_link lab_link;
+typedef void *(*lab_resolver)(const char *name);
+typedef unsigned (*lab_progress)(void *worker);
+
+/* Links live as long as the process; `messages` installs their active-message handlers.
+ * On failure these return NULL or a ucs_status_t. */
+lab_link *lab_ucp_link(lab_resolver resolve, void *worker, void *ep, bool messages);
+lab_link *lab_uct_link(lab_resolver resolve, void *worker, void *ep, bool messages, lab_progress progress);
+int lab_prepare(lab_link *link, const lab_traffic *traffic);
+int lab_time(lab_link *link, lab_run *run);
+int lab_serve(lab_link *link, int fd);
+
+void lab_set_patience(uint64_t ns);
+int lab_guard(int fd);

@@ -1,0 +1,57 @@
+/* A link and its buffers. */
+#include "link.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void ignore_completion(uct_completion_t *completion)
+{
+}
+
+lab_link *lab_new_link(const lab_layer *layer, lab_progress progress, void *worker, void *ep)
+{
+    lab_link *link = calloc(1, sizeof(*link));
+    if (link)
+        *link = (lab_link){.layer = layer,
+                           .progress = progress,
+                           .worker = worker,
+                           .ep = ep,
+                           .sends.func = ignore_completion};
+    return link;
+}
+
+static void lay_out(lab_link *link, const lab_buffer *buffer, lab_cursor *cursor)
+{
+    size_t nbytes = link->traffic.nbytes, count = link->traffic.iov, each = nbytes / count;
+
+    free(cursor->pieces);
+    *cursor = (lab_cursor){.pieces = calloc(buffer->slots * count, link->layer->piece_size)};
+    if (!cursor->pieces)
+        return lab_fail(link, UCS_ERR_NO_MEMORY);
+
+    char *piece = cursor->pieces;
+    for (size_t slot = 0; slot < buffer->slots; slot++) {
+        for (size_t i = 0; i < count; i++, piece += link->layer->piece_size)
+            link->layer->describe(piece, buffer->base + slot * buffer->step + i * each,
+                                  i + 1 < count ? each : nbytes - i * each, buffer->memh);
+    }
+}
+
+int lab_prepare(lab_link *link, const lab_traffic *traffic)
+{
+    link->traffic = *traffic;
+    link->sent_mark = link->seen_mark = 0;
+    lay_out(link, &traffic->send, &link->send);
+    lay_out(link, &traffic->recv, &link->recv);
+    return link->sends.status;
+}
+
+/* An eager active message has arrived in UCX's own memory. */
+void lab_keep(lab_link *link, const void *data, size_t nbytes)
+{
+    if (nbytes != link->traffic.nbytes)
+        lab_fail(link, UCS_ERR_MESSAGE_TRUNCATED);
+    else if (link->traffic.keep)
+        memcpy(link->traffic.recv.base, data, nbytes);
+    link->receives--;
+}

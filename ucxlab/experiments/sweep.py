@@ -1,0 +1,162 @@
+"""`ucxlab.sweep`: check a spec, measure what its folder still lacks, and hand back the results."""
+
+import contextlib
+import os
+import sys
+import tempfile
+import threading
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from ucxlab.errors import Error
+from ucxlab.experiments import SweepWarning, plan, preflight, store, tables
+from ucxlab.experiments.crew import Stopped
+from ucxlab.experiments.results import Results
+from ucxlab.experiments.runner import Runner
+from ucxlab.experiments.spec import Spec, make_spec
+
+
+@dataclass(frozen=True)
+class Update:
+    """What `on_point` is told after each pass."""
+
+    done: int
+    total: int
+    row: dict[str, Any]  # as in `Results.frame`; a traced pass has `repeat` -1 and no times
+    results: Callable[[], Results]  # everything so far
+
+
+def sweep(
+    workloads: Any = None,
+    transports: Any = None,
+    sizes: Any = None,
+    config: Any = None,
+    repeats: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    progress: bool | None = None,
+    on_point: Callable[[Update], object] | None = None,
+    stop: threading.Event | None = None,
+    **more: Any,
+) -> Results:
+    """Measure every combination of the axes, each repeat in fresh, pinned processes.
+
+    Args:
+        workloads: Names such as `"tag_latency"` (the default) or `"put_bandwidth"`, functions that take a
+            side, or tables with a `command`.
+        transports: By default self, posix, sysv, cma and tcp.
+        sizes: Such as `"8..4MiB"` (the default) or `[8, "4k"]`.
+        config: UCX settings, each with a value or a list of them.
+        repeats: Processes per point, 5 by default.
+        out: The folder to store results in. If it holds part of this same sweep, that is resumed.
+        progress: Whether to show a bar; by default, in a terminal or a notebook.
+        on_point: Called with an `Update` after each pass, while the workers wait.
+        stop: Set it, from any thread, to end early with the results so far.
+        **more: The axes `window`, `buffers`, `iov`, `method`, `memory` and `ucx`; and `duration`,
+            `iterations`, `timeout`, `seed`, `trace`, `cpus`, `launcher` and `address`. See docs/sweeps.md.
+    """
+    spec = make_spec(
+        workloads=workloads, transports=transports, sizes=sizes, config=config, repeats=repeats, **more
+    )
+    results = run(spec, out, progress=progress, on_point=on_point, stop=stop)
+    warn_about(results)
+    return results
+
+
+def run(
+    spec: Spec,
+    out: str | os.PathLike[str] | None,
+    *,
+    progress: bool | None = None,
+    on_point: Callable[[Update], object] | None = None,
+    stop: threading.Event | None = None,
+) -> Results:
+    points = plan.points_of(spec)
+    stop = stop or threading.Event()
+    if out is None:
+        temporary = _temporary_folder(spec)
+        path = Path(temporary.name).absolute()
+    elif isinstance(out, str | os.PathLike) and os.fspath(out):
+        temporary, path = None, Path(out).expanduser().absolute()
+    else:
+        raise Error(f"out: {out!r} is not the path of a folder.")
+
+    with store.writing(path) as folder:
+        meta = _agree(path, preflight.survey(spec, points, folder.scratch))
+        if not store.is_sweep(path):
+            folder.write_meta(meta)
+        passes = store.read_passes(path, meta)
+        total = len(points) * len(plan.passes_of(spec))
+
+        def results() -> Results:
+            so_far = Results(tables.frame_of(meta, dict(passes)), meta, path)
+            so_far._keep_alive = temporary
+            return so_far
+
+        def notify(record: store.Pass) -> None:
+            bar.update()
+            if on_point:
+                on_point(Update(len(passes), total, tables.row_of(record, meta, passes), results))
+
+        shown = (sys.stderr.isatty() or "ipykernel" in sys.modules) if progress is None else progress
+        # A bar that is not in a terminal ends up in a log, where ten updates a second would be a flood.
+        interval = 0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 5
+        bar = tqdm(total=total, initial=len(passes), unit="run", disable=not shown, mininterval=interval)
+        runner = Runner(spec, meta["points"], folder, passes, stop, notify)
+        with bar, contextlib.suppress(Stopped):
+            for job in plan.jobs_of(spec, meta["points"], meta["seed"], passes):
+                runner.run(job)
+    if any(record.get("crowded") for record in passes.values()):
+        _warn("Too few cores: the two sides had to share one, so the times show the scheduler more than UCX.")
+    return results()
+
+
+def rehearse(spec: Spec, out: str | os.PathLike[str] | None) -> tuple[int, int]:
+    """Make every check, and leave `out` alone. Gives the number of points, and of passes in `out`."""
+    points = plan.points_of(spec)
+    with _temporary_folder(spec) as scratch:
+        meta = preflight.survey(spec, points, Path(scratch).absolute())
+    if out is None:
+        return len(points), 0
+    path = Path(out).expanduser()
+    store.check_free(path)
+    return len(points), len(store.read_passes(path, _agree(path, meta))) if store.is_sweep(path) else 0
+
+
+def _temporary_folder(spec: Spec) -> "tempfile.TemporaryDirectory[str]":
+    # Other hosts are far more likely to see the current folder than this one's /tmp.
+    return tempfile.TemporaryDirectory(
+        prefix="ucxlab-sweep-", dir=os.getcwd() if spec.launcher else None, ignore_cleanup_errors=True
+    )
+
+
+def _agree(path: Path, fresh: dict[str, Any]) -> dict[str, Any]:
+    if not store.is_sweep(path):
+        return fresh
+    stored = store.read_meta(path)
+    preflight.check_resumable(path, stored, fresh)
+    return stored
+
+
+def warn_about(results: Results) -> None:
+    summary = results.summary()
+    for status, rows in summary[summary["status"] != "ok"].groupby("status", observed=True):
+        if status != "unsupported" or len(rows) == len(summary):
+            _warn(f"{len(rows)} of {len(summary)} points: {status}. The first: {rows['message'].iloc[0]}")
+    untraced = summary[(summary["status"] == "ok") & summary["message"].notna()]
+    if len(untraced):
+        _warn(f"{len(untraced)} points have no protocol or counts. {untraced['message'].iloc[0]}")
+    if unstable := int(summary["unstable"].sum()):
+        _warn(
+            f"{unstable} of {len(summary)} points are unstable: their repeats disagree by more than 20% (see "
+            "the summary's `unstable`). Quieten the machine, or raise `repeats` or `duration`."
+        )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, SweepWarning, stacklevel=4)

@@ -1,0 +1,128 @@
+"""From stored passes to a row per repeat, and from those to a row per point."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ucxlab.errors import Error, suggest
+from ucxlab.experiments import stats
+from ucxlab.experiments.columns import COUNTS, FRAME, STATUSES, TIMES
+from ucxlab.experiments.plan import TRACED
+from ucxlab.experiments.settings import meaning
+from ucxlab.experiments.store import Pass, Passes
+
+_OBSERVED = ("protocol", "carried_by", *COUNTS)
+_DTYPES: dict[str, Any] = {
+    **dict.fromkeys(("nbytes", "point", "repeat"), "int64"),
+    **dict.fromkeys(("window", "iov", "iterations"), "Int64"),
+    **dict.fromkeys(("ns_per_op", "bytes_per_s", *COUNTS, *TIMES), "float64"),
+    **dict.fromkeys(("protocol", "carried_by"), "category"),
+    "status": pd.CategoricalDtype(list(STATUSES)),
+    "message": "string",
+}
+
+
+def row_of(record: Pass, meta: dict[str, Any], passes: Passes) -> dict[str, Any]:
+    point = meta["points"][record["point"]]
+    row = point | {name: record.get(name) for name in FRAME}
+    if record["status"] == "ok":
+        traced = passes.get((record["point"], TRACED), {})
+        row |= {name: traced.get(name) for name in _OBSERVED}
+        if "message" in traced:
+            row["message"] = f"The traced pass failed: {traced['message']}"
+        if row["ns_per_op"] and not record.get("whole_run"):
+            row["bytes_per_s"] = point["nbytes"] / row["ns_per_op"] * 1e9
+    return row
+
+
+def frame_of(meta: dict[str, Any], passes: Passes) -> pd.DataFrame:
+    rows = [row_of(passes[key], meta, passes) for key in sorted(passes) if key[1] != TRACED]
+    labels = {axis: pd.CategoricalDtype(values) for axis, values in meta["axes"].items()}
+    columns = {}
+    for name in [*meta["axes"], *FRAME]:
+        dtype = _DTYPES[name] if name in _DTYPES else labels[name]
+        columns[name] = pd.Series([row[name] for row in rows], dtype=dtype)
+    return pd.DataFrame(columns)
+
+
+def times_by_point(frame: pd.DataFrame) -> dict[Any, NDArray[np.float64]]:
+    """The times of each point's good repeats."""
+    good = frame[frame["status"] == "ok"]
+    times = good["ns_per_op"].to_numpy(float)
+    return {point: times[rows] for point, rows in good.groupby("point").indices.items()}
+
+
+def summarize(frame: pd.DataFrame, axes: list[str]) -> pd.DataFrame:
+    """A point's status is ok only if that of every repeat is; its figures come from those that are."""
+    failed_first = frame.sort_values(["point", "status"], ascending=[True, False], kind="stable")
+    summary = failed_first.drop_duplicates("point").set_index("point", drop=False)
+    good = frame[frame["status"] == "ok"].groupby("point")
+    summary[list(_OBSERVED)] = good[list(_OBSERVED)].first().reindex(summary.index)
+    medians = ["ns_per_op", *TIMES]
+    summary[medians] = good[medians].median().reindex(summary.index)
+    summary["iterations"] = good["iterations"].median().round().astype("Int64")
+
+    by_point = times_by_point(frame)
+    times = [by_point.get(point, np.empty(0)) for point in summary.index]
+    intervals = np.array([stats.median_interval(values) for values in times], float).reshape(-1, 4)
+    # Where a repeat has no rate, because it timed a whole command, the summary has none either.
+    scale = (summary["nbytes"] * 1e9).where(good["bytes_per_s"].count().reindex(summary.index) > 0)
+    summary = summary.assign(
+        repeats=np.array([len(values) for values in times], "int64"),
+        ns_per_op_low=intervals[:, 1],
+        ns_per_op_high=intervals[:, 2],
+        bytes_per_s=scale / intervals[:, 0],
+        bytes_per_s_low=scale / intervals[:, 2],
+        bytes_per_s_high=scale / intervals[:, 1],
+        confidence=intervals[:, 3],
+        unstable=np.array([stats.is_unstable(values) for values in times], bool),
+    )
+    figures = [f"{name}{end}" for name in ("ns_per_op", "bytes_per_s") for end in ("", "_low", "_high")]
+    rest = [
+        *_OBSERVED,
+        *TIMES,
+        "iterations",
+        "repeats",
+        "confidence",
+        "unstable",
+        "status",
+        "message",
+        "point",
+    ]
+    return summary[[*axes, *figures, *rest]].reset_index(drop=True)
+
+
+def axis_name(name: str, axes: list[str]) -> str:
+    by_lower = {axis.lower(): axis for axis in axes}
+    plain = {"size": "nbytes"}.get(name.lower(), name.lower().removeprefix("ucx_"))
+    if plain not in by_lower:
+        raise Error(f"This sweep has no axis {name!r}.{suggest(name, axes)} It has {', '.join(axes)}.")
+    return by_lower[plain]
+
+
+def spellings(values: pd.Series, wanted: object) -> list[Any]:
+    """The values of an axis that `wanted` stands for."""
+    return [value for value in values.dropna().unique() if meaning(value).lower() == meaning(wanted).lower()]
+
+
+def matching(frame: pd.DataFrame, axes: list[str], where: Mapping[str, Any]) -> pd.Series:
+    """Which rows have all these axis values, in any spelling. None matches an axis left unset."""
+    mask = pd.Series(True, index=frame.index)
+    for name, wanted in where.items():
+        values = frame[axis_name(name, axes)]
+        if wanted is None:
+            mask &= values.isna()
+            continue
+        if not (found := spellings(values, wanted)):
+            known = ", ".join(map(str, values.dropna().unique()))
+            raise Error(f"No point has {name} = {wanted!r}. That axis has: {known or 'no results yet'}.")
+        mask &= values.isin(found)
+    return mask
+
+
+def groups(frame: pd.DataFrame, by: list[str]) -> Iterator[pd.DataFrame]:
+    """An axis that does not apply is null, and those rows form groups too."""
+    return (group for _, group in frame.groupby(by, dropna=False, observed=True, sort=False))

@@ -1,0 +1,77 @@
+"""`Tuning`: what the tuner found, and how it is put into words."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ucxlab.experiments.results import Results
+from ucxlab.experiments.stats import Interval
+from ucxlab.units import format_size, format_time
+
+
+@dataclass(frozen=True, repr=False)
+class Tuning:
+    """The tuner's advice.
+
+    Attributes:
+        settings: What to set, without the `UCX_` prefix. Empty if nothing beats the defaults beyond noise.
+        gain: Speed-up over all the sizes, with its interval, from the confirming runs. None with no settings.
+        sizes: A row per size: `nbytes`, `weight`, UCX's choice (`default_protocol`, `default_ns`), the best
+            forced one (`best_protocol`, `best_ns`), and, if there are settings, `tuned_protocol`, `tuned_ns`
+            and `speedup`.
+        crossovers: A row per change of protocol: `source` (UCX or measured), `protocol_below`,
+            `protocol_above`, and the measured sizes on either side, `low_nbytes` and `high_nbytes`.
+        exploration: The sweep that forced each protocol.
+        confirmation: The fresh sweep of the most promising settings, if there were any.
+    """
+
+    settings: dict[str, str]
+    gain: Interval | None
+    sizes: pd.DataFrame
+    crossovers: pd.DataFrame
+    exploration: Results
+    confirmation: Results | None
+
+    @property
+    def worst_loss(self) -> float | None:
+        """How much slower the worst size became, as a fraction: 0 if none did, None with no settings."""
+        return max(0.0, float(1 / self.sizes["speedup"].min() - 1)) if self.settings else None
+
+    def exports(self) -> str:
+        """The settings as lines for a shell."""
+        return "".join(f"export UCX_{name}={value}\n" for name, value in self.settings.items())
+
+    def __repr__(self) -> str:
+        return "\n\n".join([self._table(), self._changes(), self._advice()])
+
+    def _table(self) -> str:
+        shown = {"size": self.sizes["nbytes"].map(format_size)}
+        for name in self.sizes.columns[2:]:
+            words = format_time if name.endswith("_ns") else "{:.2f}".format if name == "speedup" else str
+            heading = name.replace("_protocol", "").replace("_ns", " time")
+            shown[heading] = self.sizes[name].map(words, na_action="ignore").fillna("-")
+        return pd.DataFrame(shown).to_string(index=False)
+
+    def _changes(self) -> str:
+        lines = []
+        for source, title in (("UCX", "UCX changes protocol"), ("measured", "The fastest protocol changes")):
+            changes = [
+                f"\n  from {row['protocol_below']} to {row['protocol_above']} between "
+                f"{format_size(row['low_nbytes'])} and {format_size(row['high_nbytes'])}"
+                for row in self.crossovers[self.crossovers["source"] == source].to_dict("records")
+            ]
+            lines.append(title + ("".join(changes) or " nowhere in this range."))
+        return "\n".join(lines)
+
+    def _advice(self) -> str:
+        if not self.gain:
+            return "Nothing beats UCX's defaults beyond noise here. Keep them."
+        worst = self.sizes["nbytes"].iloc[int(self.sizes["speedup"].argmin())]
+        loss = f"{self.worst_loss:.0%}, at {format_size(worst)}" if self.worst_loss else "none"
+        names = " ".join(f"UCX_{name}={value}" for name, value in self.settings.items())
+        return (
+            f"Recommended: {names}\n"
+            f"Gain in fresh runs: {self.gain.estimate:.2f} times as fast ({self.gain.low:.2f} to "
+            f"{self.gain.high:.2f}). Worst loss: {loss}.\n"
+            "The settings also apply to other sizes and transports, which were not measured."
+        )

@@ -1,0 +1,1 @@
+"""What runs in a sweep's fresh processes. Nothing here imports pandas."""

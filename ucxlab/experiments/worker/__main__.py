@@ -1,0 +1,100 @@
+"""One side of a job: `python -m ucxlab.experiments.worker JOB_FILE [DESCRIPTOR]`."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+from ucxlab.errors import Error
+from ucxlab.experiments._loops import lib
+from ucxlab.experiments.channel import Channel, Closed, Failure, proof
+from ucxlab.experiments.worker import builtin, command, function, host, survey
+from ucxlab.experiments.worker.team import Team
+from ucxlab.native import Unsupported
+
+_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
+_TASKS = {"builtin": builtin.measure, "function": function.measure, "command": command.measure}
+
+
+def _join(meeting: dict[str, Any]) -> Channel:
+    here = socket.gethostname() == meeting["host"]
+    address = meeting["address"] or ("127.0.0.1" if here else meeting["host"])
+    try:
+        connection = socket.create_connection((address, meeting["port"]), timeout=20)
+    except OSError as error:
+        sys.exit(f"A worker on {socket.gethostname()} cannot reach the sweep at {address}: {error}.")
+    connection.settimeout(None)
+    channel = Channel(connection)
+    rank = next((int(os.environ[name]) for name in _RANK_VARIABLES if name in os.environ), 0)
+    channel.send({"proof": proof(meeting["secret"], channel.receive()["challenge"]), "rank": rank})
+    return channel
+
+
+def _answer(team: Team, request: dict[str, Any]) -> dict[str, Any]:
+    job = team.job
+    try:
+        if "survey" in request:
+            return {"report": survey.survey(job)}
+        return {"report": {"status": "ok", **_TASKS[job["task"]](team, job["points"][request["point"]])}}
+    except Unsupported as error:
+        team.withdraw(error)
+        return {"report": {"status": "unsupported", "message": str(error)}}
+    except Closed:
+        raise
+    except Failure as failure:
+        return {"failure": failure.status, "message": str(failure)}
+    except (Error, MemoryError) as error:
+        return {"failure": "error", "message": str(error) or "Out of memory."}
+    except (Exception, SystemExit) as error:
+        where = traceback.extract_tb(error.__traceback__)[-1]
+        return {"failure": "error", "message": f"{error!r} in {where.name}, line {where.lineno}."}
+
+
+def _serve(job: dict[str, Any], channel: Channel) -> None:
+    lib.lab_guard(channel.fileno())
+    place = channel.receive()
+    if place["rank"] is None:
+        return
+    for name in [name for name in os.environ if name.startswith("UCX_") or name == "UCXLAB_UCX"]:
+        del os.environ[name]
+    os.environ.update(job["environment"])
+    team = Team(job, channel, place["rank"], place["sides"])
+    try:
+        answer: dict[str, Any] = {"report": host.settle(team)}
+    except Error as error:
+        answer = {"failure": "error", "message": str(error)}
+    while True:
+        channel.send(answer)
+        try:
+            request = channel.receive()
+        except Closed:
+            # After a failure UCX may still hold buffers that are gone, so it is not called again.
+            return team.close() if "report" in answer else None
+        answer = _answer(team, request)
+
+
+def main() -> None:
+    job = json.loads(Path(sys.argv[1]).read_bytes())
+    with contextlib.suppress(PermissionError):  # it leads a session already
+        os.setpgid(0, 0)
+    with contextlib.suppress(Closed):
+        if "meeting" in job:
+            channel = _join(job["meeting"])
+        else:
+            channel = Channel(socket.socket(fileno=int(sys.argv[2])))
+            channel.connection.set_inheritable(False)
+        _serve(job, channel)
+    if job["task"] != "builtin":
+        # Whatever a user's workload started goes too. This process stays, to exit with status 0.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        os.killpg(0, signal.SIGTERM)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+"""Measures one point of a user's Python function."""
+
+import pickle
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ucxlab.errors import Error
+from ucxlab.experiments.worker.links import UcpLink, link_for
+from ucxlab.experiments.worker.pace import Pace, percentiles
+from ucxlab.experiments.worker.team import Team
+
+_LEAST_ITERATIONS, _MOST_ITERATIONS = 10, 1 << 20
+
+
+class Side:
+    """What a workload function is given. It runs once on each side, and times `for _ in side.loop()`.
+
+    Attributes:
+        rank: 0 or 1. The clock is rank 0's.
+        alone: True on the `self` transport, where rank 0 is its own peer.
+        nbytes: The point's size.
+        context, worker, ep: UCP objects, with `ep` connected to the other side.
+    """
+
+    def __init__(self, link: UcpLink, point: dict[str, Any]) -> None:
+        self.rank = link.team.rank
+        self.alone = link.team.alone
+        self.nbytes: int = point["nbytes"]
+        self.context, self.worker, self.ep = link.owner, link.worker, link.ep
+        self._link, self._point = link, point
+        self._report: dict[str, Any] | None = None
+
+    def exchange(self, data: bytes = b"") -> bytes:
+        """Swap bytes, such as a packed key, with the other side, outside UCX. Also a barrier."""
+        return bytes.fromhex(self._link.exchange(bytes(data).hex()))
+
+    def loop(self, operations: int = 1) -> Iterator[int]:
+        """Warm up, then time or trace the body, which makes `operations` operations: 2 in a ping-pong."""
+        if self._report is not None or operations < 1:
+            raise Error("A workload runs side.loop() once, with at least one operation in each iteration.")
+        link = self._link
+        pace = Pace(link.team.job, _LEAST_ITERATIONS, _MOST_ITERATIONS)
+        link.exchange()
+        for count in pace.warm_up():
+            start = time.perf_counter_ns()
+            yield from range(count)
+            elapsed = time.perf_counter_ns() - start
+            pace.note(max(elapsed, link.exchange(elapsed)))
+
+        iterations = pace.iterations
+        if link.team.job["traced"]:
+            with link.team.recording(self._point, link.exchange):
+                yield from range(iterations)
+            self._report = {"operations": iterations * operations}
+            return
+        stamps = [time.perf_counter_ns()]
+        for index in range(iterations):
+            yield index
+            stamps.append(time.perf_counter_ns())
+        link.exchange()
+        figures = percentiles(stamps, 1 / operations)
+        mean = (stamps[-1] - stamps[0]) / iterations / operations
+        self._report = {"ns_per_op": figures["p50_ns"], "mean_ns": mean, **figures, "iterations": iterations}
+
+
+def measure(team: Team, point: dict[str, Any]) -> dict[str, Any]:
+    sys.path[:] = team.job["python_path"]
+    # From the job's private folder, never from the network.
+    function = pickle.loads(Path(team.job["function_file"]).read_bytes())
+    link = link_for(team, None)
+    side = Side(link, point)
+    function(side)
+    if side._report is None:
+        raise Error("The function must run `for _ in side.loop():` to its end, on both sides.")
+    link.exchange()
+    return side._report

@@ -1,0 +1,91 @@
+"""Pins a worker to a core, and describes where it runs."""
+
+import os
+import platform
+import re
+from pathlib import Path
+from typing import Any
+
+from ucxlab import native
+from ucxlab.errors import Error
+from ucxlab.experiments._loops import lib
+from ucxlab.experiments.worker.team import Team
+
+_PATIENCE_NS = 50_000
+_GRACE = "UCX_MEM_BISTRO_GRACE_DURATION"
+
+
+def settle(team: Team) -> dict[str, Any]:
+    """Pin, then load UCX, so that its threads and memory start out in the right place."""
+    if team.job["task"] == "command":
+        return {}
+    name = platform.node()
+    mine: dict[str, Any] = {"host": name, "cores": _cores()}
+    theirs = team.exchange(mine)
+    first, second = (mine, theirs) if team.rank == 0 else (theirs, mine)
+    together = not team.alone and name == theirs["host"]
+    cpus = team.job["cpus"] or _choose(first["cores"], second["cores"], together)
+    try:
+        os.sched_setaffinity(0, {cpus[team.rank]})
+    except (OSError, ValueError):
+        allowed = sorted(os.sched_getaffinity(0))
+        raise Error(
+            f"cpus: CPU {cpus[team.rank]} is not available on {name}. Choose from {allowed}."
+        ) from None
+    crowded = together and cpus[0] == cpus[1]
+    lib.lab_set_patience(0 if crowded else _PATIENCE_NS)
+    _load_ucx()
+    return {"host": name, "cpu": cpus[team.rank], "crowded": crowded or (together and _quota() < 2)}
+
+
+def _load_ucx() -> None:
+    # UCX 1.21 and later wait 0.4 s for other threads to leave mmap before patching it. There are none.
+    chosen = _GRACE in os.environ
+    os.environ.setdefault(_GRACE, "0")
+    native.library()
+    if not chosen:
+        del os.environ[_GRACE]
+
+
+def _read(path: str) -> str:
+    try:
+        return Path(path).read_text().strip()
+    except OSError:
+        return ""
+
+
+def _cores() -> list[tuple[int, str]]:
+    """The CPUs that this process may use, each with the name of its physical core."""
+    topology = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
+    return [(cpu, _read(topology.format(cpu)) or str(cpu)) for cpu in sorted(os.sched_getaffinity(0))]
+
+
+def _choose(first: list[Any], second: list[Any], together: bool) -> list[int]:
+    """Two physical cores, and if there are enough, not that of CPU 0, which takes most interrupts."""
+    if len({core for _, core in first}) > 2:
+        busy = {core for cpu, core in first if cpu == 0}
+        first, second = (sorted(cpus, key=lambda each: each[1] in busy) for cpus in (first, second))
+    cpu, core = first[0]
+    other = min(second, key=lambda each: (each[1] == core, each[0] == cpu)) if together else second[0]
+    return [cpu, other[0]]
+
+
+def _quota() -> float:
+    """How many CPUs' worth of time a container allows."""
+    limit, _, period = _read("/sys/fs/cgroup/cpu.max").partition(" ")
+    return int(limit) / int(period) if limit.isdigit() else float("inf")
+
+
+def describe() -> dict[str, Any]:
+    info = _read("/proc/cpuinfo")
+    # Arm's kernels give a part number and no name.
+    model = re.search(r"^(?:model name|CPU part)\s*: *(.+)$", info, re.MULTILINE)
+    return {
+        "name": platform.node(),
+        "cpu": model[1] if model else None,
+        "architecture": platform.machine(),
+        "cpus": os.cpu_count(),
+        "governor": _read("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor") or None,
+        "memory_bytes": os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+        "kernel": platform.release(),
+    }

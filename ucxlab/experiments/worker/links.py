@@ -1,0 +1,119 @@
+"""A connection to the other side on UCP or UCT, made with the bindings and driven by the C loops."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ucxlab.errors import Error
+from ucxlab.experiments._loops import ffi, lib
+from ucxlab.experiments.channel import Failure
+from ucxlab.experiments.worker.team import Team
+from ucxlab.experiments.workloads import Builtin
+from ucxlab.native import UcxError, Unsupported, symbol, ucx
+from ucxlab.ucp import Context
+
+
+@ffi.callback("lab_resolver")
+def _resolve(name: Any) -> Any:
+    return ffi.cast("void *", symbol(ffi.string(name).decode()))
+
+
+class Link:
+    """What the two layers share. `owner` allocates memory, and `native` is the C loops' side of the link.
+
+    Each layer also has `register`, `unpack`, and `copy`, which moves bytes between host and device.
+    """
+
+    owner: Any
+    ep: Any
+
+    def __init__(self, team: Team) -> None:
+        self.team = team
+
+    def _start(self, make: Callable[..., Any], worker: int, *more: object) -> None:
+        self.native = make(_resolve, ffi.cast("void *", worker), ffi.cast("void *", self.ep.handle), *more)
+        if not self.native:
+            raise Error("UCX refused the workload's active-message handlers. Try another transport.")
+        self.exchange()
+
+    def check(self, status: int) -> None:
+        if status:
+            error = ucx.failure(status, "The traffic")
+            raise Failure("unsupported" if isinstance(error, Unsupported) else "error", str(error))
+
+    def exchange(self, value: Any = None) -> Any:
+        """Swap a value with the other side, making progress for it meanwhile. Also a barrier."""
+        ucx.forward_log()
+        return self.team.exchange(value, lambda fd: self.check(lib.lab_serve(self.native, fd)))
+
+    def _swap(self, address: bytes) -> bytes:
+        return bytes.fromhex(self.team.exchange(address.hex()))
+
+
+class UcpLink(Link):
+    def __init__(self, team: Team, features: tuple[str, ...] | None) -> None:
+        """With no `features` the link is a user's, with all of them and none of our handlers."""
+        super().__init__(team)
+        # Passed as well as inherited, so that an absent transport is refused and not quietly replaced.
+        config = {"TLS": team.job["environment"]["UCX_TLS"]}
+        self.owner = Context(config, features) if features else Context(config)
+        self.worker = self.owner.worker()
+        self.ep = self.worker.connect(self._swap(self.worker.address))
+        self.register, self.unpack = self.owner.map, self.ep.unpack
+        self._start(lib.lab_ucp_link, self.worker.handle, features is not None)
+
+    def copy(self, source: Any, target: Any) -> None:
+        with self.worker.connect(self.worker.address) as loop:
+            arrival = self.worker.tag_recv(target, tag=0)
+            loop.tag_send(source, tag=0).wait()
+            arrival.wait()
+
+
+class UctLink(Link):
+    def __init__(self, team: Team) -> None:
+        from ucxlab.uct import Interface
+
+        super().__init__(team)
+        self.owner = Interface(team.job["transport"])
+        self.capabilities = self.owner.capabilities
+        if team.alone:
+            self.ep = self.owner.connect(self.owner)
+        elif self.capabilities["connect_to_iface"]:
+            self.ep = self.owner.connect(self._swap(self.owner.address))
+        else:
+            self.ep = self.owner.endpoint()
+            self.ep.connect(self._swap(self.ep.address))
+        self.register, self.unpack = self.owner.register, self.owner.unpack
+        messages = self.capabilities["am_bcopy_max_bytes"] is not None
+        progress = ffi.cast("lab_progress", self.owner.progress_function)
+        self._start(lib.lab_uct_link, self.owner.worker_handle, messages, progress)
+
+    def copy(self, source: Any, target: Any) -> None:
+        """Only on an interface that is its own peer, as those of the GPU copy transports are."""
+        call, host, device = (
+            (self.ep.put, source, target) if hasattr(target, "pack") else (self.ep.get, target, source)
+        )
+        with self.unpack(device.pack()) as remote:
+            call("zcopy", host, remote).wait()
+            self.ep.flush().wait()
+
+
+def link_for(team: Team, workload: Builtin | None) -> Any:
+    """A UCP context has only its workload's features, since they steer UCX's choice of lanes."""
+    key: Any = None
+    if workload and workload.layer == "uct":
+        key = "uct"
+    elif workload:
+        feature = workload.op if workload.two_sided else "atomic" if workload.atomic else "rma"
+        staging = {"tag"} if team.job["memory"] != "host" else set()
+        key = tuple(sorted({feature, "am", *staging}))
+    if key in team.refusals:
+        raise Unsupported(team.refusals[key])
+    if key not in team.links:
+        try:
+            team.links[key] = UctLink(team) if key == "uct" else UcpLink(team, key)
+        except Unsupported as error:
+            team.refusals[key] = str(error)
+            raise
+        except UcxError as error:
+            raise Failure("error", f"Cannot connect. {error}") from None
+    return team.links[key]

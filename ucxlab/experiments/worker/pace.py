@@ -1,0 +1,50 @@
+"""Warm-up, calibration, and the figures that one timed run gives."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+TRACED_ITERATIONS = 10
+_WARM_UP_SHARE = 0.25
+
+
+class Pace:
+    """Finds how many iterations fill the job's duration. Given the same times, both sides agree."""
+
+    def __init__(self, job: dict[str, Any], least: int, most: int) -> None:
+        self._duration_ns = job["duration"] * 1e9
+        self._fixed = job["iterations"]
+        self._traced = job["traced"]
+        self._least, self._most = least, max(least, most)
+        self._elapsed_ns = 0.0
+        self.iteration_ns = math.inf
+
+    def warm_up(self) -> Iterator[int]:
+        """Sizes of batches to run, each followed by `note`. The first pays for the connection."""
+        yield 2
+        count, left_ns = 4, self._duration_ns * _WARM_UP_SHARE
+        while True:
+            yield count
+            # A batch that lost the core looks slow, so trust the fastest.
+            self.iteration_ns = min(self.iteration_ns, self._elapsed_ns / count)
+            left_ns -= self._elapsed_ns
+            if self._traced or left_ns < 2 * self.iteration_ns or count == self._most:
+                return
+            count = min(count * 16, math.ceil(left_ns / self.iteration_ns), self._most)
+
+    def note(self, elapsed_ns: float) -> None:
+        self._elapsed_ns = max(elapsed_ns, 1)
+
+    @property
+    def iterations(self) -> int:
+        if self._traced:
+            return TRACED_ITERATIONS
+        return self._fixed or min(max(round(self._duration_ns / self.iteration_ns), self._least), self._most)
+
+
+def percentiles(stamps: Sequence[int], ns_per_step: float) -> dict[str, float]:
+    """Of the steps between consecutive `stamps`, by nearest rank."""
+    steps = sorted(map(int.__sub__, stamps[1:], stamps))
+    return {
+        f"p{rank}_ns": steps[math.ceil(len(steps) * rank / 100) - 1] * ns_per_step for rank in (50, 90, 99)
+    }
