@@ -41,7 +41,7 @@ probe = Extension(
     sources("ucxlab/trace/probe", "*.c"),
     libraries=["dl", "pthread"],
     extra_compile_args=["-std=gnu11", "-O2", "-Wextra", "-fvisibility=hidden", "-D_GNU_SOURCE"],
-    extra_link_args=["-Wl,-z,nodelete", "-Wl,-z,now"],
+    extra_link_args=["-Wl,-z,nodelete", "-Wl,-z,now", "-Wl,-Bsymbolic-functions"],
 )
 
 setup(

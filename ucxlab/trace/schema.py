@@ -56,7 +56,7 @@ FRAMES: dict[str, Frame] = {
         "setting of a process",
         {
             "process": _PROCESS,
-            "source": Column("category", "environment, or context for a UCP context's effective value."),
+            "source": Column("category", "environment; context, for an effective value; or endpoint."),
             "name": Column("string", "Name of the variable."),
             "value": Column("string", "Its value. Contexts that differ give a row each."),
         },

@@ -1,0 +1,98 @@
+"""The frames of messages and of the unexpected queue."""
+
+import numpy as np
+import pandas as pd
+
+from ucxlab.analysis import packets
+from ucxlab.analysis.columns import frame, labels
+from ucxlab.analysis.join import Joined
+from ucxlab.analysis.matching import NEVER
+from ucxlab.trace.events import Events
+from ucxlab.trace.layout import C
+from ucxlab.trace.table import NONE, is_sorted, pick
+
+
+def messages(joined: Joined) -> pd.DataFrame:
+    events, pairs = joined.events, joined.messages
+    ops, names = events.ops, events.names
+    if not is_sorted(pairs.send):
+        pairs = pairs.take(np.argsort(pairs.send, kind="stable"))
+    send, recv = pairs.send, pairs.recv
+
+    # Each moment is held to no earlier than the last, so the phases are never negative and always add up.
+    start = ops.start[send]
+    left = np.maximum(events.transfers.start[pairs.first], start)
+    queued = (ops.posted[send] >= 0) & (left > ops.posted[send])
+    connected = np.where(queued, np.clip(_first_use(events, pairs.first), start, left), start)
+    # A handler is there all along: its call is the end of the receive, not its posting.
+    by_handler = (ops.kind[recv] == C.OP_AM_RECV) & ((ops.flags[recv] & C.OP_DELIVERED) != 0)
+    wanted = np.where(by_handler, left, np.maximum(ops.start[recv], left))
+    is_received = ops.end[recv] >= 0
+    is_over = is_received & (ops.end[send] >= 0)
+    received = np.maximum(ops.end[recv], wanted)
+    end = np.maximum(ops.end[send], received)
+    protocol = ops.protocol[send]
+    return frame(
+        "messages",
+        {
+            "send_op": ops.op_id[send],
+            "recv_op": ops.op_id[recv],
+            "sender": ops.process[send],
+            "receiver": ops.process[recv],
+            "op": labels(ops.kind[send] == C.OP_AM_SEND, ("tag", "am")),
+            "nbytes": ops.nbytes[send],
+            "tag": pd.arrays.IntegerArray(ops.tag[send], np.zeros(len(send), bool)),
+            "protocol": labels(protocol, names["protocol"], keep_order=False),
+            "protocol_derived": pd.arrays.BooleanArray(ops.derived[send], protocol < 0),
+            "transport": labels(ops.transport[send], names["transport"], keep_order=False),
+            "fragments": ops.fragments[send] + ops.fragments[recv],
+            "segments": ops.segments[recv],
+            "start_ns": start,
+            "end_ns": np.where(is_over, end, NONE),
+            "total_ns": np.where(is_over, end - start, NONE),
+            "setup_ns": connected - start,
+            "queued_ns": left - connected,
+            "receiver_wait_ns": wanted - left,
+            "transfer_ns": np.where(is_received, received - wanted, NONE),
+            "ack_ns": np.where(is_over, end - received, NONE),
+        },
+    )
+
+
+def _first_use(events: Events, rows: np.ndarray) -> np.ndarray:
+    """When the endpoint of each transfer first carried more than wireup; 0 if it is older than the trace."""
+    transfers, endpoints = events.transfers, events.endpoints
+    used = np.flatnonzero((transfers.kind != packets.KINDS.index("wireup")) & (transfers.endpoint >= 0))[::-1]
+    first = np.zeros(len(endpoints), np.int64)
+    first[transfers.endpoint[used]] = transfers.start[used]
+    first[
+        ((endpoints.flags & C.OBJECT_EARLIER) != 0)
+        | (endpoints.start < events.processes.start[endpoints.process])
+    ] = 0
+    return pick(first, transfers.endpoint[rows], 0)
+
+
+def unexpected(events: Events) -> pd.DataFrame:
+    arrivals = events.arrivals
+    joins = np.flatnonzero((arrivals.taken > arrivals.start) & (arrivals.worker >= 0))
+    leaves = joins[arrivals.taken[joins] != NEVER]
+    rows = np.concatenate([joins, leaves])
+    time = np.concatenate([arrivals.start[joins], arrivals.taken[leaves]])
+    step = np.repeat([1, -1], [len(joins), len(leaves)])
+    order = np.lexsort((time, arrivals.worker[rows]))
+    rows, step = rows[order], step[order]
+    totals = (
+        pd.DataFrame({"depth": step, "nbytes": step * arrivals.size[rows]})
+        .groupby(arrivals.worker[rows])
+        .cumsum()
+    )
+    return frame(
+        "unexpected",
+        {
+            "process": arrivals.process[rows],
+            "worker": arrivals.worker[rows],
+            "time_ns": time[order],
+            "depth": totals["depth"].to_numpy(),
+            "nbytes": totals["nbytes"].to_numpy(),
+        },
+    )

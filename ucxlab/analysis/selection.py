@@ -1,0 +1,59 @@
+"""Parts of a trace whose frames exist already."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+
+from ucxlab.trace.run import check_processes, check_window
+from ucxlab.trace.schema import FRAMES
+from ucxlab.trace.trace import Trace
+
+
+class _Lazy(Mapping[str, pd.DataFrame]):
+    def __init__(self, build: Callable[[str], pd.DataFrame]) -> None:
+        self._build = build
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        return self._build(name).reset_index(drop=True)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(FRAMES)
+
+    def __len__(self) -> int:
+        return len(FRAMES)
+
+
+def select(
+    trace: Trace,
+    processes: int | Iterable[int] | None = None,
+    start_ns: float | None = None,
+    end_ns: float | None = None,
+) -> Trace:
+    """The rows of those processes that began in that span. A message needs both its ends among them."""
+    chosen, window = check_processes(processes, trace.processes["process"]), check_window(start_ns, end_ns)
+
+    def build(name: str) -> pd.DataFrame:
+        frame = trace.frame(name)
+        keep = np.ones(len(frame), bool)
+        for column in frame.columns.intersection(["process", "sender", "receiver"]):
+            keep &= frame[column].isin(chosen).to_numpy()
+        if window and name != "processes":
+            for column in frame.columns.intersection(["start_ns", "time_ns"]):
+                keep &= frame[column].between(*window, inclusive="left").to_numpy()
+        return frame[keep]
+
+    return Trace(_Lazy(build), trace.path)
+
+
+def by_process(trace: Trace) -> Iterator[Trace]:
+    rows: dict[str, Mapping] = {}
+
+    def build(name: str, process: int) -> pd.DataFrame:
+        frame = trace.frame(name)
+        if name not in rows:
+            rows[name] = frame.groupby("sender" if name == "messages" else "process").indices
+        return frame.take(rows[name].get(process, []))
+
+    for process in trace.processes["process"]:
+        yield Trace(_Lazy(lambda name, process=process: build(name, process)), trace.path)

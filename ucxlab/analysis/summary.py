@@ -1,0 +1,80 @@
+"""Totals and percentiles of operations."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from ucxlab.errors import Error, suggest
+from ucxlab.units import format_size
+
+_SENDS = ("tag_send", "am_send", "stream_send", "put", "atomic")
+
+
+def size_classes(nbytes: pd.Series) -> pd.Series:
+    """The power of two that each size is at most, as an ordered label such as `≤ 4 KiB`."""
+    sizes = nbytes.to_numpy(dtype=float, na_value=np.nan)
+    known = ~np.isnan(sizes)
+    powers = np.frexp(np.maximum(sizes[known] - 1, 0))[1]
+    used, places = np.unique(powers, return_inverse=True)
+    codes = np.full(len(sizes), -1)
+    codes[known] = places
+    names = pd.Index([f"≤ {format_size(2 ** int(power))}" for power in used])
+    return pd.Series(pd.Categorical.from_codes(codes, names, ordered=True), nbytes.index)
+
+
+def completion_times(
+    ops: pd.DataFrame, by: str | Sequence[str] = ("op", "protocol", "transport")
+) -> pd.DataFrame:
+    """A row per group: `count`, `nbytes`, `unfinished`, `failed`, and percentiles of start to completion.
+
+    Only operations that succeeded are timed. A receive's time includes its wait for the sender.
+    """
+    keys = [by] if isinstance(by, str) else list(by)
+    known = [*ops.columns, "size"]
+    for key in keys or [""]:
+        if key not in known:
+            raise Error(f"Cannot group by {key!r}.{suggest(str(key), known)} Choose from {', '.join(known)}.")
+    ok, pending = ops["status"] == "ok", ops["status"] == "pending"
+    values = pd.DataFrame(
+        {
+            "nbytes": ops["nbytes"],
+            "unfinished": pending,
+            "failed": ~ok & ~pending & ops["status"].notna(),
+            "ns": (ops["end_ns"] - ops["start_ns"]).where(ok).to_numpy(dtype=float, na_value=np.nan),
+        }
+    )
+    columns = [
+        size_classes(ops["nbytes"]).rename("size") if key == "size" else ops[key]
+        for key in dict.fromkeys(keys)
+    ]
+    groups = values.groupby(columns, observed=True, dropna=False)
+    table = pd.DataFrame(
+        {
+            "count": groups.size(),
+            "total_bytes" if "nbytes" in keys else "nbytes": groups["nbytes"].sum(min_count=1),
+            "unfinished": groups["unfinished"].sum(),
+            "failed": groups["failed"].sum(),
+        }
+    )
+    for name, share in (("p50_ns", 0.5), ("p90_ns", 0.9), ("p99_ns", 0.99), ("max_ns", 1.0)):
+        table[name] = pd.array(groups["ns"].quantile(share).round().to_numpy(), dtype="Int64")
+    return table.reset_index()
+
+
+def traffic_matrix(ops: pd.DataFrame, processes: pd.DataFrame, value: str = "nbytes") -> pd.DataFrame:
+    """Sends, puts and atomics count from caller to peer, and gets from peer to caller, once they have succeeded."""
+    if value not in ("nbytes", "count"):
+        raise Error(f"A traffic matrix holds 'nbytes' or 'count', not {value!r}.")
+    moved = ops[ops["op"].isin([*_SENDS, "get"]) & (ops["status"] == "ok") & ops["peer"].notna()]
+    caller, peer = moved["process"].to_numpy(), moved["peer"].to_numpy(dtype=np.int32)
+    numbers = np.union1d(processes["process"], np.unique(peer))
+    caller, peer, gets = (
+        np.searchsorted(numbers, caller),
+        np.searchsorted(numbers, peer),
+        moved["op"] == "get",
+    )
+    cells = np.zeros((len(numbers), len(numbers)), np.int64)
+    amounts = moved["nbytes"].to_numpy(dtype=np.int64, na_value=0) if value == "nbytes" else 1
+    np.add.at(cells, (np.where(gets, peer, caller), np.where(gets, caller, peer)), amounts)
+    return pd.DataFrame(cells, pd.Index(numbers, name="sender"), pd.Index(numbers, name="receiver"))

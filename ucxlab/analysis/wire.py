@@ -1,0 +1,76 @@
+"""Pairs packets that left with packets that arrived. A pair that is not certain is not made."""
+
+import numpy as np
+
+from ucxlab.analysis.keys import Queues, combine, line_up, mixed_blocks
+from ucxlab.trace.events import Events
+from ucxlab.trace.layout import C
+from ucxlab.trace.table import NONE, Table, is_any, is_sorted, pick
+
+# The counter may be read a little before or after the memory accesses around it.
+SLACK_NS = 1000
+# All senders write to one queue, so packets arrive in the order in which they were sent.
+_ONE_QUEUE = ("self", "posix", "sysv", "xpmem")
+
+
+def pair_packets(events: Events, packets: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of transfers, and of their arrivals. Equal packets from one endpoint arrive in order."""
+    transfers, arrivals = events.transfers, events.arrivals
+    to_iface = pick(events.endpoints.to_iface, transfers.endpoint)
+    sent = np.flatnonzero(is_any(transfers.packet, *packets) & (to_iface >= 0))
+    if not is_sorted(start := transfers.start[sent]):
+        sent = sent[np.argsort(start, kind="stable")]
+    came = np.flatnonzero(is_any(arrivals.packet, *packets))
+    queues = line_up(_key(transfers, to_iface)[sent], _key(arrivals, arrivals.iface)[came])
+    sent, came = sent[queues.left], pick(came, queues.right)
+
+    processes = events.processes
+    sender, receiver = transfers.process[sent], transfers.peer[sent]
+    left_at, came_at = transfers.start[sent], pick(arrivals.start, came)
+    one_clock = ~queues.anywhere(processes.clock[sender] != processes.clock[receiver])
+    doubtful = one_clock & (came >= 0) & (came_at < left_at - SLACK_NS)
+    if queues.surplus.any():
+        surplus = queues.surplus[queues.group]
+        # More arrived than left: some came from outside the trace. Fewer: the first may have come too early.
+        doubtful |= (surplus > 0) & (processes.whole[sender] | processes.cut[sender])
+        doubtful |= (surplus < 0) & (left_at < processes.start[receiver])
+    doubtful = queues.anywhere(doubtful)
+
+    source = transfers.endpoint[sent]
+    if (~queues.first[1:] & (source[1:] != source[:-1])).any():
+        doubtful |= _overtaking(events, queues, sent, came_at, to_iface[sent], one_clock)
+    good = (came >= 0) & ~doubtful
+    return sent[good], came[good]
+
+
+def _key(packets: Table, iface: np.ndarray) -> np.ndarray:
+    # The id in an active message's footer is read on arrival only.
+    id = np.where(packets.packet == C.PACKET_AM_FIRST, np.uint32(0), packets.id)
+    nbytes = np.where(packets.packet == C.PACKET_AM_FIRST, 0, packets.size)
+    return combine(
+        (iface.astype(np.int64) << 40) + (id.astype(np.int64) << 8) + packets.packet, packets.label, nbytes
+    )
+
+
+def _overtaking(
+    events: Events,
+    queues: Queues,
+    sent: np.ndarray,
+    came_at: np.ndarray,
+    to_iface: np.ndarray,
+    one_clock: np.ndarray,
+) -> np.ndarray:
+    """Flags equal packets from different senders that were under way together: an eager header names no sender."""
+    transfers = events.transfers
+    never = np.iinfo(np.int64).max - SLACK_NS
+    settled_at = np.where(came_at == NONE, never, came_at)
+    names = events.names["transport"]
+    one_queue = np.isin(
+        events.ifaces.transport[to_iface], [names[name] for name in _ONE_QUEUE if name in names]
+    )
+    posted = transfers.posted[sent]
+    queued_at = queues.running_max(np.where(posted == NONE, never, posted))
+    settled_at = np.where(one_queue, np.minimum(settled_at, queued_at), settled_at)
+    opens = queues.first.copy()
+    opens[1:] |= one_clock[1:] & (settled_at[:-1] + SLACK_NS < transfers.start[sent[1:]])
+    return mixed_blocks(opens, transfers.endpoint[sent])

@@ -1,0 +1,39 @@
+"""`ucxlab record`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from ucxlab.trace import launch, manifest, options
+
+
+@click.command("record", context_settings={"allow_interspersed_args": False})
+@click.option(
+    "-o", "--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="Trace folder."
+)
+@click.option(
+    "--level",
+    type=click.Choice(options.LEVELS, case_sensitive=False),
+    default="events",
+    show_default=True,
+    help="counts keeps only totals, in constant space.",
+)
+@click.option("--max-size", default="1GiB", show_default=True, help="Cap on each process's events.")
+@click.option("--overwrite", is_flag=True, help="Replace a trace that is in DIR already.")
+@click.argument("program", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- COMMAND [ARG]...")
+def command(out: Path, level: str, max_size: str, overwrite: bool, program: tuple[str, ...]) -> None:
+    """Trace any program and its children, and exit as it does.
+
+    Put it before mpirun to trace one host, or after mpirun or srun to trace every rank into a shared DIR.
+    """
+    from ucxlab.experiments.sizes import parse_size
+
+    try:
+        outcome = launch.run(program, out, level, parse_size(max_size), overwrite)
+    except launch.CannotRun as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(error.returncode)
+    if not outcome.files:
+        click.echo(f"ucxlab: nothing was recorded: {manifest.NO_UCX}", err=True)
+    sys.exit(launch.exit_like(outcome.returncode))

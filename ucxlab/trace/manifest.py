@@ -1,0 +1,119 @@
+"""A trace folder's `trace.json`, which says whose run the files in it belong to."""
+
+import contextlib
+import json
+import os
+import re
+from pathlib import Path
+
+from ucxlab.errors import Error
+
+NAME = "trace.json"
+SUFFIX = ".ucxtrace"
+FORMAT, VERSION = "ucxlab-trace", 1
+NO_UCX = (
+    "no process used UCX. Likely causes: the program chose another library (Open MPI needs `--mca pml ucx`); "
+    "it ran on other hosts (put `ucxlab record` after `mpirun` or `srun`); it cleared LD_PRELOAD; or it has "
+    "UCX linked statically or opened with RTLD_DEEPBIND."
+)
+
+
+def read_run(folder: Path) -> str:
+    path = folder / NAME
+    try:
+        with open(path, "rb") as file:
+            manifest = json.loads(file.read(1 << 16))
+    except (FileNotFoundError, NotADirectoryError):
+        raise Error(
+            f"{folder} is not a trace: it has no {NAME}. Give the folder that was recorded to."
+        ) from None
+    except OSError as error:
+        raise Error(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError):
+        raise Error(f"{path} is damaged: it is not JSON.") from None
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise Error(f"{path} was not written by ucxlab.")
+    if manifest.get("version") != VERSION:
+        raise Error(
+            f"{folder} has trace format {manifest.get('version')!r}, and this ucxlab reads format {VERSION}. "
+            "Upgrade ucxlab."
+        )
+    run = manifest.get("run")
+    if not isinstance(run, str) or not re.fullmatch(r"\w{1,64}", run):
+        raise Error(f"{path} is damaged: it names no run.")
+    return run
+
+
+def files(folder: Path, prefix: str) -> list[Path]:
+    return sorted(
+        folder / name for name in os.listdir(folder) if name.startswith(prefix) and name.endswith(SUFFIX)
+    )
+
+
+def new_run() -> str:
+    return os.urandom(6).hex()
+
+
+def claim(
+    folder: Path, run: str, *, overwrite: bool = False, join: bool = False, rank: int | None = None
+) -> str:
+    """Make `folder` the home of `run`, and return the prefix of its files' names.
+
+    The ranks of one job all call this at once, with the same run. It takes no lock, only `link` and
+    `rename`, which are atomic on NFS too. With `join`, the run that is there already is continued.
+    """
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not _write(folder, NAME, run, replace=False):
+            present = None
+            with contextlib.suppress(*([Error] if overwrite else [])):
+                present = read_run(folder)
+            if join and present:
+                run = present
+            elif present != run:
+                _refuse_unless(overwrite, folder)
+                _write(folder, NAME, run, replace=True)
+        if overwrite:
+            _remove(folder, rf"(?!{run}-)\w+-.*({SUFFIX}|\.rank)")
+        if rank is None:
+            return f"{run}-"
+        # A launcher may give a later job the same id, but within one job no rank comes twice.
+        if not _write(folder, f"{run}-{rank}.rank", run, replace=False):
+            _refuse_unless(overwrite, folder)
+            _remove(folder, rf"{run}-r{rank}-.*{SUFFIX}")
+        return f"{run}-r{rank}-"
+    except OSError as error:
+        reason = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise Error(f"Cannot record to {folder}: {reason}. Choose a folder that you can write to.") from None
+
+
+def _refuse_unless(overwrite: bool, folder: Path) -> None:
+    if not overwrite:
+        raise Error(
+            f"{folder} already holds a trace. Choose another folder, or replace it with --overwrite "
+            "(overwrite=True in Python)."
+        )
+
+
+def _remove(folder: Path, pattern: str) -> None:
+    for name in os.listdir(folder):
+        if re.fullmatch(pattern, name):
+            (folder / name).unlink(missing_ok=True)
+
+
+def _write(folder: Path, name: str, run: str, replace: bool) -> bool:
+    """Whether the file was written: others see all of it or none."""
+    text = json.dumps({"format": FORMAT, "version": VERSION, "run": run}) + "\n"
+    draft = folder / f".{new_run()}.tmp"
+    try:
+        draft.write_text(text)
+        try:
+            (os.replace if replace else os.link)(draft, folder / name)
+        except PermissionError:  # a file system without hard links
+            with open(folder / name, "x") as file:
+                file.write(text)
+    except FileExistsError:
+        return False
+    finally:
+        draft.unlink(missing_ok=True)
+    return True

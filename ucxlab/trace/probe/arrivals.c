@@ -1,0 +1,52 @@
+/* Hooks that see UCP's packets arrive. */
+#include "objects.h"
+#include "wire.h"
+
+static __attribute__((noinline)) ucs_status_t record_arrival(const struct arrival_handler *handler,
+                                                             void *data, size_t length, unsigned flags)
+{
+    struct thread *thread = recorder();
+    if (!thread) {
+        return handler->callback(handler->arg, data, length, flags);
+    }
+    struct arrival_record *arrival = append(thread, STREAM_ARRIVAL, sizeof(*arrival));
+    arrival->start = ticks();
+    arrival->nbytes = length;
+    arrival->iface = handler->iface->facts.id;
+    arrival->packet = wire_read(arrival, &arrival->wire, handler->id, data, length);
+    /* The fragments of an active message carry its id in a footer. */
+    size_t footer = handler->id == PACKET_AM_FIRST ? 24 : handler->id == PACKET_AM_MIDDLE ? 16 : 0;
+    if (UNLIKELY(footer) && length >= footer) {
+        arrival->wire.id = id_at(data, length - footer);
+    }
+    COMMIT(arrival->kind, 1);
+
+    struct frame outer = enter(thread, IN_ARRIVAL, arrival);
+    ucs_status_t status = handler->callback(handler->arg, data, length, flags);
+    thread->frame = outer;
+    return status;
+}
+
+static ucs_status_t on_arrival(void *arg, void *data, size_t length, unsigned flags)
+{
+    const struct arrival_handler *handler = arg;
+    return level() < LEVEL_EVENTS ? handler->callback(handler->arg, data, length, flags)
+                                  : record_arrival(handler, data, length, flags);
+}
+
+/*
+ * UCP starts an idle interface with a proxy handler, which passes each packet to the real handler directly
+ * and installs that. Wrapping whichever is installed therefore sees each packet once.
+ */
+EXPORT ucs_status_t uct_iface_set_am_handler(uct_iface_h handle, uint8_t id, uct_am_callback_t callback,
+                                             void *arg, uint32_t flags)
+{
+    struct uct_library *uct = UCT_NEAR(handle->ops.ep_flush);
+    struct iface *iface = iface_find(handle);
+    /* Only wireup is handled on UCX's own thread, which could see a handler half replaced. */
+    if (!iface || !iface->speaks_ucp || !callback || id >= UCT_AM_ID_MAX || flags & UCT_CB_FLAG_ASYNC) {
+        return uct->uct_iface_set_am_handler(handle, id, callback, arg, flags);
+    }
+    iface->handlers[id] = (struct arrival_handler){callback, arg, iface, id};
+    return uct->uct_iface_set_am_handler(handle, id, on_arrival, &iface->handlers[id], flags);
+}

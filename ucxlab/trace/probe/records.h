@@ -1,0 +1,298 @@
+/*
+ * The format of a process's trace file. The Python reader parses this file, so it holds only enums and
+ * structs, with no implicit padding. docs/format.md explains it. Any change needs a new FORMAT_VERSION.
+ */
+#pragma once
+
+#include <stdint.h>
+
+enum {
+    FORMAT_VERSION = 1,
+    /* The header fills one block, and every chunk is a whole number of them. */
+    BLOCK_BYTES = 4096,
+    CHUNK_MAGIC = 0x4b4e4843,
+};
+
+/* A 32-bit field that has no value yet, or whose value is too large and stands in a MARK_SPILL. */
+enum narrow { NARROW_SPILLED = 0xfffffffe, NARROW_UNSET = 0xffffffff };
+
+enum level { LEVEL_OFF, LEVEL_COUNTS, LEVEL_EVENTS };
+
+enum file_flag { FILE_CLOSED = 1, FILE_COUNTS_INCOMPLETE = 2, FILE_DISK_FULL = 4 };
+
+/* The cycle counter and CLOCK_MONOTONIC, read together. */
+struct clock_pair {
+    uint64_t ticks;
+    uint64_t ns;
+};
+
+struct file_header {
+    char magic[8];
+    uint32_t version;
+    uint32_t level;
+    uint32_t flags;
+    uint32_t pid;
+    uint64_t born;   /* the kernel's start time of the process, which tells a reused pid */
+    uint64_t length; /* of the file, which tells a truncated copy */
+    uint64_t dropped;
+    uint64_t wall_ns; /* CLOCK_REALTIME at `start` */
+    struct clock_pair start;
+    struct clock_pair end; /* until the file is closed: when the process was last seen */
+    uint64_t ticks_per_1000_events;
+    uint64_t growth_ticks; /* spent in making the file longer */
+    char host[72];
+    char boot[40];
+    char pid_namespace[32];
+    char clock[64]; /* processes with equal `boot` and `clock` share a counter */
+};
+
+enum stream {
+    STREAM_TEXT,
+    STREAM_TALLY,
+    STREAM_WORKER,
+    STREAM_IFACE,
+    STREAM_ENDPOINT,
+    STREAM_OP,
+    STREAM_TRANSFER,
+    STREAM_ARRIVAL,
+    STREAM_REGISTRATION,
+    STREAM_MARK,
+    STREAM_COUNT,
+};
+
+/*
+ * A chunk holds records of one stream, from one thread. A record counts once its `kind` is not 0.
+ * A `ref` is a record's offset in the file over 8. A `key` of an object is its address over 8, cut to 32
+ * bits.
+ */
+struct chunk_header {
+    uint32_t check; /* CHUNK_MAGIC xor the chunk's ref, stream and length */
+    uint32_t stream;
+    uint32_t length;
+    uint32_t thread;
+    struct clock_pair clock;
+};
+
+enum text_kind {
+    TEXT_COMMAND = 1,
+    TEXT_ENVIRONMENT,
+    TEXT_CONFIG,
+    TEXT_LIBRARY,
+    TEXT_PROTOCOLS,
+    TEXT_UNOBSERVED
+};
+
+struct text_record {
+    uint8_t kind;
+    uint8_t length;
+    uint8_t continues;
+    char text[61];
+};
+
+/* Wireup packets, which UCX's own thread may send, have cells of their own and so need no lock. */
+enum uct_op { UOP_AM, UOP_PUT, UOP_GET, UOP_ATOMIC, UOP_TAG, UOP_WIREUP, UOP_COUNT };
+enum method { METHOD_SHORT, METHOD_BCOPY, METHOD_ZCOPY, METHOD_COUNT };
+
+struct cell {
+    uint64_t count;
+    uint64_t nbytes;
+    uint64_t no_resource;
+};
+
+struct tally_record {
+    uint64_t kind;
+    char transport[32];
+    char device[64];
+    struct cell cells[UOP_COUNT][METHOD_COUNT];
+};
+
+enum object_flag {
+    OBJECT_EARLIER = 1,     /* made before the recording began */
+    OBJECT_SHARED = 2,      /* a worker for many threads */
+    OBJECT_PEER_IS_EP = 4,  /* `peer_address` names an endpoint, not an interface */
+    OBJECT_PEER_ERRORS = 8, /* a worker with an endpoint that asked for peer error handling */
+};
+
+struct worker_record {
+    uint8_t kind;
+    uint8_t flags;
+    uint16_t id;
+    uint32_t request_bytes;
+    uint64_t segment_bytes;
+    uint64_t tag_sender_mask;
+    uint64_t polls;
+    uint64_t empty_polls;
+};
+
+/* Addresses are kept as hashes: enough to join two ends, and nothing to reach them by. */
+struct iface_record {
+    uint8_t kind;
+    uint8_t flags;
+    uint16_t id;
+    uint32_t worker; /* 0 when the program opened it through UCT */
+    uint64_t start;
+    uint64_t device_address;
+    uint64_t address;
+    char transport[32];
+    char device[64];
+};
+
+struct endpoint_record {
+    uint8_t kind;
+    uint8_t flags;
+    uint16_t iface;
+    uint32_t key;
+    uint64_t start;
+    uint64_t owner; /* key of the UCP endpoint whose creation made it, or 0 */
+    uint64_t address;
+    uint64_t peer_device_address;
+    uint64_t peer_address;
+};
+
+enum op_kind {
+    OP_TAG_SEND = 1,
+    OP_TAG_RECV,
+    OP_AM_SEND,
+    OP_AM_RECV,
+    OP_STREAM_SEND,
+    OP_STREAM_RECV,
+    OP_PUT,
+    OP_GET,
+    OP_ATOMIC,
+    OP_FLUSH,
+};
+
+enum op_flag {
+    OP_ON_WORKER = 1,   /* `object` is a worker's id, not an endpoint's key */
+    OP_FOLDED = 2,      /* it is also its one short transfer, on the UCT endpoint with key `link` */
+    OP_DELIVERED = 4,   /* completed by the arrival with ref `link` */
+    OP_FROM_HANDLE = 8, /* receives the probed message or active-message descriptor with key `link` */
+    OP_TAG_KNOWN = 16,  /* `tag` is the sender's */
+    OP_SYNC = 32,
+    OP_UNFOLLOWED = 64, /* its completion could not be watched */
+};
+
+enum { MEMORY_UNSEEN = 255 };
+
+/* Written when the call begins and completed in place. `posted` and `end` are ticks after `start`. */
+struct op_record {
+    uint64_t start;
+    uint64_t tag;
+    uint32_t nbytes;
+    uint32_t posted;
+    uint32_t end;
+    uint32_t object;
+    uint32_t link;
+    uint8_t kind;
+    int8_t status;
+    uint8_t memory;
+    uint8_t flags;
+};
+
+/* UCP's active-message ids. */
+enum packet {
+    PACKET_NONE = 0,
+    PACKET_WIREUP = 1,
+    PACKET_EAGER_ONLY = 2,
+    PACKET_EAGER_FIRST = 3,
+    PACKET_EAGER_MIDDLE = 4,
+    PACKET_SYNC_ONLY = 6,
+    PACKET_SYNC_FIRST = 7,
+    PACKET_SYNC_ACK = 8,
+    PACKET_RTS = 9,
+    PACKET_ATS = 10,
+    PACKET_RTR = 11,
+    PACKET_DATA = 12,
+    PACKET_OFFLOAD_SYNC_ACK = 14,
+    PACKET_STREAM = 15,
+    PACKET_ATP = 16,
+    PACKET_PUT = 17,
+    PACKET_GET_REQUEST = 18,
+    PACKET_GET_REPLY = 19,
+    PACKET_ATOMIC_REQUEST = 20,
+    PACKET_ATOMIC_REPLY = 21,
+    PACKET_COMPLETION = 22,
+    PACKET_AM_ONLY = 23,
+    PACKET_AM_FIRST = 24,
+    PACKET_AM_MIDDLE = 25,
+    PACKET_AM_ONLY_REPLY = 26,
+    /* Not UCP's: a rendezvous request for an active message, for anything but that or a tag, and in hardware.
+     */
+    PACKET_AM_RTS = 64,
+    PACKET_OTHER_RTS = 65,
+    PACKET_OFFLOAD_RTS = 66,
+};
+
+/*
+ * What a packet's protocol header says. `label` is the tag, the active-message header or the receiver's
+ * request id; `id` the sender's request or message id, folded to 32 bits; `size` the whole message's payload.
+ */
+struct wire {
+    uint64_t label;
+    uint32_t id;
+    uint32_t size;
+};
+
+/* What `origin` holds: an op's or arrival's ref, a protocol request's key, or a key inside some request. */
+enum origin { ORIGIN_NONE, ORIGIN_CAUSE, ORIGIN_REQUEST, ORIGIN_POINTER };
+
+struct transfer_record {
+    uint64_t start;
+    struct wire wire;
+    uint32_t nbytes;
+    uint32_t posted;
+    uint32_t end;
+    uint32_t endpoint;
+    uint32_t origin;
+    uint16_t iface;
+    uint8_t kind; /* 1 + enum uct_op */
+    uint8_t method;
+    uint8_t packet;
+    uint8_t protocol; /* line of TEXT_PROTOCOLS, from 1 */
+    uint8_t origin_kind;
+    int8_t status;
+    uint32_t unfollowed;
+};
+
+struct arrival_record {
+    uint64_t start;
+    struct wire wire;
+    uint32_t nbytes;
+    uint16_t iface;
+    uint8_t kind;
+    uint8_t packet;
+};
+
+struct registration_record {
+    uint64_t start;
+    uint64_t end;
+    uint64_t nbytes;
+    uint32_t origin;
+    uint8_t kind;
+    uint8_t origin_kind;
+    int8_t status;
+    char domain[33];
+};
+
+enum mark_kind {
+    MARK_SPILL = 1, /* the field `detail` of record `ref` is `value` */
+    MARK_BIND,      /* request `value` serves `ref`, an origin of kind `worker`, with protocol `detail` */
+    MARK_REQUEST,   /* op `ref` returned the request with key `value` */
+    MARK_CLAIM,     /* a probe took the message with key `ref` and tag `value` off the unexpected queue */
+    MARK_HANDLE,    /* arrival `ref` gave the program the descriptor `value`; `detail` if a rendezvous */
+    MARK_CONNECT,   /* the program made the UCP endpoint with key `value` */
+    MARK_MAPPED,  /* cause `ref` joined the rkey_ptr queue with protocol `value`; `detail` if it was empty */
+    MARK_SEGMENT, /* a segment was copied until `value` */
+    MARK_GAP,     /* no progress until `value`; `detail` if the worker was armed */
+};
+
+enum spill { SPILL_NBYTES, SPILL_POSTED, SPILL_END, SPILL_SIZE, SPILL_MASK };
+
+struct mark_record {
+    uint64_t start;
+    uint64_t value;
+    uint32_t ref;
+    uint16_t worker;
+    uint8_t kind;
+    uint8_t detail;
+};
