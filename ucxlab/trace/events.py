@@ -307,7 +307,7 @@ class _Process:
         binds = kind == C.MARK_BIND
         has_cause = np.isin(kind, (C.MARK_REQUEST, C.MARK_HANDLE, C.MARK_MAPPED))
         has_end = np.isin(kind, (C.MARK_SEGMENT, C.MARK_GAP)) & (value != 0)
-        protocol = np.select([binds, kind == C.MARK_MAPPED], [fields["detail"], value.astype(np.uint8)], 0)
+        protocol = np.select([binds, kind == C.MARK_MAPPED], [fields["detail"], value.astype(np.uint8)])
         return Table(
             kind=kind,
             value=value,
@@ -317,7 +317,8 @@ class _Process:
             worker=self._by_id("workers", np.where(binds, 0, fields["worker"])),
             protocol=self.protocols[protocol],
             **self._causes(
-                fields["ref"], np.select([binds, has_cause], [fields["worker"], C.ORIGIN_CAUSE], 0)
+                fields["ref"],
+                np.select([binds, has_cause], [fields["worker"].astype(int), C.ORIGIN_CAUSE], 0),
             ),
         )
 
