@@ -1,4 +1,4 @@
-"""Sizes and times as people read them."""
+"""Sizes, times and tags as people read them."""
 
 
 def format_size(nbytes: float) -> str:
@@ -19,6 +19,11 @@ def format_time(ns: float) -> str:
             break
         value, unit = value / 1000, larger
     return f"{_digits(value)} {unit}"
+
+
+def format_tag(tag: int) -> str:
+    """A large tag is a set of bit fields, and reads best in hexadecimal."""
+    return str(tag) if tag < 1 << 20 else hex(tag)
 
 
 def _digits(value: float) -> str:

@@ -15,18 +15,6 @@ from ucxlab.trace.run import Run
 from ucxlab.trace.schema import FRAMES
 from ucxlab.trace.table import is_any, pick
 
-_OPS = (
-    "tag_send",
-    "tag_recv",
-    "am_send",
-    "am_recv",
-    "stream_send",
-    "stream_recv",
-    "put",
-    "get",
-    "atomic",
-    "flush",
-)
 _MEMORY_TYPES = (
     *("host", "cuda", "cuda-managed", "rocm", "rocm-managed", "rdma"),
     *("ze-host", "ze-device", "ze-managed", "gaudi"),
@@ -72,7 +60,7 @@ def _ops(joined: Joined) -> pd.DataFrame:
                 name: getattr(ops, name)
                 for name in ("op_id", "process", "thread", "worker", "nbytes", "peer")
             },
-            "op": labels(ops.kind.astype(np.int16) - 1, _OPS),
+            "op": labels(ops.kind.astype(np.int16) - 1, packets.OPS),
             "tag": pd.arrays.IntegerArray(ops.tag, ~tagged),
             "tag_mask": pd.arrays.IntegerArray(ops.mask, ~masked),
             "memory_type": labels(ops.memory, _MEMORY_TYPES),

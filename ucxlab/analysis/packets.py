@@ -28,6 +28,18 @@ _PACKETS = {
     "wireup": (C.PACKET_WIREUP,),
 }
 KINDS = tuple(_PACKETS)
+OPS = (
+    "tag_send",
+    "tag_recv",
+    "am_send",
+    "am_recv",
+    "stream_send",
+    "stream_recv",
+    "put",
+    "get",
+    "atomic",
+    "flush",
+)
 UCT_OPS = ("am", "put", "get", "atomic", "tag")
 METHODS = ("short", "bcopy", "zcopy")
 

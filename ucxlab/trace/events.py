@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ucxlab.trace.file import ProcessFile, Records, text_of
+from ucxlab.trace.file import ProcessFile, Records, overlapping, text_of
 from ucxlab.trace.layout import C
 from ucxlab.trace.run import Run
 from ucxlab.trace.table import NONE, Table, is_sorted, nones, pick
@@ -87,16 +87,12 @@ class _Process:
         return tables
 
     def _read(self, stream: int, timed: bool = True) -> Records:
-        span = None
-        if not self.selected:
-            span = (0.0, -1.0)
-        elif self.window:
-            # A spill may be written long after its record. A chunk is made just after its first record begins.
-            span = (
-                self.clock.ticks(self.window[0]),
-                self.clock.ticks(self.window[1] + 1e9) if timed else np.inf,
-            )
-        records = self.file.read(stream, span)
+        chunks = self.file.chunks[stream] if self.selected else []
+        if self.window:
+            # A spill may be written long after its record, and a chunk made just after its first one began.
+            last = self.clock.ticks(self.window[1] + 1e9) if timed else np.inf
+            chunks = overlapping(chunks, self.clock.ticks(self.window[0]), last)
+        records = self.file.read(stream, chunks)
         if not timed:
             return records
         start = records.fields["start"]

@@ -5,7 +5,7 @@ import functools
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -133,10 +133,10 @@ class ProcessFile:
         chunks = self.chunks[stream]
         return chunks[-1].place + chunks[-1].capacity if chunks else 0
 
-    def read(self, stream: int, ticks: tuple[float, float] | None = None) -> Records:
-        """The records of a stream, in the file's order; with `ticks`, from the chunks that overlap that span."""
+    def read(self, stream: int, chunks: Sequence[Chunk] | None = None) -> Records:
+        """The records of a stream, or of some of its chunks, in the file's order."""
         kind = layout.dtype(_STRUCTS[stream])
-        chunks = self.chunks[stream] if ticks is None else _overlapping(self.chunks[stream], *ticks)
+        chunks = self.chunks[stream] if chunks is None else chunks
         raw = np.zeros(sum(chunk.capacity for chunk in chunks) * kind.itemsize, np.uint8)
         fields = raw.view(kind)
         ref, thread, place = (np.empty(len(fields), type) for type in (np.uint32, np.int32, np.int64))
@@ -188,7 +188,7 @@ class ProcessFile:
         return int(self.header["wall_ns"]) + int(self.header["end"]["ns"]) - int(self.header["start"]["ns"])
 
 
-def _overlapping(chunks: list[Chunk], first: float, last: float) -> list[Chunk]:
+def overlapping(chunks: list[Chunk], first: float, last: float) -> list[Chunk]:
     """A thread fills a chunk from when it was made until its next one was."""
     kept, filled_at = [], {}
     for chunk in reversed(chunks):

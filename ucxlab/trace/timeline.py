@@ -41,6 +41,7 @@ class Clock:
         self.ns_per_tick = knots[-1][1] / knots[-1][0] if len(knots) > 1 else rate
         knots.append((knots[-1][0] + _FAR, knots[-1][1] + _FAR * self.ns_per_tick))
         self._ticks, self._ns = np.array(knots).T.copy()
+        self.origin_wall_ns = origin_wall_ns
         self._begins_ns = min(max(int(first.header["wall_ns"]) - origin_wall_ns, 0), 1 << 61)
 
     def ns(self, ticks: np.ndarray) -> np.ndarray:

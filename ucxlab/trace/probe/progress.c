@@ -9,7 +9,7 @@ static __attribute__((noinline)) unsigned record_progress(struct ucp_library *uc
         return ucp->ucp_worker_progress(handle);
     }
     uint64_t now = ticks(), last = worker->last_poll;
-    if (UNLIKELY(last && now > last + session.millisecond)) {
+    if (UNLIKELY(now > last + session.millisecond)) {
         mark(thread, (struct mark_record){.kind = MARK_GAP,
                                           .start = last,
                                           .value = now,

@@ -75,7 +75,7 @@ static void worker_publish(struct worker *worker)
 {
     worker->record = NULL;
     worker->facts.id = session.header && session.header->level == LEVEL_EVENTS ? next_id(&worker_ids) : 0;
-    worker->last_poll = 0;
+    worker->last_poll = ticks();
     PUBLISH(worker, STREAM_WORKER);
 }
 

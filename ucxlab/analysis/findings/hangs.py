@@ -1,0 +1,85 @@
+"""Operations that never finished."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from ucxlab.analysis.findings.words import Finding, sentence, several, who
+from ucxlab.trace.trace import Trace
+from ucxlab.units import format_size, format_tag
+
+# In a program that still runs, an operation is merely under way until it is this old.
+_STUCK_NS = 10**9
+_FULL_MASK = 2**64 - 1
+_STEPS = {
+    "rts": "sent its rendezvous request (RTS), and has had no answer",
+    "rtr": "told the sender to go ahead (RTR), and waits for the data",
+    "eager": "sent eager data, and waits for room or for an acknowledgement",
+    "data": "was moving the data",
+    "request": "asked the peer for the data",
+}
+
+
+def unfinished(trace: Trace) -> Iterator[Finding]:
+    ops = trace.ops
+    ops = ops[ops["status"] == "pending"]
+    if ops.empty:
+        return
+    processes = trace.processes.set_index("process")
+    ended, seen_ns = (processes[name].reindex(ops["process"]).to_numpy() for name in ("ended", "end_ns"))
+    # Programs that end well often leave a receive for any message posted.
+    catch_all = (ops["tag_mask"] != _FULL_MASK).fillna(False) & ops["peer"].isna()
+    young = seen_ns - ops["start_ns"] < _STUCK_NS
+    ops = ops[~((ended == "clean") & catch_all) & ~((ended == "running") & young)]
+    transfers = trace.transfers
+    steps = transfers[transfers["op_id"].isin(ops["op_id"])].groupby("op_id")["kind"].last()
+    waits = set(ops[["process", "peer"]].dropna().itertuples(index=False, name=None))
+
+    for _, group in ops.groupby(["process", "peer", "op"], observed=True, dropna=False):
+        oldest = next(group.nsmallest(1, "start_ns").itertuples())
+        yield Finding(
+            _describe(trace, oldest, len(group), steps.get(oldest.op_id)),
+            _advise(trace, oldest, waits),
+            group["op_id"],
+        )
+
+
+def _describe(trace: Trace, op: Any, count: int, step: Any) -> str:
+    peer = "a peer that the trace does not name" if pd.isna(op.peer) else who(trace, op.peer)
+    facts = [] if pd.isna(op.tag) else [f"tag {format_tag(op.tag)}"]
+    facts += [] if pd.isna(op.nbytes) else [format_size(op.nbytes)]
+    if pd.isna(op.posted_ns):
+        last = "was still inside its call"
+    elif isinstance(step, str):
+        last = _STEPS.get(step, f"sent its {step} packet")
+    elif op.op.endswith("recv"):
+        last = "was posted, and no message has matched it" if pd.isna(op.protocol) else "was matched"
+    else:
+        last = "was posted" if op.op == "flush" else "was queued, and nothing of it has left"
+    return sentence(
+        f"{who(trace, op.process)} waits for {peer} in {several(count, f'unfinished {op.op}')}. "
+        f"{'It' if count == 1 else 'The oldest'}{' (' + ', '.join(facts) + ')' if facts else ''} {last}."
+    )
+
+
+def _advise(trace: Trace, op: Any, waits: set[tuple[int, int]]) -> str:
+    if cycle := _cycle(op.process, op.peer, waits):
+        names = " → ".join(who(trace, process) for process in cycle)
+        return f"These wait for each other: {names}. Post receives before blocking, or reorder the calls."
+    if op.op.endswith("recv"):
+        return "Check that the sender sends this tag to this worker, or cancel a receive that is not needed."
+    return "Check that the peer is alive, posts a matching receive and keeps calling progress."
+
+
+def _cycle(process: int, peer: Any, waits: set[tuple[int, int]]) -> list[int]:
+    """The shortest chain of waits from `process`, through `peer`, back to it."""
+    if pd.isna(peer) or peer == process:
+        return []
+    paths = {peer: [process, peer]}
+    frontier = {peer}
+    while frontier and process not in paths:
+        reached = {b: [*paths[a], b] for a, b in sorted(waits) if a in frontier and b not in paths}
+        paths |= reached
+        frontier = set(reached)
+    return paths.get(process, [])

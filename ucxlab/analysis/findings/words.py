@@ -1,0 +1,30 @@
+"""What a finding is, and how findings name things."""
+
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from ucxlab.trace.trace import Trace
+
+
+class Finding(NamedTuple):
+    detail: str
+    advice: str
+    op_ids: pd.Series
+
+
+def who(trace: Trace, process: Any) -> str:
+    """`rank 3` where that is unique, else `process 3`."""
+    processes = trace.processes
+    ranks = processes["rank"][processes["process"] == process].dropna()
+    if len(ranks) and (processes["rank"] == ranks.iloc[0]).sum() == 1:
+        return f"rank {ranks.iloc[0]}"
+    return f"process {process}"
+
+
+def several(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def sentence(text: str) -> str:
+    return text[0].upper() + text[1:]

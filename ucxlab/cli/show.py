@@ -1,0 +1,32 @@
+"""`ucxlab show`."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command("show")
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+def command(folder: Path) -> None:
+    """Summarise a trace: who ran, bytes by transport and method, and completion times."""
+    from ucxlab import load
+    from ucxlab.cli._tables import table
+
+    trace = load(folder)
+    processes = trace.processes
+    click.echo(
+        table(processes[["process", "host", "pid", "rank", "ucx_version", "ended", "dropped", "command"]])
+    )
+    totals = trace.counts.groupby(["transport", "device", "op", "method"], observed=True)
+    click.echo("\nTransfers, headers included")
+    click.echo(table(totals[["count", "nbytes", "no_resource"]].sum().reset_index()))
+    if (processes["level"] == "counts").all():
+        click.echo("\nLevel counts has no completion times. Record with --level events for those.")
+    elif len(trace.ops):
+        click.echo("\nOperations, and their times from call to completion")
+        click.echo(table(trace.summary()))
+    else:
+        from ucxlab.analysis.summary import completion_times
+
+        click.echo("\nThe program made no UCP call. Transfers' times from call to completion")
+        click.echo(table(completion_times(trace.transfers, ["transport", "op", "method"])))
