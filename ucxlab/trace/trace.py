@@ -135,8 +135,8 @@ class Trace:
         return folder
 
     def __repr__(self) -> str:
-        counts = self.counts
-        return f"<Trace: {len(self.processes)} process(es), {counts['count'].sum():,} transfers, {counts.nbytes.sum():,} bytes>"
+        count, nbytes = self.counts[["count", "nbytes"]].sum()
+        return f"<Trace: {len(self.processes)} process(es), {count:,} transfers, {nbytes:,} bytes>"
 
     def _repr_html_(self) -> str:
         from ucxlab import notebook
