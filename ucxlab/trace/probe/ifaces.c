@@ -19,7 +19,7 @@ uint64_t hash_bytes(const void *bytes, size_t length)
     for (size_t i = 0; i < length; i++) {
         hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
     }
-    return length ? hash : 0;
+    return hash;
 }
 
 static struct tally_record *tally_for(const struct iface_record *names)
@@ -89,18 +89,6 @@ struct iface *iface_find(uct_iface_h handle)
 }
 
 /* Addresses are learnt as their owner asks for them, so they are the very bytes that peers will get. */
-static ucs_status_t on_query(uct_iface_h handle, uct_iface_attr_t *attributes)
-{
-    struct iface *iface = iface_of(handle);
-    ucs_status_t status = iface->ops.iface_query(handle, attributes);
-    if (status == UCS_OK) {
-        iface->device_address_bytes = attributes->device_addr_len;
-        iface->address_bytes = attributes->iface_addr_len;
-        iface->ep_address_bytes = attributes->ep_addr_len;
-    }
-    return status;
-}
-
 static ucs_status_t learn(struct iface *iface, ucs_status_t status, uint64_t *hash, const void *address,
                           size_t bytes)
 {
@@ -109,6 +97,22 @@ static ucs_status_t learn(struct iface *iface, ucs_status_t status, uint64_t *ha
         *hash = hash_bytes(address, bytes);
         PUBLISH(iface, STREAM_IFACE);
         unlock();
+    }
+    return status;
+}
+
+static ucs_status_t on_query(uct_iface_h handle, uct_iface_attr_t *attributes)
+{
+    struct iface *iface = iface_of(handle);
+    ucs_status_t status = iface->ops.iface_query(handle, attributes);
+    if (status == UCS_OK) {
+        iface->device_address_bytes = attributes->device_addr_len;
+        iface->address_bytes = attributes->iface_addr_len;
+        iface->ep_address_bytes = attributes->ep_addr_len;
+        /* Nobody asks for an empty address. */
+        if (!iface->device_address_bytes) {
+            learn(iface, status, &iface->facts.device_address, NULL, 0);
+        }
     }
     return status;
 }
