@@ -1,7 +1,6 @@
 """The transports and devices that the loaded UCX finds on this machine."""
 
 import functools
-import os
 from typing import Any, NamedTuple
 
 from ucxlab.native import ucx
@@ -59,7 +58,7 @@ def devices() -> list[Device]:
 
 def allowed(device: Device) -> bool:
     """Whether `UCX_NET_DEVICES` lets the device be used."""
-    names = os.environ.get("UCX_NET_DEVICES", "all")
+    names = ucx.getenv("UCX_NET_DEVICES") or "all"
     listed = {"all", device.device, device.device.partition(":")[0]} & set(names.removeprefix("^").split(","))
     return device.device_type != "network" or bool(listed) != names.startswith("^")
 

@@ -41,6 +41,7 @@ class Poller(Resource):
         progress.set_polled(self._worker_handle, False)
 
     def _closed(self) -> None:
+        ucx.operations.reap()
         # Nothing will advance these operations again, so they must not put off the worker's end.
         for pending in request.pending_on(self):
             pending._lease = None

@@ -84,7 +84,8 @@ def run_handlers() -> None:
     """Handlers run one at a time, so one that waits is not interrupted by the next."""
     if _due and _handling.acquire(blocking=False):
         try:
-            while _due:
+            # Not `while`: handlers that answer each other would never let the wait end.
+            for _ in range(len(_due)):
                 _due.popleft()()
         finally:
             _handling.release()

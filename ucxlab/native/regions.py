@@ -1,12 +1,16 @@
 """What registered memory, and a peer's view of it, have in common at the UCP and the UCT level."""
 
+import ctypes
+import re
 import struct
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from ucxlab.errors import Error
 from ucxlab.native import buffers
-from ucxlab.native.failures import integer
+from ucxlab.native.failures import choice, integer
 from ucxlab.native.resource import Resource
+from ucxlab.units import format_size
 
 _BOUNDS = struct.Struct("<QQB?")
 
@@ -27,6 +31,32 @@ class Bounds(NamedTuple):
     def unpack(cls, body: bytes) -> tuple[Self, bytes]:
         address, nbytes, code, writable = _BOUNDS.unpack_from(body)
         return cls(address, nbytes, buffers.MEMORY_TYPES[code], writable), body[_BOUNDS.size :]
+
+
+def allocation(nbytes: int, memory_type: str) -> tuple[int, str]:
+    """The checked arguments of `allocate`."""
+    nbytes = integer(nbytes, "nbytes", 2**62, lowest=1)
+    kind = choice(memory_type, "memory type", buffers.MEMORY_TYPES)
+    # Some releases find out that shared memory is too small by filling it, which starves the whole machine.
+    available = re.search(r"MemAvailable:\s*(\d+) kB", Path("/proc/meminfo").read_text())
+    if kind == "host" and available and nbytes > (free := int(available[1]) * 1024):
+        raise Error(f"This machine has {format_size(free)} free, not {format_size(nbytes)}. Ask for less.")
+    if kind.startswith("cuda"):
+        _ensure_cuda_context()
+    return nbytes, kind
+
+
+def _ensure_cuda_context() -> None:
+    """UCX allocates in the thread's CUDA context and makes none. If none can be made, UCX says why."""
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return
+    context = ctypes.c_void_p()
+    if cuda.cuInit(0) or cuda.cuCtxGetCurrent(ctypes.byref(context)) or context:
+        return
+    if not cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0):
+        cuda.cuCtxSetCurrent(context)
 
 
 class Region(Resource):
@@ -69,7 +99,7 @@ class LocalRegion(Region):
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if not self.memory_type.startswith("cuda"):
             raise AttributeError(f"{self.memory_type} memory has no __cuda_array_interface__")
-        self._hold()
+        self._lent = self._hold()  # an array made from this object holds it, and so keeps the memory
         data = (self.address, not self._bounds.writable)
         return {"version": 3, "shape": (self.nbytes,), "typestr": "|u1", "data": data}
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 from ucxlab.errors import Error
 from ucxlab.native import buffers, progress, ucx
 from ucxlab.native.failures import Timeout, UcxError, integer
-from ucxlab.native.ucx import ffi, lib, lock, operations
+from ucxlab.native.ucx import lib, lock, operations
 
 _PENDING = lib.UCS_INPROGRESS
 _NAMES = {
@@ -57,7 +57,7 @@ class Request(Operation):
         """Cancel a tag receive that has not matched, and say whether it was. UCX can cancel nothing else."""
         with lock:
             if self._status == _PENDING and self._kind == lib.UCXLAB_TAG_RECV and not self._owner.closed:
-                lib.ucxlab_cancel(ucx.pointer(self._owner._handle), ffi.cast("ucxlab_op *", id(self)))
+                lib.ucxlab_cancel(ucx.pointer(self._owner._handle), ucx.pointer(id(self)))
                 operations.reap()
             return self._status == lib.UCS_ERR_CANCELED
 

@@ -51,19 +51,27 @@ def check_config(config: Mapping[str, Any] | None) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def applied(config: Mapping[str, str]) -> Iterator[None]:
-    """Put checked settings in the environment, the one way to reach every transport in every release."""
+def applied(config: Mapping[str, str | None]) -> Iterator[None]:
+    """Put checked settings in C's environment, the one way to reach every transport in every release.
+
+    `os.environ` is left alone, since another thread may be copying it for a child process.
+    """
+    inventory.components()  # what UCX reads as it loads must come from the user's own environment
     with ucx.lock:
-        before = {f"UCX_{name}": os.environ.get(f"UCX_{name}") for name in config}
+        before = {name: ucx.getenv(f"UCX_{name}") for name in config}
         try:
-            os.environ.update({f"UCX_{name}": value for name, value in config.items()})
+            _export(config)
             yield
         finally:
-            for name, value in before.items():
-                if value is None:
-                    os.environ.pop(name, None)
-                else:
-                    os.environ[name] = value
+            _export(before)
+
+
+def _export(config: Mapping[str, str | None]) -> None:
+    for name, value in config.items():
+        if value is None:
+            os.unsetenv(f"UCX_{name}")
+        else:
+            os.putenv(f"UCX_{name}", value)
 
 
 def apply_process_wide(config: Mapping[str, str]) -> None:
@@ -88,9 +96,7 @@ def _from_environment() -> dict[str, str]:
 
 
 def _listing(with_docs: bool) -> str:
-    inventory.components()
-    with ucx.lock:
-        return ucx.take_text(lib.ucxlab_describe_settings(symbol("ucs_config_global_list"), with_docs))
+    return ucx.take_text(lib.ucxlab_describe_settings(symbol("ucs_config_global_list"), with_docs))
 
 
 @functools.cache
@@ -99,12 +105,8 @@ def _sections() -> dict[str, str]:
     sections: dict[str, str] = {}
     section = ""
     # UCX leaves out a table that has a bad value, which a setting given later may override.
-    with ucx.lock:
-        hidden = {f"UCX_{name}": os.environ.pop(f"UCX_{name}") for name in _from_environment()}
-        try:
-            listing = _listing(with_docs=True)
-        finally:
-            os.environ.update(hidden)
+    with applied(dict.fromkeys(_from_environment())):
+        listing = _listing(with_docs=True)
     for line in listing.splitlines():
         if title := re.fullmatch(r"# (.+) configuration", line):
             section = title[1]

@@ -57,6 +57,12 @@ def text(pointer: Any) -> str:
     return ffi.string(pointer).decode(errors="replace")
 
 
+def getenv(name: str) -> str | None:
+    """A variable as UCX would read it now, which inside `settings.applied` differs from `os.environ`."""
+    value = lib.getenv(name.encode())
+    return os.fsdecode(ffi.string(value)) if value else None
+
+
 def take_text(pointer: Any) -> str:
     """The text that a C function allocated, which is then freed."""
     if not pointer:

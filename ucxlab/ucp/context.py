@@ -7,7 +7,8 @@ from typing import Any
 
 from ucxlab.errors import Error
 from ucxlab.native import buffers, library, seal, settings, ucx
-from ucxlab.native.failures import choice, integer
+from ucxlab.native.failures import choice
+from ucxlab.native.regions import allocation
 from ucxlab.native.resource import Resource, lease
 from ucxlab.native.ucx import ffi, lib, lock
 from ucxlab.ucp.memory import Memory
@@ -98,8 +99,7 @@ class Context(Resource):
 
     def allocate(self, nbytes: int, memory_type: str = "host") -> Memory:
         """Have UCX allocate and register memory, which shared-memory transports can then reach directly."""
-        nbytes = integer(nbytes, "nbytes", 2**62, lowest=1)
-        kind = choice(memory_type, "memory type", buffers.MEMORY_TYPES)
+        nbytes, kind = allocation(nbytes, memory_type)
         return Memory(self, buffers.Span(0, nbytes, kind, True, None))
 
     def _describe(self) -> str:

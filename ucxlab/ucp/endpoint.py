@@ -1,5 +1,6 @@
 """Endpoint: sends to one peer."""
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -43,7 +44,8 @@ class Endpoint(Resource):
         self._context, self._features = worker._context, worker._features
         self._on_error = on_error if on_error is None else function(on_error, "on_error")
         self._peer_home = peer.home
-        self._maybe_local = peer.local is not worker and (peer.local is not None or not peer.home)
+        self._local_peer: Worker | None = None if peer.local is worker else peer.local
+        self._maybe_local = self._local_peer is not None or not peer.home
         self._disconnection: Request | None = None
         with lock:
             home = ucx.pointer(worker.handle)
@@ -58,8 +60,14 @@ class Endpoint(Resource):
             except UcxError:
                 progress.forget(self._target)
                 raise
-            other = None if peer.local is worker else peer.local
-            self._adopt(ucx.address(handle), lease(self._disconnect, worker._hold()), worker, other)
+            self._adopt(
+                ucx.address(handle), lease(self._disconnect, worker._hold()), worker, self._local_peer
+            )
+
+    @functools.cached_property
+    def max_am_header(self) -> int:
+        """The most bytes that an active message's header may have."""
+        return self.worker._query(lib.UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER).max_am_header
 
     def tag_send(self, buffer: Any, tag: int = 0, *, sync: bool = False) -> Request:
         """Send a tagged message. With `sync`, the request finishes only once a receive has matched it."""
@@ -79,9 +87,9 @@ class Endpoint(Resource):
         head = buffers.span(header)
         with lock:
             self._require("am")
-            if head.nbytes > self.worker.max_am_header or head.memory_type != "host":
+            if head.nbytes > self.max_am_header or head.memory_type != "host":
                 raise Error(
-                    f"A header is at most {self.worker.max_am_header} bytes of host memory here, and "
+                    f"A header is at most {self.max_am_header} bytes of host memory here, and "
                     f"this one is {head.nbytes} of {head.memory_type} memory. Move it into the payload."
                 )
             args = id, head.address, head.nbytes, flags
@@ -153,6 +161,11 @@ class Endpoint(Resource):
             raise Error("Give `compare` with cswap, and with no other operation.")
         operands = [_word(each, nbytes) for each in ((value, 0) if compare is None else (compare, value))]
         fetches = bool(fetch) or op.endswith("swap")
+        if fetches and op in ("and", "or", "xor") and library().release < (1, 14):
+            raise Unsupported(
+                f"Debian's UCX 1.13 stores a wrong result for a fetching {op} on shared memory, so it is "
+                "refused on that release. Pass fetch=False, or use a newer UCX."
+            )
         with lock:
             self._require("atomic")
             held, where = self._reach(remote, offset, nbytes, write=True)
@@ -204,10 +217,15 @@ class Endpoint(Resource):
             progress.schedule(lambda: on_error(error))
 
     def _shut(self) -> None:
-        progress.forget(self._target)
         self._on_error = None
-        if self.error or any(request._owner is self for request in pending_on(self.worker)):
+        if self._busy() and not self.error:
+            progress.settle(self._flush(None))
+        progress.forget(self._target)
+        if self._busy() or self.error:
             self._disconnect(lib.UCP_EP_CLOSE_FLAG_FORCE)
+
+    def _busy(self) -> bool:
+        return any(request._owner is self for request in pending_on(self.worker))
 
     def _disconnect(self, flags: int = 0) -> None:
         """UCX can abort operations only with error handling. Otherwise their leases put this off."""
@@ -219,6 +237,10 @@ class Endpoint(Resource):
     def _closed(self) -> None:
         if self._disconnection is not None:
             progress.settle(self._disconnection)
+        if (peer := self._local_peer) and not (self._disconnection and self._disconnection.done):
+            # Either worker may yet answer the other, and some releases abort if the other has gone by then.
+            peer._outlasted.append(self.worker._lease)
+            self.worker._outlasted.append(peer._lease)
 
 
 def _word(value: int, nbytes: int) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ucxlab.errors import Error
-from ucxlab.native import UcxError, progress, seal, settings, ucx
+from ucxlab.native import UcxError, library, progress, seal, settings, ucx
 from ucxlab.native.failures import function, integer
 from ucxlab.native.poller import Poller
 from ucxlab.native.request import Request, pending_on
@@ -38,6 +38,7 @@ class Worker(Poller):
     def __init__(self, context: "Context") -> None:
         self._context, self._features = context, context.features
         self._receivers: dict[int, Receiver] = {}
+        self._outlasted: list[object] = []  # leases of workers that must not be destroyed while this one runs
         params = ffi.new("ucp_worker_params_t *")
         params.field_mask = lib.UCP_WORKER_PARAM_FIELD_THREAD_MODE | lib.UCP_WORKER_PARAM_FIELD_FLAGS
         params.thread_mode = lib.UCS_THREAD_MODE_SERIALIZED
@@ -45,13 +46,10 @@ class Worker(Poller):
         with settings.applied(context._settings):
             home = ucx.pointer(context.handle)
             handle = ucx.create(lib.ucp_worker_create, "ucp_worker_h", home, params, doing="Making a worker")
-            self._start(handle, handle, lambda: lib.ucp_worker_destroy(handle), context._hold(), context)
-            attr = ffi.new("ucp_worker_attr_t *")
-            attr.field_mask = lib.UCP_WORKER_ATTR_FIELD_ADDRESS | lib.UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER
-            ucx.call(lib.ucp_worker_query, handle, attr, doing="Querying the worker")
+            self._start(handle, handle, self._destroy, context._hold(), context)
+            attr = self._query(lib.UCP_WORKER_ATTR_FIELD_ADDRESS)
             self.raw_address: bytes = ffi.buffer(attr.address, attr.address_length)[:]
             lib.ucp_worker_release_address(handle, attr.address)
-        self.max_am_header: int = attr.max_am_header
         self.address = seal.seal("worker address", context._identity, self, self.raw_address)
 
     def connect(
@@ -118,6 +116,8 @@ class Worker(Poller):
         handler, allocate = function(handler, "handler"), function(allocate, "allocate")
         with lock:
             self._require("am")
+            if not self._receivers and library().release < (1, 17):
+                lib.ucxlab_ucp_am_clear(ucx.pointer(self._handle))
             if id not in self._receivers:
                 self._receivers[id] = Receiver(self, id)
             self._receivers[id].handler, self._receivers[id].allocate = handler, allocate
@@ -138,6 +138,12 @@ class Worker(Poller):
         with lock:
             ucx.call(lib.ucp_worker_fence, ucx.pointer(self.handle), doing="fence")
 
+    def _query(self, field: int) -> Any:
+        attr = ffi.new("ucp_worker_attr_t *", {"field_mask": field})
+        with lock:
+            ucx.call(lib.ucp_worker_query, ucx.pointer(self.handle), attr, doing="Querying the worker")
+        return attr
+
     def _has_local_peer(self) -> bool:
         return any(isinstance(child, Endpoint) and child._maybe_local for child in self._children)
 
@@ -150,8 +156,19 @@ class Worker(Poller):
 
     def _shut(self) -> None:
         for request in pending_on(self):
+            if request._kind == lib.UCXLAB_EP_CLOSE:
+                progress.settle(request)
             request.cancel()
         progress.poll(only=self._polled)
         while self._receivers:
             self._receivers.popitem()[1].close()
         super()._shut()
+
+    def _closed(self) -> None:
+        super()._closed()
+        self._outlasted.clear()
+
+    def _destroy(self) -> None:
+        for request in pending_on(self):
+            lib.ucxlab_disown(ucx.pointer(id(request)))
+        lib.ucp_worker_destroy(ucx.pointer(self._handle))

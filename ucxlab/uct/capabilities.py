@@ -71,7 +71,7 @@ def check(
             "Split the data, or use another method."
         )
     # Transports disagree on what an empty transfer does, and some never complete it.
-    smallest = max(row.get(f"{call}_min_bytes", 0), op in ("put", "get"))
+    smallest = max(row.get(f"{call}_min_bytes", 0), int(op in ("put", "get")))
     if payload < smallest:
         raise Error(f"{call} on {transport} takes at least {smallest} bytes, not {payload}. Send more.")
     if header.nbytes > (longest := row.get(f"{call}_max_header_bytes", largest)):

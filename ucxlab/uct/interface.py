@@ -6,9 +6,9 @@ from typing import Any
 
 from ucxlab.errors import Error
 from ucxlab.native import UcxError, Unsupported, buffers, inventory, progress, seal, settings, ucx
-from ucxlab.native.failures import choice, function, integer
+from ucxlab.native.failures import function, integer
 from ucxlab.native.poller import Poller
-from ucxlab.native.regions import Bounds
+from ucxlab.native.regions import Bounds, allocation
 from ucxlab.native.resource import Lease, Resource, lease
 from ucxlab.native.ucx import ffi, lib, lock
 from ucxlab.uct import capabilities
@@ -87,8 +87,7 @@ class Interface(Poller):
 
     def allocate(self, nbytes: int, memory_type: str = "host") -> Memory:
         """Registered memory, from the domain's own allocator where it has one."""
-        nbytes = integer(nbytes, "nbytes", 2**62, lowest=1)
-        kind = choice(memory_type, "memory type", buffers.MEMORY_TYPES)
+        nbytes, kind = allocation(nbytes, memory_type)
         with lock:
             self._hold()
             registration = self._domain.allocate(nbytes, kind)

@@ -1,6 +1,7 @@
 /* The part of UCX's API that Python calls, for cffi. Each "..." is filled in from UCX's own headers. */
 // clang-format off
 void free(void *);
+char *getenv(const char *);
 
 typedef int... ucs_status_t;
 typedef int... ucs_memory_type_t;

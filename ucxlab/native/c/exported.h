@@ -27,6 +27,8 @@ enum {
     UCXLAB_UCT
 };
 void ucxlab_cancel(ucp_worker_h worker, ucxlab_op *op);
+void ucxlab_disown(ucxlab_op *op);
+void ucxlab_ucp_am_clear(ucp_worker_h worker);
 ucs_status_t ucxlab_ucp_am_handler(ucp_worker_h worker, unsigned id, uintptr_t target);
 void ucxlab_on_ep_error(void *target, ucp_ep_h ep, ucs_status_t status);
 void ucxlab_on_connection(ucp_conn_request_h request, void *target);

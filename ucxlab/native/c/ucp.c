@@ -34,7 +34,9 @@ static void *issue_atomic(ucxlab_op *op, ucp_ep_h ep, ucp_request_param_t *param
     op->result = args[6];
     op->nbytes = args[3];
     op->fetches = args[4];
-    param->op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE | (args[4] ? UCP_OP_ATTR_FIELD_REPLY_BUFFER : 0);
+    /* Left to itself, UCX reports an atomic that fetches nothing as done while it is still queued. */
+    param->op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE |
+                           (args[4] ? UCP_OP_ATTR_FIELD_REPLY_BUFFER : UCP_OP_ATTR_FLAG_NO_IMM_CMPL);
     param->datatype = ucp_dt_make_contig(args[3]);
     param->reply_buffer = &op->result;
     return ucx.ucp_atomic_op_nbx(ep, args[2], &op->operand, 1, args[0], (ucp_rkey_h)args[1], param);
@@ -121,6 +123,25 @@ void ucxlab_cancel(ucp_worker_h worker, ucxlab_op *op)
 {
     if (op->request != NULL)
         ucx.ucp_request_cancel(worker, op->request);
+}
+
+/* Builds with assertions abort if a worker is destroyed while the program still holds certain requests. */
+void ucxlab_disown(ucxlab_op *op)
+{
+    if (op->request != NULL)
+        ucx.ucp_request_free(op->request);
+    op->request = NULL;
+}
+
+/* Older releases leave the unused entries of their table of handlers unset, and would call one. */
+void ucxlab_ucp_am_clear(ucp_worker_h worker)
+{
+    ucp_am_handler_param_t param = {.field_mask =
+                                        UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB};
+    for (int id = UINT16_MAX; id >= 0; id--) {
+        param.id = id;
+        ucx.ucp_worker_set_am_recv_handler(worker, &param);
+    }
 }
 
 static ucs_status_t on_active_message(void *target, const void *header, size_t header_nbytes, void *data,
