@@ -4,6 +4,7 @@ Each transport runs in a process of its own, so that one that crashes or hangs i
 """
 
 import contextlib
+import itertools
 import json
 import random
 import subprocess
@@ -15,6 +16,7 @@ from typing import Any, NamedTuple
 import ucxlab
 from ucxlab import uct
 from ucxlab.errors import Error
+from ucxlab.experiments.transports import ucx_tls
 from ucxlab.native import inventory, settings
 from ucxlab.uct import capabilities
 
@@ -22,6 +24,7 @@ REPEATS = 10
 _SIZES = {"short": 16, "bcopy": 1024, "zcopy": 64 * 1024}
 _HEADER = b"selftest"
 _WAIT_S = 20
+_CORRUPT = "The bytes that arrived are not those that were sent."
 # These reach only the interface that they start from.
 _OWN_PEER = ("loopback", "accelerator")
 
@@ -44,12 +47,12 @@ def run(transports: tuple[str, ...] = (), timeout: float = 120) -> Iterator[Outc
             raise settings.absent("transport", name, present)
     for each in devices:
         if each.transport in wanted:
-            yield from _in_own_process(each.transport, each.device, timeout)
+            yield from _in_own_process(each.transport, each.device, each.device_type, timeout)
 
 
-def _in_own_process(transport: str, device: str, timeout: float) -> Iterator[Outcome]:
+def _in_own_process(transport: str, device: str, device_type: str, timeout: float) -> Iterator[Outcome]:
     with tempfile.NamedTemporaryFile("w+", prefix="ucxlab-selftest-") as report:
-        command = [sys.executable, "-P", "-m", __name__, transport, device, report.name]
+        command = [sys.executable, "-P", "-m", __name__, report.name, transport, device, device_type]
         try:
             done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=timeout)
             last_words = (done.stderr.strip() or done.stdout.strip()).rpartition("\n")[2]
@@ -61,7 +64,7 @@ def _in_own_process(transport: str, device: str, timeout: float) -> Iterator[Out
         yield Outcome(transport, device, "process", "fail", trouble)
 
 
-def check(transport: str, device: str) -> Iterator[Outcome]:
+def check_uct(transport: str, device: str) -> Iterator[Outcome]:
     """Test, in this process, every call that the interface offers."""
     with contextlib.ExitStack() as stack:
         try:
@@ -81,6 +84,36 @@ def check(transport: str, device: str) -> Iterator[Outcome]:
                 yield Outcome(transport, device, f"{op}_{method}", _verdict(error), str(error))
 
 
+def check_ucp(transport: str, device: str, device_type: str) -> Iterator[Outcome]:
+    """Send a small and a large tagged message, with UCP kept to the transport."""
+    if device_type == "accelerator":
+        return
+    config = {"TLS": ucx_tls(transport, "host")} | (
+        {"NET_DEVICES": device} if device_type == "network" else {}
+    )
+    sizes = [8, 1 << 20]
+    try:
+        with ucxlab.Context(config, features="tag") as context, ucxlab.record() as trace:
+            sender = context.worker()
+            receiver = sender if device_type in _OWN_PEER else context.worker()
+            try:
+                endpoint = sender.connect(receiver.address)
+            except Error as error:
+                raise _Untestable(f"UCP cannot use {config['TLS']} alone. {error}") from None
+            for nbytes in sizes:
+                data, inbox = random.Random(nbytes).randbytes(nbytes), bytearray(nbytes)
+                recv = receiver.tag_recv(inbox)
+                endpoint.tag_send(data).wait(_WAIT_S)
+                if recv.wait(_WAIT_S).nbytes != nbytes or inbox != data:
+                    raise Error(_CORRUPT)
+        if (seen := trace.messages["nbytes"].tolist()) != sizes:
+            raise Error(f"The data is right, but the probe saw messages of {seen} bytes for {sizes}.")
+        routes = zip(trace.messages["protocol"], trace.messages["transport"], strict=True)
+        yield Outcome(transport, device, "ucp_tag", "pass", ", ".join(f"{p} on {t}" for p, t in routes))
+    except Error as error:
+        yield Outcome(transport, device, "ucp_tag", _verdict(error), str(error))
+
+
 def _verdict(error: Error) -> str:
     return "skip" if isinstance(error, _Untestable) else "fail"
 
@@ -96,7 +129,7 @@ def _check_call(endpoint: uct.Endpoint, far: uct.Interface, op: str, method: str
     move = _access if op in ("put", "get") else _send
     arrived, counts = move(endpoint, far, op, method, payloads)
     if sorted(arrived) != sorted(header + payload for payload in payloads):
-        raise Error("The bytes that arrived are not those that were sent.")
+        raise Error(_CORRUPT)
     ours = counts[
         (counts["transport"] == far.capabilities["transport"])
         & (counts["op"] == op)
@@ -164,6 +197,6 @@ def _access(
 
 
 if __name__ == "__main__":
-    with open(sys.argv[3], "w") as out:
-        for outcome in check(sys.argv[1], sys.argv[2]):
+    with open(sys.argv[1], "w") as out:
+        for outcome in itertools.chain(check_uct(*sys.argv[2:4]), check_ucp(*sys.argv[2:])):
             print(json.dumps(outcome), file=out, flush=True)
