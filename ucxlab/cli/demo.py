@@ -23,7 +23,7 @@ def command(out: Path | None) -> None:
     from ucxlab.experiments.sweep import run, warn_about
 
     out = out or _unused_folder()
-    results = run(make_spec(workloads=_WORKLOADS, sizes=_SIZES, repeats=5, duration=0.01), out, progress=True)
+    results = run(make_spec(workloads=_WORKLOADS, sizes=_SIZES, repeats=3, duration=0.01), out, progress=True)
     click.echo(text.summary_text(results))
     warn_about(results)
     if "ok" not in set(results.frame["status"]):

@@ -32,6 +32,7 @@ FRAME = {
     "mean_ns": "Total time over operations.",
     **{f"p{rank}_ns": f"{rank}th percentile of single operations." for rank in (50, 90, 99)},
     "iterations": "Timed iterations.",
+    "contention": "Share of the timed run in which a side waited for its core.",
     "status": f"One of {', '.join(STATUSES)}.",
     "message": "Why the status is not ok, or why the traced pass failed.",
 }

@@ -75,7 +75,7 @@ class Crew:
             if len(arrived) < 2 and (self._processes[0].poll() is not None or time.monotonic() > deadline):
                 raise Error(
                     f"The launcher brought {len(arrived)} of 2 workers. It must start two processes that can "
-                    f"read {job_file.parents[2]} and reach this host (see `address`), within `timeout`. "
+                    f"read {job_file} and reach this host (see `address`), within `timeout`. "
                     f"It said: {self._said(lines=12) or 'nothing'}"
                 )
         if len(arrived) > 2 or {rank for rank, _ in arrived} - {0, 1}:

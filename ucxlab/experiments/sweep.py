@@ -20,6 +20,8 @@ from ucxlab.experiments.results import Results
 from ucxlab.experiments.runner import Runner
 from ucxlab.experiments.spec import Spec, make_spec
 
+_MUCH_CONTENTION = 0.2
+
 
 @dataclass(frozen=True)
 class Update:
@@ -151,6 +153,12 @@ def warn_about(results: Results) -> None:
     untraced = summary[(summary["status"] == "ok") & summary["message"].notna()]
     if len(untraced):
         _warn(f"{len(untraced)} points have no protocol or counts. {untraced['message'].iloc[0]}")
+    if contended := int((summary["contention"] > _MUCH_CONTENTION).sum()):
+        _warn(
+            f"Too few free cores: at {contended} of {len(summary)} points a side spent over "
+            f"{_MUCH_CONTENTION:.0%} of its time waiting for one (see `contention`), so the times are too "
+            "long. Stop other work, or choose `cpus`."
+        )
     if unstable := int(summary["unstable"].sum()):
         _warn(
             f"{unstable} of {len(summary)} points are unstable: their repeats disagree by more than 20% (see "

@@ -18,7 +18,7 @@ _OBSERVED = ("protocol", "carried_by", *COUNTS)
 _DTYPES: dict[str, Any] = {
     **dict.fromkeys(("nbytes", "point", "repeat"), "int64"),
     **dict.fromkeys(("window", "iov", "iterations"), "Int64"),
-    **dict.fromkeys(("ns_per_op", "bytes_per_s", *COUNTS, *TIMES), "float64"),
+    **dict.fromkeys(("ns_per_op", "bytes_per_s", *COUNTS, *TIMES, "contention"), "float64"),
     **dict.fromkeys(("protocol", "carried_by"), "category"),
     "status": pd.CategoricalDtype(list(STATUSES)),
     "message": "string",
@@ -61,7 +61,7 @@ def summarize(frame: pd.DataFrame, axes: list[str]) -> pd.DataFrame:
     summary = failed_first.drop_duplicates("point").set_index("point", drop=False)
     good = frame[frame["status"] == "ok"].groupby("point")
     summary[list(_OBSERVED)] = good[list(_OBSERVED)].first().reindex(summary.index)
-    medians = ["ns_per_op", *TIMES]
+    medians = ["ns_per_op", *TIMES, "contention"]
     summary[medians] = good[medians].median().reindex(summary.index)
     summary["iterations"] = good["iterations"].median().round().astype("Int64")
 
@@ -85,6 +85,7 @@ def summarize(frame: pd.DataFrame, axes: list[str]) -> pd.DataFrame:
         *_OBSERVED,
         *TIMES,
         "iterations",
+        "contention",
         "repeats",
         "confidence",
         "unstable",

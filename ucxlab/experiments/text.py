@@ -11,10 +11,17 @@ from ucxlab.experiments.settings import meaning
 from ucxlab.experiments.spec import Spec
 from ucxlab.units import format_size, format_time
 
+
+def _rate(bytes_per_s: float) -> str:
+    """In powers of 1000, as the plots have it."""
+    rounded = float(f"{bytes_per_s:.3g}")
+    return f"{rounded / 1e9:g} GB/s" if rounded >= 1e9 else f"{rounded / 1e6:g} MB/s"
+
+
 _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "nbytes": ("size", format_size),
     "ns_per_op": ("time/op", format_time),
-    "bytes_per_s": ("bandwidth", lambda rate: f"{format_size(rate)}/s"),
+    "bytes_per_s": ("bandwidth", _rate),
     "protocol": ("protocol", str),
     "carried_by": ("carried_by", str),
     **{name: (name, "{:g}".format) for name in ("am_zcopy", "put_zcopy", "get_zcopy", "rkey_ptr_segments")},

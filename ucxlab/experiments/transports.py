@@ -42,7 +42,7 @@ def ucx_tls(name: str, memory: str) -> str:
     """The value of `UCX_TLS` under which UCP uses the transport `name` for `memory`."""
     if name == "all" or name.startswith("^"):
         return name
-    parts = [_PARTNERS[name], name] if name in _PARTNERS else [name]
+    parts = [name, _PARTNERS[name]] if name in _PARTNERS else [name]
     if memory != "host":
         parts.append(f"{memory.removesuffix('-managed')}_copy")
     return ",".join(dict.fromkeys(parts))

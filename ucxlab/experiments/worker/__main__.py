@@ -14,7 +14,7 @@ from ucxlab.errors import Error
 from ucxlab.experiments._loops import lib
 from ucxlab.experiments.channel import Channel, Closed, Failure, proof
 from ucxlab.experiments.worker import builtin, command, function, host, survey
-from ucxlab.experiments.worker.team import Team
+from ucxlab.experiments.worker.team import Refusal, Team
 from ucxlab.native import Unsupported
 
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
@@ -41,9 +41,10 @@ def _answer(team: Team, request: dict[str, Any]) -> dict[str, Any]:
         if "survey" in request:
             return {"report": survey.survey(job)}
         return {"report": {"status": "ok", **_TASKS[job["task"]](team, job["points"][request["point"]])}}
+    except Refusal as refusal:
+        return {"report": team.withdraw(refusal)}
     except Unsupported as error:
-        team.withdraw(error)
-        return {"report": {"status": "unsupported", "message": str(error)}}
+        return {"report": team.withdraw(Refusal("unsupported", str(error)))}
     except Closed:
         raise
     except Failure as failure:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ucxlab.experiments._loops import ffi, lib
 from ucxlab.experiments.channel import Failure
-from ucxlab.experiments.worker import limits
+from ucxlab.experiments.worker import host, limits
 from ucxlab.experiments.worker.buffers import Buffer, pattern, slot_step
 from ucxlab.experiments.worker.links import link_for
 from ucxlab.experiments.worker.pace import Pace, percentiles
@@ -48,17 +48,18 @@ def _trace(traffic: "_Traffic", pace: Pace, point: dict[str, Any]) -> dict[str, 
 def _time(traffic: "_Traffic", pace: Pace) -> dict[str, Any]:
     iterations, operations = pace.iterations, traffic.operations
     stride = max(min(math.ceil(_SAMPLE_NS / pace.iteration_ns), iterations), iterations // _MOST_SAMPLES)
-    main = traffic.time(iterations, stride)
+    report: dict[str, Any] = {"iterations": iterations}
+    with host.contention(report, traffic.link.exchange):
+        main = traffic.time(iterations, stride)
     single = main if stride == 1 else traffic.time(min(iterations, _SINGLE_SAMPLES), 1)
     if traffic.link.team.rank:
         return {}
     mean = main.elapsed_ns / iterations / operations
     latency = traffic.workload.pattern == "latency"
-    return {
+    return report | {
         "ns_per_op": main.percentiles(operations * stride)["p50_ns"] if latency else mean,
         "mean_ns": mean,
         **single.percentiles(operations),
-        "iterations": iterations,
     }
 
 

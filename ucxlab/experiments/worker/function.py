@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ucxlab.errors import Error
+from ucxlab.experiments.worker import host
 from ucxlab.experiments.worker.links import UcpLink, link_for
 from ucxlab.experiments.worker.pace import Pace, percentiles
 from ucxlab.experiments.worker.team import Team
@@ -56,14 +57,15 @@ class Side:
                 yield from range(iterations)
             self._report = {"operations": iterations * operations}
             return
-        stamps = [time.perf_counter_ns()]
-        for index in range(iterations):
-            yield index
-            stamps.append(time.perf_counter_ns())
-        link.exchange()
+        report: dict[str, Any] = {"iterations": iterations}
+        with host.contention(report, link.exchange):
+            stamps = [time.perf_counter_ns()]
+            for index in range(iterations):
+                yield index
+                stamps.append(time.perf_counter_ns())
         figures = percentiles(stamps, 1 / operations)
         mean = (stamps[-1] - stamps[0]) / iterations / operations
-        self._report = {"ns_per_op": figures["p50_ns"], "mean_ns": mean, **figures, "iterations": iterations}
+        self._report = report | figures | {"ns_per_op": figures["p50_ns"], "mean_ns": mean}
 
 
 def measure(team: Team, point: dict[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,11 @@
 """Pins a worker to a core, and describes where it runs."""
 
+import contextlib
 import os
 import platform
 import re
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +77,23 @@ def _quota() -> float:
     """How many CPUs' worth of time a container allows."""
     limit, _, period = _read("/sys/fs/cgroup/cpu.max").partition(" ")
     return int(limit) / int(period) if limit.isdigit() else float("inf")
+
+
+def _queued_ns() -> int | None:
+    """How long this thread has been ready to run while another had its core, if the kernel keeps count."""
+    fields = _read("/proc/thread-self/schedstat").split()
+    return int(fields[1]) if fields else None
+
+
+@contextlib.contextmanager
+def contention(report: dict[str, Any], exchange: Callable[[Any], Any]) -> Iterator[None]:
+    """Note the larger of the two sides' shares of this block that went in waiting for a core."""
+    start, before = time.monotonic_ns(), _queued_ns()
+    yield
+    after = _queued_ns()
+    mine = None if before is None or after is None else (after - before) / (time.monotonic_ns() - start)
+    theirs = exchange(mine)
+    report["contention"] = None if mine is None or theirs is None else min(max(mine, theirs), 1)
 
 
 def describe() -> dict[str, Any]:

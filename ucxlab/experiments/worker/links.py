@@ -6,7 +6,7 @@ from typing import Any
 from ucxlab.errors import Error
 from ucxlab.experiments._loops import ffi, lib
 from ucxlab.experiments.channel import Failure
-from ucxlab.experiments.worker.team import Team
+from ucxlab.experiments.worker.team import Refusal, Team
 from ucxlab.experiments.workloads import Builtin
 from ucxlab.native import UcxError, Unsupported, symbol, ucx
 from ucxlab.ucp import Context
@@ -106,14 +106,16 @@ def link_for(team: Team, workload: Builtin | None) -> Any:
         feature = workload.op if workload.two_sided else "atomic" if workload.atomic else "rma"
         staging = {"tag"} if team.job["memory"] != "host" else set()
         key = tuple(sorted({feature, "am", *staging}))
-    if key in team.refusals:
-        raise Unsupported(team.refusals[key])
-    if key not in team.links:
+    if key not in team.links and key not in team.refusals:
         try:
             team.links[key] = UctLink(team) if key == "uct" else UcpLink(team, key)
         except Unsupported as error:
-            team.refusals[key] = str(error)
-            raise
+            team.refusals[key] = "unsupported", str(error)
         except UcxError as error:
-            raise Failure("error", f"Cannot connect. {error}") from None
+            team.refusals[key] = "error", f"Cannot connect. {error}"
+        except Refusal as refusal:
+            team.refusals[key] = refusal.status, str(refusal)
+            raise
+    if key in team.refusals:
+        raise Refusal(*team.refusals[key])
     return team.links[key]

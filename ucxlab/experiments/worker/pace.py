@@ -6,6 +6,7 @@ from typing import Any
 
 TRACED_ITERATIONS = 10
 _WARM_UP_SHARE = 0.25
+_AMPLE_NS = 1e9  # a run this long needs no least number of iterations
 
 
 class Pace:
@@ -22,7 +23,7 @@ class Pace:
     def warm_up(self) -> Iterator[int]:
         """Sizes of batches to run, each followed by `note`. The first pays for the connection."""
         yield 2
-        count, left_ns = 4, self._duration_ns * _WARM_UP_SHARE
+        count, left_ns = 2, self._duration_ns * _WARM_UP_SHARE
         while True:
             yield count
             # A batch that lost the core looks slow, so trust the fastest.
@@ -39,7 +40,8 @@ class Pace:
     def iterations(self) -> int:
         if self._traced:
             return TRACED_ITERATIONS
-        return self._fixed or min(max(round(self._duration_ns / self.iteration_ns), self._least), self._most)
+        least = min(self._least, math.ceil(_AMPLE_NS / self.iteration_ns))
+        return self._fixed or min(max(round(self._duration_ns / self.iteration_ns), least), self._most)
 
 
 def percentiles(stamps: Sequence[int], ns_per_step: float) -> dict[str, float]:

@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ucxlab.experiments.channel import Channel
-from ucxlab.native import Unsupported
 
 
-class _Withdrawn(Unsupported):
-    """The other side cannot run this point."""
+class Refusal(Exception):
+    """The point gets this status before any traffic, and both sides go on to the next."""
+
+    def __init__(self, status: str, message: str, *, theirs: bool = False) -> None:
+        super().__init__(message)
+        self.status, self.theirs = status, theirs
 
 
 class Team:
@@ -18,20 +21,21 @@ class Team:
         self.rank = rank
         self.alone = sides == 1
         self.links: dict[object, Any] = {}  # connections, kept from one point to the next
-        self.refusals: dict[object, str] = {}  # why the others cannot be made
+        self.refusals: dict[object, tuple[str, str]] = {}  # why the others cannot be made
         self._channel = channel
 
     def exchange(self, value: Any = None, wait: Callable[[int], None] | None = None) -> Any:
         """Swap a JSON value with the other side. `wait` keeps UCX going until a descriptor is readable."""
         theirs = self._swap({"value": value}, wait)
         if "withdrawn" in theirs:
-            raise _Withdrawn(theirs["withdrawn"])
+            raise Refusal(*theirs["withdrawn"], theirs=True)
         return theirs["value"]
 
-    def withdraw(self, reason: Unsupported) -> None:
-        """Meet the other side at its next exchange, so that both give up this point and go on."""
-        if not isinstance(reason, _Withdrawn):
-            self._swap({"withdrawn": str(reason)}, None)
+    def withdraw(self, refusal: Refusal) -> dict[str, str]:
+        """Meet the other side at its next exchange, so that both give up this point. Gives the report."""
+        if not refusal.theirs:
+            self._swap({"withdrawn": [refusal.status, str(refusal)]}, None)
+        return {"status": refusal.status, "message": str(refusal)}
 
     def _swap(self, message: dict[str, Any], wait: Callable[[int], None] | None) -> dict[str, Any]:
         if self.alone:
