@@ -1,0 +1,27 @@
+import pandas as pd
+from support import run_cli
+
+import ucxlab
+
+
+def test_the_demo_shows_each_transport_and_kind_of_zero_copy_and_runs_twice(tmp_path):
+    done = run_cli("demo", cwd=tmp_path)
+    folder = tmp_path / "ucxlab-demo"
+    frame = ucxlab.load_results(folder).frame
+    assert set(frame["status"]) == {"ok"} and frame["protocol"].notna().all()
+    most = frame.groupby("transport", observed=True)[
+        ["am_zcopy", "put_zcopy", "get_zcopy", "rkey_ptr_segments"]
+    ].max()
+    assert {name: list(row[row > 0].index) for name, row in most.iterrows()} == {
+        "self": ["rkey_ptr_segments"],
+        "posix": [],
+        "sysv": [],
+        "cma": ["put_zcopy", "get_zcopy"],
+        "tcp": ["am_zcopy", "put_zcopy"],
+    }
+    assert "rkey_ptr_segments" in done.stdout and "rndv/rkey_ptr" in done.stdout and "100%" in done.stderr
+    assert (folder / "plot.png").read_bytes().startswith(b"\x89PNG")
+    assert "tag_latency" in (folder / "report.html").read_text()
+
+    run_cli("demo", "-o", folder)
+    pd.testing.assert_frame_equal(ucxlab.load_results(folder).frame, frame)

@@ -1,0 +1,169 @@
+"""A sweep's folder survives kills, resumes, and is never mixed with another."""
+
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from support import run_cli, run_python
+from support.sweeps import eventually, processes_naming, quick
+
+import ucxlab
+from ucxlab.experiments import SweepWarning
+
+STORED = Path(__file__).parent / "stored-v1"
+SPEC = """\
+workloads = ["tag_latency", "put_bandwidth"]
+transports = ["posix", "sysv", "tcp"]
+sizes = [8, "1M"]
+buffers = "ucx"
+repeats = 3
+duration = "10ms"
+timeout = 120
+"""
+
+
+def lines(folder):
+    path = folder / "passes.jsonl"
+    return path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+
+
+def segments_made_by(pids):
+    rows = [line.split() for line in Path("/proc/sysvipc/shm").read_text().splitlines()[1:]]
+    return [row[1] for row in rows if int(row[4]) in pids]
+
+
+def test_killed_three_times_and_interrupted_once_it_ends_with_each_pass_once(tmp_path):
+    (tmp_path / "spec.toml").write_text(SPEC)
+    out = tmp_path / "out"
+    command = [sys.executable, "-m", "ucxlab", "sweep", tmp_path / "spec.toml", "-o", out]
+    named_before = set(Path("/dev/shm").glob("ucx_shm_*"))
+    chance = random.Random(6)
+    workers = set()
+    for sent in (signal.SIGKILL, signal.SIGKILL, signal.SIGINT, signal.SIGKILL):
+        kept = lines(out)
+        goal = len(kept) + chance.randint(1, 6)
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as sweep:
+            eventually(lambda goal=goal: len(lines(out)) >= goal, 120)
+            time.sleep(chance.uniform(0, 0.05))
+            workers.update(processes_naming(out))
+            sweep.send_signal(sent)
+            said = sweep.stderr.read()
+        assert sweep.returncode == (130 if sent == signal.SIGINT else -sent) and "Traceback" not in said
+        eventually(lambda: not processes_naming(out))
+        assert lines(out)[: len(kept)] == kept and not ucxlab.load_results(out).complete
+
+    run_cli(*command[3:])
+    passes = sorted((record["point"], record["repeat"]) for record in map(json.loads, lines(out)))
+    assert passes == [(point, repeat) for point in range(12) for repeat in range(-1, 3)]
+    results = ucxlab.load_results(out)
+    assert (
+        results.complete
+        and set(results.frame["status"]) == {"ok"}
+        and results.frame["protocol"].notna().all()
+    )
+    assert sorted(os.listdir(out)) == ["passes.jsonl", "sweep.json", "traces"]
+    assert not segments_made_by(workers)
+    eventually(lambda: set(Path("/dev/shm").glob("ucx_shm_*")) <= named_before)
+
+
+def test_a_killed_sweep_takes_a_stuck_workload_and_its_children_along(tmp_path):
+    child = [
+        sys.executable,
+        "-c",
+        "import sys, time; open(sys.argv[1], 'w'); time.sleep(300)",
+        tmp_path / "began",
+    ]
+    script = "import sys, ucxlab; ucxlab.sweep({'command': sys.argv[2:]}, 'posix', 8, out=sys.argv[1], trace=False)"
+    with subprocess.Popen([sys.executable, "-c", script, tmp_path / "out", *child]) as sweep:
+        eventually((tmp_path / "began").exists)
+        sweep.kill()
+    eventually(lambda: not processes_naming(tmp_path))
+
+
+def test_another_thread_watches_stops_and_resumes(tmp_path):
+    arguments = {"sizes": "8..64", "repeats": 2, "out": tmp_path}
+    stop, updates, outcome = threading.Event(), [], []
+
+    def watch(update):
+        updates.append((update.done, update.total, update.row["status"], len(update.results().frame)))
+        if update.done == 3:
+            stop.set()
+
+    thread = threading.Thread(target=lambda: outcome.append(quick(**arguments, on_point=watch, stop=stop)))
+    thread.start()
+    thread.join()
+    assert updates == [(done, 8, "ok", done) for done in (1, 2, 3)]
+    assert len(outcome[0].frame) == 3 and not outcome[0].complete and not processes_naming(tmp_path)
+    whole = quick(**arguments)
+    assert whole.complete and set(outcome[0].frame["ns_per_op"]) < set(whole.frame["ns_per_op"])
+    pd.testing.assert_frame_equal(whole.frame, ucxlab.load_results(tmp_path).frame)
+
+
+def test_only_the_same_sweep_may_use_a_folder(tmp_path, monkeypatch):
+    first = quick(config={"RNDV_THRESH": "4k"}, out=tmp_path)
+    again = quick(config={"ucx_rndv_thresh": [4096]}, transports=["POSIX"], timeout=99, out=tmp_path)
+    pd.testing.assert_frame_equal(first.frame, again.frame)
+    for change in ({"sizes": 16}, {"repeats": 2}, {"config": {}}, {"seed": first.meta["seed"] + 1}):
+        with pytest.raises(ucxlab.Error, match=f"different sweep: its {next(iter(change))}"):
+            quick(**{"config": {"RNDV_THRESH": "4k"}, **change}, out=tmp_path)
+    monkeypatch.setenv("UCX_ZCOPY_THRESH", "1")
+    with pytest.raises(ucxlab.Error, match="its environment"):
+        quick(config={"RNDV_THRESH": "4k"}, out=tmp_path)
+    assert len(lines(tmp_path)) == 1
+
+
+def test_a_folder_in_use_or_holding_other_files_is_refused(tmp_path):
+    def intrude(update):
+        with pytest.raises(ucxlab.Error, match="Another sweep is writing"):
+            quick(out=tmp_path / "busy")
+
+    assert quick(out=tmp_path / "busy", on_point=intrude).complete
+    (tmp_path / "thesis.tex").write_text("precious")
+    for out in (tmp_path, tmp_path / "thesis.tex"):
+        with pytest.raises(ucxlab.Error, match="not a sweep's folder"):
+            quick(out=out)
+    assert sorted(os.listdir(tmp_path)) == ["busy", "thesis.tex"]
+
+
+def test_torn_and_damaged_lines_are_measured_again(tmp_path):
+    quick(sizes="8..32", out=tmp_path)
+    first, second, third = lines(tmp_path)
+    (tmp_path / "passes.jsonl").write_bytes(first + b"\n" + second[5:] + b"\n" + third[:20])
+    with pytest.warns(SweepWarning, match="1 damaged"):
+        assert len(ucxlab.load_results(tmp_path).frame) == 1
+    assert quick(sizes="8..32", out=tmp_path).frame["nbytes"].tolist() == [8, 16, 32]
+
+
+def test_a_stored_sweep_opens_without_loading_ucx():
+    code = """
+        import sys, ucxlab
+        summary = ucxlab.load_results(sys.argv[1]).summary()
+        print(summary[["protocol", "get_zcopy", "repeats"]].to_numpy().tolist(), "libucp" in open("/proc/self/maps").read())
+    """
+    assert run_python(code, STORED).stdout == "[['egr/short', 0.0, 2], ['rndv/get/zcopy', 1.0, 2]] False\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ('"version": 1,', '"version": 2,', "Upgrade ucxlab"),
+        ("{", "", "damaged"),
+        ('"nbytes": 8', '"n": 8', "damaged"),
+    ],
+)
+def test_a_newer_or_damaged_folder_is_refused(tmp_path, old, new, words):
+    meta = shutil.copytree(STORED, tmp_path / "copy") / "sweep.json"
+    meta.write_text(meta.read_text().replace(old, new, 1))
+    with pytest.raises(ucxlab.Error, match=words):
+        ucxlab.load_results(meta.parent)
+    with pytest.raises(ucxlab.Error, match="holds no sweep"):
+        ucxlab.load_results(tmp_path)
