@@ -22,8 +22,10 @@
 #endif
 
 enum {
-    /* Larger chunks would stall the operation that needs one for longer. */
     LARGEST_CHUNK = 256 << 10,
+    /* A long file grows by aligned steps, which the kernel can back with one huge page instead of 512. */
+    STEP = 2 << 20,
+    STEPS_FROM = 4 * STEP,
     /* Tallies are set aside before any event, so that counts stay exact on a full disk. */
     TALLY_CHUNK = 32 << 10,
     /* Room for tallies and text, which the size cap does not stop. */
@@ -34,7 +36,8 @@ enum {
 
 static char path[PATH_MAX];
 static struct stat identity;
-static size_t length, cap;
+/* Bytes handed out, bytes in the file, and the most that events may take. */
+static size_t length, allocated, cap;
 
 /*
  * Successive recordings are mapped at successive addresses, and a finished one is replaced by plain memory,
@@ -42,10 +45,9 @@ static size_t length, cap;
  */
 static char *arena, *arena_next, *arena_end;
 
-static size_t round_to_page(size_t bytes)
+static size_t round_up(size_t bytes, size_t unit)
 {
-    size_t page = getpagesize();
-    return (bytes + page - 1) / page * page;
+    return (bytes + unit - 1) / unit * unit;
 }
 
 static void *map(void *at, size_t bytes, int protection, int flags, int fd)
@@ -68,8 +70,9 @@ static char *arena_room(size_t span, bool repeatedly)
         return arena_next = arena;
     }
     for (size_t times = repeatedly ? ARENA_RECORDINGS : 1; times; times /= 2) {
-        char *room = map_anonymous(NULL, times * span, PROT_NONE);
+        char *room = map_anonymous(NULL, times * span + STEP, PROT_NONE);
         if (room) {
+            room = (char *)round_up((uintptr_t)room, STEP);
             arena_end = room + times * span;
             return arena = arena_next = room;
         }
@@ -78,12 +81,11 @@ static char *arena_room(size_t span, bool repeatedly)
 }
 
 /* Returns an errno. The blocks are allocated first: a write to a hole on a full disk would be SIGBUS. */
-static int extend(size_t bytes)
+static int allocate(size_t until)
 {
     struct rlimit limit;
     struct stat now;
-    if (length + bytes > session.span ||
-        (!getrlimit(RLIMIT_FSIZE, &limit) && length + bytes > limit.rlim_cur)) {
+    if (until > session.span || (!getrlimit(RLIMIT_FSIZE, &limit) && until > limit.rlim_cur)) {
         return EFBIG;
     }
     int fd = open(path, O_RDWR | O_CLOEXEC);
@@ -92,7 +94,8 @@ static int extend(size_t bytes)
     }
     int error = ESTALE;
     if (!fstat(fd, &now) && now.st_ino == identity.st_ino && now.st_dev == identity.st_dev) {
-        for (int tries = 0; tries < 100 && (error = posix_fallocate(fd, length, bytes)) == EINTR; tries++) {
+        for (int tries = 0;
+             tries < 100 && (error = posix_fallocate(fd, allocated, until - allocated)) == EINTR; tries++) {
         }
     }
     close(fd);
@@ -100,13 +103,22 @@ static int extend(size_t bytes)
         return error;
     }
     /* One call instead of a fault per page. Kernels before 5.14 say EINVAL, and take the faults. */
-    size_t from = length - length % getpagesize();
-    if (syscall(SYS_madvise, (char *)session.header + from, length + bytes - from, MADV_POPULATE_WRITE) &&
+    size_t from = allocated - allocated % getpagesize();
+    if (syscall(SYS_madvise, (char *)session.header + from, until - from, MADV_POPULATE_WRITE) &&
         errno == EFAULT) {
         return ENOSPC;
     }
-    length += bytes;
+    allocated = until;
     return 0;
+}
+
+static int extend(size_t bytes)
+{
+    size_t needed = length + bytes, stepped = round_up(needed, STEP);
+    bool in_steps = needed > STEPS_FROM && stepped <= cap;
+    int error = needed <= allocated || (in_steps && !allocate(stepped)) ? 0 : allocate(needed);
+    length += error ? 0 : bytes;
+    return error;
 }
 
 static int create(const char *prefix)
@@ -137,11 +149,11 @@ int file_open(const char *prefix, uint64_t max_bytes, bool repeatedly)
         return errno;
     }
     fstat(fd, &identity);
-    length = 0;
+    length = allocated = 0;
     /* Under a limit on address space, a lower cap is better than no trace. */
     char *room;
     for (cap = max_bytes;; cap /= 2) {
-        session.span = round_to_page(cap + BEYOND_CAP);
+        session.span = round_up(cap + BEYOND_CAP, STEP);
         if ((room = arena_room(session.span, repeatedly)) || !cap) {
             break;
         }
@@ -149,6 +161,9 @@ int file_open(const char *prefix, uint64_t max_bytes, bool repeatedly)
     session.header = room ? map(room, session.span, PROT_READ | PROT_WRITE, MAP_SHARED, fd) : NULL;
     int error = session.header ? extend(BLOCK_BYTES) : errno;
     close(fd);
+    if (!error && session.span > STEPS_FROM) {
+        syscall(SYS_madvise, room + STEPS_FROM, session.span - STEPS_FROM, MADV_HUGEPAGE);
+    }
     if (error) {
         file_detach();
         unlink(path);
@@ -159,7 +174,7 @@ int file_open(const char *prefix, uint64_t max_bytes, bool repeatedly)
 void file_detach(void)
 {
     char *base = (char *)session.header;
-    size_t used = round_to_page(length);
+    size_t used = round_up(length, STEP);
     if (base) {
         map_anonymous(base, used, PROT_READ | PROT_WRITE);
         map_anonymous(base + used, session.span - used, PROT_NONE);

@@ -14,6 +14,7 @@ struct op {
     struct ucp_library *ucp;
     struct op_record *record;
     struct slot *slot;
+    bool one_thread;    /* its callback cannot run while its call returns */
     const void *buffer; /* set if its type of memory is still to be found */
     struct frame outer;
     const ucp_request_param_t *param; /* what to pass on */
@@ -100,6 +101,7 @@ INLINE void op_open(struct op *op, struct thread *thread, struct ucp_library *uc
     op->ucp = ucp;
     op->record = record;
     op->buffer = NULL;
+    op->one_thread = false;
     thread->ops_begun++;
     record->tag = fields.tag;
     record->nbytes = nbytes == UNKNOWN_BYTES ? NARROW_UNSET : narrow(record, SPILL_NBYTES, nbytes);
@@ -140,7 +142,11 @@ INLINE ucs_status_ptr_t op_close(struct op *op, ucs_status_ptr_t result)
     }
     if (LIKELY(op->slot)) {
         op->slot->request = result;
-        slot_release(op->slot);
+        if (op->one_thread && !op->slot->released) {
+            op->slot->released = 1;
+        } else {
+            slot_release(op->slot);
+        }
     } else {
         record->flags |= OP_UNFOLLOWED;
     }

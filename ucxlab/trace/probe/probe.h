@@ -152,6 +152,7 @@ INLINE void *append(struct thread *thread, enum stream stream, size_t size)
         return file_grow(thread, stream, size);
     }
     cursor->next = record + size;
+    __builtin_prefetch(record + 256, 1);
     return record;
 }
 

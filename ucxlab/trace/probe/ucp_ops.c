@@ -77,18 +77,8 @@ INLINE ucs_status_ptr_t close_receive(struct op *op, ucs_status_ptr_t result,
     return op_close(op, result);
 }
 
-/* Before 1.16 UCX does not tell. A look at the queue does, unless another thread may take the message. */
-static bool peek(struct ucp_library *ucp, ucp_worker_h handle, ucp_tag_t tag, ucp_tag_t mask,
-                 ucp_tag_recv_info_t *info)
-{
-    struct worker *worker = worker_find(handle);
-    return worker && !(worker->facts.flags & OBJECT_SHARED) &&
-           ucp->ucp_tag_probe_nb(handle, tag, mask, 0, info);
-}
-
-static __attribute__((noinline)) ucs_status_ptr_t record_tag_recv(ucp_worker_h worker, void *buffer,
-                                                                  size_t count, ucp_tag_t tag, ucp_tag_t mask,
-                                                                  const ucp_request_param_t *param)
+RECORDING record_tag_recv(ucp_worker_h worker, void *buffer, size_t count, ucp_tag_t tag, ucp_tag_t mask,
+                          const ucp_request_param_t *param)
 {
     struct ucp_library *ucp = UCP_OF_WORKER(worker);
     struct thread *thread = recorder();
@@ -97,11 +87,15 @@ static __attribute__((noinline)) ucs_status_ptr_t record_tag_recv(ucp_worker_h w
     }
     struct op op;
     ucp_tag_recv_info_t told, peeked;
-    bool seen = UNLIKELY(ucp->minor < 16) && ucp->known &&
+    struct worker *known = worker_find(worker);
+    bool one_thread = known && !(known->facts.flags & OBJECT_SHARED);
+    /* Before 1.16 UCX does not tell. A look at the queue does, unless another thread may take the message. */
+    bool seen = UNLIKELY(ucp->minor < 16) && ucp->known && one_thread &&
                 !(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) &&
-                peek(ucp, worker, tag, mask, &peeked);
+                ucp->ucp_tag_probe_nb(worker, tag, mask, 0, &peeked);
     op_open(&op, thread, ucp, on_worker(OP_TAG_RECV, worker, tag, NULL), buffer, count, param,
             op_on_tag_received);
+    op.one_thread = one_thread;
     if (UNLIKELY(mask != UINT64_MAX)) {
         spill(op.record, SPILL_MASK, mask);
     }
