@@ -1,11 +1,11 @@
 """What a page says about a trace."""
 
-import numpy as np
 import pandas as pd
 
+from ucxlab.analysis.summary import completion_times
 from ucxlab.notebook.calls import Plot
 from ucxlab.notebook.pages import Columns, Finding, Table, count, table
-from ucxlab.plot.columns import floats, plural, size_range
+from ucxlab.plot.columns import plural, size_range
 from ucxlab.trace.trace import Trace
 from ucxlab.units import format_size, format_time
 
@@ -51,35 +51,21 @@ def findings(trace: Trace) -> list[Finding]:
 
 
 def _operations(ops: pd.DataFrame, limit: int) -> Table:
-    took = np.where(ops["status"].isin(["ok"]), floats(ops["end_ns"]) - floats(ops["start_ns"]), np.nan)
     keys = ["op", "transport", "protocol"]
-    grouped = ops[[*keys, "nbytes"]].assign(took=took).groupby(keys, observed=True, dropna=False)
-    rows = grouped.agg(
-        n=("took", "size"),
-        ok=("took", "count"),
-        low=("nbytes", "min"),
-        high=("nbytes", "max"),
-        p50=("took", "median"),
-    )
-    rows = rows.assign(
-        p99=grouped["took"].quantile(0.99),
-        sizes=[
-            "" if pd.isna(low) else size_range(low, high)
-            for low, high in zip(rows["low"], rows["high"], strict=True)
-        ],
-        bad=(rows["n"] - rows["ok"]).replace(0, np.nan),
-    )
+    sizes = ops.groupby(keys, observed=True, dropna=False)["nbytes"].agg(["min", "max"])
+    rows = completion_times(ops, keys).merge(sizes.reset_index(), on=keys).sort_values([*keys[:2], "min"])
+    rows["sizes"] = [
+        "" if pd.isna(low) else size_range(low, high) for low, high in rows[["min", "max"]].values
+    ]
     columns: Columns = {
-        "op": "operation",
-        "transport": "transport",
-        "protocol": "protocol",
+        **{key: key for key in keys},
         "sizes": "size",
-        "n": ("calls", count),
-        "p50": ("median", format_time),
-        "p99": ("99th pct.", format_time),
-        **({"bad": ("pending or failed", count)} if rows["bad"].notna().any() else {}),
+        "count": ("calls", count),
+        "p50_ns": ("median", format_time),
+        "p99_ns": ("99th pct.", format_time),
+        **{name: (name, count) for name in ("unfinished", "failed") if rows[name].any()},
     }
-    return table("Operations", rows.reset_index().sort_values(["op", "transport", "low"]), columns, limit)
+    return table("Operations", rows, columns, limit)
 
 
 def _calls(counts: pd.DataFrame, limit: int) -> Table:

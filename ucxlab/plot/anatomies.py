@@ -61,7 +61,7 @@ def anatomy(trace: "Trace", op_id: int | None = None, *, ax: style.Where = None)
     ops = trace.ops[trace.ops["op_id"].isin(ids)]
     if ops.empty:
         raise Error(f"The trace has no operation {op_id!r}. Take an op_id from trace.ops or trace.messages.")
-    ops = ops.sort_values("op_id", key=lambda column: column.map(ids.index))
+    ops = ops.assign(op=labels(ops["op"])).sort_values("op_id", key=lambda column: column.map(ids.index))
     origin = float(ops["start_ns"].iloc[0])
     steps = [step for op in ops.to_dict("records") for step in _steps(trace, op, origin)]
 
@@ -109,7 +109,7 @@ def _steps(trace: "Trace", op: dict[Any, Any], origin: float) -> list[_Step]:
         found.append(step("rkey_ptr copy", carrier, rows))
     if len(rows := caused(trace.registrations)):
         found.append(step("registration", colors.MUTED, rows))
-    status = "" if op["status"] in ("ok", "pending") else f" ({op['status']})"
+    status = "" if pd.isna(op["status"]) or op["status"] in ("ok", "pending") else f" ({op['status']})"
     whole = step(f"process {op['process']} {op['op']}{status}", carrier, caused(trace.ops))
     return [whole._replace(is_op=True), *sorted(found, key=lambda each: each.start[0])]
 
@@ -133,9 +133,9 @@ def _draw(ax: Axes, step: _Step, top: float, last: float) -> None:
 def _note(step: _Step, first: float) -> str:
     took = "unfinished" if np.isnan(step.end).any() else format_time(step.end.max() - step.start[0])
     if step.is_op:
-        return f"{took}, from {format_time(-step.start[0])} earlier" if step.start[0] < first else took
+        return f"{took}, begun\n{format_time(-step.start[0])} earlier" if step.start[0] < first else took
     size = "" if np.isnan(step.nbytes) else f", {format_size(step.nbytes)}"
-    return f"{took}{size}" + (f" in {len(step.start):,}" if len(step.start) > 1 else "")
+    return f"{took}{size}" + (f"\nin {len(step.start):,} pieces" if len(step.start) > 1 else "")
 
 
 def _phases(ax: Axes, message: pd.Series) -> list[Patch]:
@@ -152,7 +152,7 @@ def _phases(ax: Axes, message: pd.Series) -> list[Patch]:
 
 def _heading(row: pd.Series) -> str:
     size = "" if pd.isna(row["nbytes"]) else f"{format_size(row['nbytes'])} "
-    words = f"{size}{row['op']}" + (" message" if "send_op" in row else "")
+    words = size + ("" if pd.isna(row["op"]) else row["op"]) + (" message" if "send_op" in row else "")
     words += "" if pd.isna(row["protocol"]) else f" by {row['protocol']}"
     words += "" if pd.isna(row["transport"]) else f" on {row['transport']}"
     words += "" if pd.isna(row["end_ns"]) else f" in {format_time(row['end_ns'] - row['start_ns'])}"

@@ -27,8 +27,9 @@ def completion(frame: pd.DataFrame, *, ax: style.Where = None) -> Axes:
     done = (frame["end_ns"].notna() & (frame["status"] == "ok")).to_numpy(dtype=bool, na_value=False)
     if not done.any():
         return style.empty(ax, "No operations completed.")
-    # A log axis has no place for a time below the clock's resolution.
-    times = pd.Series(np.maximum(floats(frame["end_ns"]) - floats(frame["start_ns"]), 1)[done])
+    times = pd.Series((floats(frame["end_ns"]) - floats(frame["start_ns"]))[done])
+    # A log axis has no place for an instant, such as an eager active message's arrival: those lie left of it.
+    shortest = times[times > 0].min() if (times > 0).any() else 1.0
     names = [name for name in ("transport", "op", "method") if name in frame]
     keys = [labels(frame[name])[done].reset_index(drop=True) for name in names]
     parts: list[Any] = sorted(
@@ -38,7 +39,8 @@ def completion(frame: pd.DataFrame, *, ax: style.Where = None) -> Axes:
     ax = style.axes_for(ax)
     handles = []
     for key, part in parts:
-        ordered = np.sort(part.to_numpy())
+        ordered = np.maximum(np.sort(part.to_numpy()), shortest / 2)
+        instant = "" if part.max() > 0 else ", all instant"
         ranks = np.unique(np.linspace(0, len(ordered) - 1, _MOST_STEPS).round().astype(int))
         handles += ax.step(
             [ordered[0], *ordered[ranks]],
@@ -47,9 +49,10 @@ def completion(frame: pd.DataFrame, *, ax: style.Where = None) -> Axes:
             color=colors.color(key[0]),
             ls=style.DASHES[kinds.index(key[1:]) % len(style.DASHES)],
             lw=1.4,
-            label=f"{style.plain(' '.join(key), 40)} ({len(ordered):,})",
+            label=f"{style.plain(' '.join(key), 40)} ({len(ordered):,}{instant})",
         )
     style.log_axis(ax.xaxis, "Time from call to completion")
+    ax.set_xlim(left=shortest / 1.5)
     ax.set(ylim=(0, 1.02), ylabel="Share completed")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     style.grid(ax)
@@ -77,7 +80,7 @@ def segments(frame: pd.DataFrame, value: str = "time", *, ax: style.Where = None
     ax.vlines(x, low, high, color=colors.INK, alpha=0.25, lw=6)
     handles: list[Artist] = [*ax.plot(x, middle, "o-", color=colors.INK, lw=1.4, ms=4.2, label="median")]
     handles.append(Patch(color=colors.INK, alpha=0.25, lw=0, label="10th to 90th\npercentile"))
-    style.size_axis(ax, "Segment size", x.min())
+    style.size_axis(ax, "Segment size", x)
     ax.set_xlim(x.min() / 1.5, x.max() * 1.5)
     if value == "time":
         style.log_axis(ax.yaxis, "Time per segment", format_time)

@@ -77,7 +77,7 @@ def curves(
     ax = style.axes_for(ax, style.HEIGHT + 0.15 * len(strips))
     handles: list[Artist] = [_draw(ax, each, points, shapes) for each, points in lines]
     if steps is None:
-        style.size_axis(ax, "Message size", met["x"].min())
+        style.size_axis(ax, "Message size", met["x"])
     else:
         ax.set_xticks(range(len(steps)), [style.plain(step, 16) for step in steps])
         ax.set(xlim=(-0.4, len(steps) - 0.6), xlabel=style.plain(x))

@@ -158,9 +158,17 @@ def _room(axis: Any) -> int:
     return max(2, min(axis.get_tick_space() * (3 if axis.axis_name == "x" else 4) // 6, 9))
 
 
-class _PowersOfTwo(Locator):
+class _Sizes(Locator):
+    """The measured sizes where their labels have room, and otherwise powers of two."""
+
+    def __init__(self, measured: Any) -> None:
+        self._measured = np.unique(measured)
+
     def __call__(self) -> list[float]:
         low, high = sorted(self.axis.get_view_interval())  # type: ignore[union-attr]
+        closest = np.diff(np.log2(np.maximum(self._measured, 0.5))).min(initial=np.inf)
+        if closest * (_room(self.axis) + 1) >= math.log2(high / max(low, 0.5)):
+            return list(self._measured)
         powers = range(math.ceil(math.log2(max(low, 1))), math.floor(math.log2(max(high, 1))) + 1)
         stride = max(1, math.ceil(len(powers) / _room(self.axis)))
         ticks = [2.0**power for power in powers if power % stride == 0]
@@ -179,12 +187,12 @@ class _Decades(Locator):
         return LogLocator(subs=steps, numticks=max(room + 2, 5)).tick_values(low, high)
 
 
-def size_axis(ax: Axes, label: str, smallest: float) -> None:
-    if smallest > 0:
+def size_axis(ax: Axes, label: str, measured: Any) -> None:
+    if min(measured) > 0:
         ax.set_xscale("log", base=2)
     else:
         ax.set_xscale("symlog", base=2, linthresh=1, linscale=0.5)
-    ax.xaxis.set_major_locator(_PowersOfTwo())
+    ax.xaxis.set_major_locator(_Sizes(measured))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: format_size(value)))
     ax.xaxis.set_minor_formatter("")
     ax.set_xlabel(label)

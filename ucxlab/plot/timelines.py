@@ -125,7 +125,14 @@ def _bars(
         keys.append(Patch(ec=colors.MUTED, label="unfinished", **look))
     middle = top + height / 2
     if failed.any():
-        keys += ax.plot(end[failed], middle[failed], "kx", ms=5, label="failed or cancelled")
+        keys += ax.plot(
+            end[failed],
+            middle[failed],
+            "kx",
+            ms=5 if failed.sum() < 20 else 3,
+            mew=0.7,
+            label="failed or cancelled",
+        )
     return middle, keys
 
 
@@ -140,7 +147,7 @@ def _arrows(ax: Axes, ends: pd.DataFrame, messages: pd.DataFrame) -> int:
         look: dict[str, Any] = {"lw": 0.7 if few else 0.4, "mutation_scale": 7 if few else 4, "zorder": 3}
         for tail, head in zip(tails, heads, strict=True):
             arrow = FancyArrowPatch(tuple(tail), tuple(head), arrowstyle="-|>", shrinkA=0, shrinkB=0, **look)
-            arrow.set(color=colors.INK, alpha=0.8, in_layout=False)
+            arrow.set(color=colors.INK, alpha=0.8 if few else 0.5, in_layout=False)
             ax.add_artist(arrow)
     return len(joined)
 

@@ -1,0 +1,120 @@
+import pandas as pd
+import pytest
+from support import run_cli, run_python
+from support.browser import browser_page
+from support.drawn import trace_of
+from support.recorded import self_trace, small_sweep
+
+import ucxlab
+from ucxlab.notebook import results_page
+
+MARKUP = "<script>alert(1)</script><img src=x> =1+1 {{ 7 }} $x$"
+
+
+@pytest.fixture(scope="module")
+def page():
+    with browser_page() as page:
+        yield page
+
+
+def opened(page, path):
+    """Asserts that the page needs nothing else, and that every picture decodes."""
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(path.as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert page.locator("h2").first.inner_text() == "Findings"
+    return page.locator("body").text_content()
+
+
+def test_the_report_of_a_trace(page, tmp_path):
+    run_cli("report", self_trace().path, "-o", tmp_path / "new" / "trace.html")
+    text = opened(page, tmp_path / "new" / "trace.html")
+    assert "8 operations" in text and "rndv/rkey_ptr" in text
+    captions = " ".join(page.locator("figcaption").all_inner_texts())
+    assert all(kind in captions for kind in ("timeline", "anatomy", "phases", "queue", "segments"))
+
+
+def test_the_report_of_a_sweep(page, tmp_path):
+    run_cli("report", small_sweep().path, "-o", tmp_path / "sweep.html")
+    text = opened(page, tmp_path / "sweep.html")
+    assert "12 points failed or could not run here" in text
+    assert "labelled cma went over posix" in text
+    assert page.locator("figure").count() == 4
+    assert page.locator("details").first.locator("tbody tr").count() == 36
+
+
+def test_markup_stays_text(page, tmp_path):
+    process = {
+        "host": MARKUP,
+        "command": MARKUP,
+        "ucx_version": MARKUP,
+        "unobserved": MARKUP,
+        "level": "events",
+    }
+    counts = {"transport": MARKUP, "device": MARKUP, "op": "am", "method": "short", "count": 1}
+    trace = trace_of([process], counts=[counts])
+    assert opened(page, ucxlab.report(trace, tmp_path / "report.html")).count(MARKUP) >= 6
+    assert page.locator("script").count() == 0
+    page.set_content(trace._repr_html_())
+    assert page.locator("body").text_content().count(MARKUP) >= 4
+
+
+def test_a_trace_of_nothing_and_a_sweep_of_nothing_say_so(tmp_path):
+    assert "No process used UCX" in ucxlab.report(trace_of(0), tmp_path / "a.html").read_text()
+    begun = ucxlab.Results(small_sweep().frame.iloc[:0], small_sweep().meta)
+    assert "incomplete" in ucxlab.report(begun, tmp_path / "a.html").read_text()
+    assert "incomplete" in begun._repr_html_()
+    assert begun.explore().picture.image.value
+
+
+def test_only_an_earlier_report_is_replaced_unasked(tmp_path):
+    (thesis := tmp_path / "thesis.html").write_text("mine")
+    refused = run_cli("report", self_trace().path, "-o", thesis, check=False)
+    assert refused.returncode and "is not a report" in refused.stderr and "Traceback" not in refused.stderr
+    assert thesis.read_text() == "mine"
+    with pytest.raises(ucxlab.Error, match="not a plain file"):
+        ucxlab.report(trace_of(), tmp_path)
+    with pytest.raises(ucxlab.Error, match="Cannot write"):
+        ucxlab.report(trace_of(), thesis / "below.html")
+    with pytest.raises(ucxlab.Error, match="does not exist"):
+        ucxlab.report(tmp_path / "absent", tmp_path / "a.html")
+    ucxlab.report(trace_of(), thesis, overwrite=True)
+    assert "3 processes" in ucxlab.report(trace_of(3), thesis).read_text()
+    assert list(tmp_path.iterdir()) == [thesis]
+
+
+def test_a_report_loads_no_ucx_no_widgets_and_no_pyplot(tmp_path):
+    code = """
+        import sys, ucxlab
+        ucxlab.report(sys.argv[1], sys.argv[3]), ucxlab.report(sys.argv[2], sys.argv[3])
+        assert not {"ipywidgets", "matplotlib.pyplot"} & sys.modules.keys()
+        assert "libucp" not in open("/proc/self/maps").read()
+    """
+    run_python(code, self_trace().path, small_sweep().path, tmp_path / "report.html")
+
+
+def test_the_summaries_show_the_figures():
+    assert all(
+        word in self_trace()._repr_html_() for word in ("1 process", "rndv/rkey_ptr", "2 MiB", "egr/short")
+    )
+    assert all(word in small_sweep()._repr_html_() for word in ("36 points", "rndv/get/zcopy", "unsupported"))
+
+
+@pytest.mark.parametrize(
+    ("times", "jumps"), [((1000, 1900), False), ((1000, 5000), True), ((1000, 500), True)]
+)
+def test_a_jump_at_a_protocol_switch_is_found(times, jumps):
+    sweep = small_sweep()
+    rows = sweep.frame.query(
+        "workload == 'tag_latency' and transport == 'tcp' and RNDV_THRESH == 'auto' and nbytes > 8"
+    )
+    small = rows["nbytes"] == 4096
+    rows = rows.assign(
+        nbytes=small.map({True: 4096, False: 8192}),
+        ns_per_op=small.map({True: times[0], False: times[1]}).astype(float),
+        protocol=pd.Categorical(small.map({True: "eager", False: "rendezvous"})),
+    )
+    kinds = [finding.kind for finding in results_page.findings(ucxlab.Results(rows, sweep.meta))]
+    assert kinds == ["jump at a protocol switch"] * jumps

@@ -1,0 +1,117 @@
+"""The widgets, driven from Python. test_lab.py drives them in a browser."""
+
+import io
+
+import matplotlib.pyplot as plt
+import pytest
+from support.drawn import exchange, trace_of
+from support.recorded import self_trace, small_sweep
+
+import ucxlab
+from ucxlab.notebook.calls import DPI
+
+
+def pictures_of(code, **names):
+    """What a user gets who pastes the widget's Python into a cell."""
+    exec(code, names)
+    pictures = []
+    for number in plt.get_fignums():
+        plt.figure(number).savefig(picture := io.BytesIO(), dpi=DPI)
+        pictures.append(picture.getvalue())
+    plt.close("all")
+    return pictures
+
+
+def test_each_filter_reaches_the_plot_and_the_python_reproduces_it():
+    trace = exchange()
+    explorer = trace.explore()
+    seen = {bytes(explorer.picture.image.value)}
+    for name, value in [
+        ("time_ns", (5.0, 11.5)),
+        ("protocol", ("egr/short", "rndv/get/zcopy")),
+        ("op", ("tag_send",)),
+        ("nbytes", (8, 64)),
+        ("process", (0,)),
+    ]:
+        explorer.controls[name].value = value
+        seen.add(bytes(explorer.picture.image.value))
+        assert pictures_of(explorer.code, trace=trace) == [explorer.picture.image.value]
+    assert len(seen) >= 5
+    assert "time_ns=(5000, 11500)" in explorer.code
+    explorer.controls["reset"].click()
+    explorer.controls["transport"].value = ("cma",)
+    assert explorer.code == "trace.plot('timeline', transport='cma')"
+
+
+def test_picking_a_message_shows_its_anatomy_and_zooms_to_it():
+    trace = self_trace()
+    explorer = trace.explore()
+    explorer.controls["order"].value = "largest"
+    explorer.controls["message"].index = 1
+    assert "2 MiB" in explorer.controls["message"].label
+    assert explorer.controls["message"].value == trace.messages["send_op"].iloc[-1]
+    explorer.controls["zoom"].click()
+    assert pictures_of(explorer.code, trace=trace) == [
+        explorer.picture.image.value,
+        explorer.detail.image.value,
+    ]
+    explorer.controls["nbytes"].value = (8, 8)
+    assert not explorer.detail.image.value
+
+
+@pytest.mark.parametrize("make", [self_trace, trace_of])
+def test_every_view_of_the_trace_explorer_draws(make):
+    explorer = make().explore()
+    for kind in explorer.controls["kind"].options:
+        explorer.controls["kind"].value = kind
+        for value in explorer.controls["value"].options:
+            explorer.controls["value"].value = value
+        assert explorer.picture.image.value and not explorer.picture.error.value
+        assert repr(kind) in explorer.code
+
+
+def test_the_results_explorer_chooses_axes_metric_and_baseline():
+    results = small_sweep()
+    explorer = results.explore()
+    for name, value, words in [
+        ("metric", "bandwidth", "'bandwidth'"),
+        ("metric", "get_zcopy", "y='get_zcopy'"),
+        ("x", "RNDV_THRESH", "nbytes=1048576"),
+        ("baseline", ("transport", "tcp"), "baseline={'transport': 'tcp'}"),
+        ("workload", ("put_bandwidth",), "workload='put_bandwidth'"),
+    ]:
+        before = bytes(explorer.picture.image.value)
+        explorer.controls[name].value = value
+        assert words in explorer.code
+        assert pictures_of(explorer.code, results=results) == [explorer.picture.image.value] != [before]
+
+
+@pytest.mark.filterwarnings("ignore::ucxlab.experiments.SweepWarning")
+def test_the_panel_runs_what_its_python_says(tmp_path):
+    panel = ucxlab.sweep_panel(
+        transports="self", sizes=[8, 64], repeats=1, out=tmp_path / "run", duration=0.002
+    )
+    panel.controls["config"].value = "RNDV_THRESH = 0, inf"
+    panel.start()
+    results = panel.wait(120)
+    assert panel.status.value == "Finished"
+    assert results.summary()["protocol"].str.startswith("rndv").tolist() == [True, False, True, False]
+    # The folder is complete, so the same spec measures nothing anew, and another would be refused.
+    assert pictures_of(panel.code, ucxlab=ucxlab) == [panel.picture.image.value]
+
+
+@pytest.mark.parametrize(
+    ("control", "text", "message"),
+    [
+        ("sizes", "<b>big", "&lt;b&gt;big"),
+        ("config", "RNDV_THRESH", "Cannot read the setting"),
+        ("config", "RNDV_TRESH=0", "RNDV_THRESH"),
+    ],
+)
+def test_the_panel_names_a_mistake_and_stays_usable(control, text, message):
+    panel = ucxlab.sweep_panel()
+    panel.controls[control].value = text
+    panel.start()
+    assert panel.wait(120) is None
+    assert message in panel.status.value
+    assert not panel.controls[control].disabled
