@@ -43,10 +43,11 @@ class Context(Resource):
         ucx.start()
         self._settings = settings.check_config(config)
         self._identity = seal.identity()
+        self._last_workers: list[int] = []  # closed, and to be destroyed once all memory is unmapped
         with lock:
             settings.apply_process_wide(self._settings)
             handle = self._initialise()
-            self._adopt(ucx.address(handle), lease(lambda: lib.ucp_cleanup(handle)))
+            self._adopt(ucx.address(handle), lease(self._destroy))
             attr = ffi.new("ucp_context_attr_t *", {"field_mask": lib.UCP_ATTR_FIELD_MEMORY_TYPES})
             ucx.call(lib.ucp_context_query, handle, attr, doing="Querying the context")
             self.memory_types = buffers.memory_type_names(attr.memory_types | 1)
@@ -101,6 +102,11 @@ class Context(Resource):
         """Have UCX allocate and register memory, which shared-memory transports can then reach directly."""
         nbytes, kind = allocation(nbytes, memory_type)
         return Memory(self, buffers.Span(0, nbytes, kind, True, None))
+
+    def _destroy(self) -> None:
+        for worker in self._last_workers:
+            lib.ucp_worker_destroy(ucx.pointer(worker))
+        lib.ucp_cleanup(ucx.pointer(self._handle))
 
     def _describe(self) -> str:
         return f"UCX {library().version}: {', '.join(dict.fromkeys(name for name, _ in self.transports))}"

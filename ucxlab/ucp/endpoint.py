@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ucxlab.errors import Error
-from ucxlab.native import UcxError, Unsupported, buffers, library, progress, seal, ucx
+from ucxlab.native import Timeout, UcxError, Unsupported, buffers, library, progress, seal, ucx
 from ucxlab.native.failures import choice, function, integer
 from ucxlab.native.regions import Bounds
 from ucxlab.native.request import Request, pending_on
@@ -22,6 +22,7 @@ _ATOMICS = {
     name: getattr(lib, f"UCP_ATOMIC_OP_{name.upper()}")
     for name in ("add", "and", "or", "xor", "swap", "cswap")
 }
+_CONNECT_GRACES = 30
 _post = operations.post
 
 
@@ -46,6 +47,8 @@ class Endpoint(Resource):
         self._peer_home = peer.home
         self._local_peer: Worker | None = None if peer.local is worker else peer.local
         self._maybe_local = self._local_peer is not None or not peer.home
+        self._connecting = not params.address  # by socket address
+        self._abortable = bool(params.err_mode) or self._connecting
         self._disconnection: Request | None = None
         with lock:
             home = ucx.pointer(worker.handle)
@@ -114,6 +117,7 @@ class Endpoint(Resource):
 
     def unpack(self, key: bytes) -> RemoteMemory:
         """Open the peer's memory, given the bytes of its `Memory.pack()`."""
+        self._settle_route()
         with lock:
             self._require(None)
             opened = seal.unseal("memory key", key)
@@ -127,6 +131,7 @@ class Endpoint(Resource):
         """Like `unpack`, for the bytes of `ucp_rkey_pack`. Neither they nor the bounds can be checked."""
         kind = choice(memory_type, "memory type", buffers.MEMORY_TYPES)
         bounds = Bounds(integer(address, "address"), integer(nbytes, "nbytes"), kind, True)
+        self._settle_route()
         with lock:
             self._require(None)
             return RemoteMemory(self, bounds, seal.unchecked(key).body, None)
@@ -180,6 +185,15 @@ class Endpoint(Resource):
             self._require(None)
             return self._flush(None)
 
+    def _settle_route(self) -> None:
+        """A key is tied to the endpoint's transports, which change while a socket connection is set up."""
+        if self._connecting:
+            try:
+                self.flush().wait(_CONNECT_GRACES * progress.GRACE_S)
+            except Timeout:
+                raise Timeout("The peer has not accepted this connection yet. Unpack after it has.") from None
+            self._connecting = False
+
     def _flush(self, also_held: object) -> Request:
         return _post(lib.UCXLAB_EP_FLUSH, self, (self._lease, also_held), self._handle, None, None)
 
@@ -218,7 +232,7 @@ class Endpoint(Resource):
 
     def _shut(self) -> None:
         self._on_error = None
-        if self._busy() and not self.error:
+        if not self.error and (self._busy() or not self._abortable):
             progress.settle(self._flush(None))
         progress.forget(self._target)
         if self._busy() or self.error:
@@ -228,16 +242,17 @@ class Endpoint(Resource):
         return any(request._owner is self for request in pending_on(self.worker))
 
     def _disconnect(self, flags: int = 0) -> None:
-        """UCX can abort operations only with error handling. Otherwise their leases put this off."""
-        if self._disconnection is None and not self.worker.closed:
+        """Other endpoints last as long as their worker: a peer's packets may hold a bare pointer to them."""
+        if self._abortable and self._disconnection is None and not self.worker.closed:
             request = _post(lib.UCXLAB_EP_CLOSE, self.worker, None, self._handle, None, None, flags)
+            # Without error handling UCX refuses force. The operations' leases then put off the close.
             if request._status != lib.UCS_ERR_INVALID_PARAM:
                 self._disconnection = request
 
     def _closed(self) -> None:
         if self._disconnection is not None:
             progress.settle(self._disconnection)
-        if (peer := self._local_peer) and not (self._disconnection and self._disconnection.done):
+        if (peer := self._local_peer) and self._busy():
             # Either worker may yet answer the other, and some releases abort if the other has gone by then.
             peer._outlasted.append(self.worker._lease)
             self.worker._outlasted.append(peer._lease)

@@ -38,6 +38,7 @@ class Worker(Poller):
     def __init__(self, context: "Context") -> None:
         self._context, self._features = context, context.features
         self._receivers: dict[int, Receiver] = {}
+        self._modes: dict[bytes, list[bool]] = {}  # by local peer: whether each endpoint handles errors
         self._outlasted: list[object] = []  # leases of workers that must not be destroyed while this one runs
         params = ffi.new("ucp_worker_params_t *")
         params.field_mask = lib.UCP_WORKER_PARAM_FIELD_THREAD_MODE | lib.UCP_WORKER_PARAM_FIELD_FLAGS
@@ -47,6 +48,8 @@ class Worker(Poller):
             home = ucx.pointer(context.handle)
             handle = ucx.create(lib.ucp_worker_create, "ucp_worker_h", home, params, doing="Making a worker")
             self._start(handle, handle, self._destroy, context._hold(), context)
+            if "am" in self._features and library().release < (1, 17):
+                lib.ucxlab_ucp_am_clear(handle)
             attr = self._query(lib.UCP_WORKER_ATTR_FIELD_ADDRESS)
             self.raw_address: bytes = ffi.buffer(attr.address, attr.address_length)[:]
             lib.ucp_worker_release_address(handle, attr.address)
@@ -76,6 +79,8 @@ class Worker(Poller):
             return Endpoint(self, params, on_error)
         with lock:
             peer = seal.unchecked(address) if raw else seal.unseal("worker address", address)
+            if peer.local not in (None, self):
+                self._pair_with(peer.local, bool(params.err_mode))
             params.field_mask |= lib.UCP_EP_PARAM_FIELD_REMOTE_ADDRESS
             params.address = ffi.cast("ucp_address_t *", _kept := ffi.from_buffer(peer.body))
             return Endpoint(self, params, on_error, peer)
@@ -116,8 +121,6 @@ class Worker(Poller):
         handler, allocate = function(handler, "handler"), function(allocate, "allocate")
         with lock:
             self._require("am")
-            if not self._receivers and library().release < (1, 17):
-                lib.ucxlab_ucp_am_clear(ucx.pointer(self._handle))
             if id not in self._receivers:
                 self._receivers[id] = Receiver(self, id)
             self._receivers[id].handler, self._receivers[id].allocate = handler, allocate
@@ -137,6 +140,13 @@ class Worker(Poller):
             flushed.wait()
         with lock:
             ucx.call(lib.ucp_worker_fence, ucx.pointer(self.handle), doing="fence")
+
+    def _pair_with(self, peer: "Worker", error_handling: bool) -> None:
+        """UCX pairs two workers' endpoints to each other in order, and crashes on a pair that disagrees."""
+        ours, theirs = self._modes.setdefault(peer.address, []), peer._modes.get(self.address, [])
+        if len(ours) < len(theirs) and theirs[len(ours)] != error_handling:
+            raise Error(f"The peer connected with error_handling={not error_handling}. Use the same here.")
+        ours.append(error_handling)
 
     def _query(self, field: int) -> Any:
         attr = ffi.new("ucp_worker_attr_t *", {"field_mask": field})
@@ -169,6 +179,10 @@ class Worker(Poller):
         self._outlasted.clear()
 
     def _destroy(self) -> None:
-        for request in pending_on(self):
+        for request in (pending := pending_on(self)):
             lib.ucxlab_disown(ucx.pointer(id(request)))
-        lib.ucp_worker_destroy(ucx.pointer(self._handle))
+        # An aborted send ends only when its memory is unmapped, and UCX then calls back into this worker.
+        if any(request._owner is not self and request._owner._abortable for request in pending):
+            self._context._last_workers.append(self._handle)
+        else:
+            lib.ucp_worker_destroy(ucx.pointer(self._handle))

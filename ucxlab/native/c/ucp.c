@@ -65,6 +65,8 @@ static void *issue(ucxlab_op *op, void *handle, ucxlab_data *data, const uint64_
     case UCXLAB_TAG_SEND_SYNC:
         return ucx.ucp_tag_send_sync_nbx(handle, data->address, data->count, args[0], param);
     case UCXLAB_STREAM_SEND:
+        if (op->nbytes == 0) /* it adds nothing to the stream, and can abort the receiver */
+            return NULL;
         return ucx.ucp_stream_send_nbx(handle, data->address, data->count, param);
     case UCXLAB_STREAM_RECV:
         set_flags(param, args[0]);
