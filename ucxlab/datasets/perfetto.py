@@ -17,13 +17,12 @@ from ucxlab.trace.trace import Trace
 _PACKET = 1
 _TIMESTAMP, _SEQUENCE, _EVENT, _INTERNED, _FLAGS, _TRACK = 8, 10, 11, 12, 13, 60
 _ANNOTATION, _TYPE, _ON_TRACK, _CATEGORY, _NAME, _COUNT, _FLOW, _FLOW_END = 4, 9, 11, 22, 23, 30, 47, 48
-_UUID, _TRACK_NAME, _PROCESS, _PARENT, _COUNTER, _ORDERING, _RANK = 1, 2, 3, 5, 8, 11, 12
+_UUID, _TRACK_NAME, _PROCESS, _PARENT, _COUNTER = 1, 2, 3, 5, 8
 _PID, _COMMAND, _PROCESS_NAME = 1, 2, 6
 _KEY_ID, _SIGNED, _STRING, _HEXADECIMAL = 1, 4, 6, 7
 _KEYS, _ID, _KEY = 3, 1, 2
 _BEGIN, _END, _INSTANT, _SAMPLE = 1, 2, 3, 4
 _STATE_CLEARED, _NEEDS_STATE = 1, 2
-_EXPLICIT_ORDER = 3
 
 _CHUNK_ROWS = 1 << 16
 _NEVER = np.iinfo(np.int64).max
@@ -64,9 +63,9 @@ def write(trace: Trace, processes: pd.DataFrame, file: BinaryIO) -> None:
     earliest = min(int(frame["start_ns"].min()) for frame in frames.values() if len(frame))
     writer = _Writer(file, processes, shift_ns=max(0, -earliest))
     frames["ops"] = _with_flows(frames["ops"], trace.messages)
-    for rank, (name, frame) in enumerate(frames.items()):
-        writer.slices(name, frame, rank)
-    writer.queues(trace.frame("unexpected"), rank=len(frames))
+    for name, frame in frames.items():
+        writer.slices(name, frame)
+    writer.queues(trace.frame("unexpected"))
 
 
 def _with_flows(ops: pd.DataFrame, messages: pd.DataFrame) -> pd.DataFrame:
@@ -100,9 +99,9 @@ class _Writer:
             pb.text(_PROCESS_NAME, titles),
         )
         uuid = pb.integer(_UUID, processes["process"] + 1)
-        self._put(_packet(pb.message(_TRACK, uuid, process, pb.integer(_ORDERING, _EXPLICIT_ORDER))))
+        self._put(_packet(pb.message(_TRACK, uuid, process)))
 
-    def slices(self, category: str, frame: pd.DataFrame, rank: int) -> None:
+    def slices(self, category: str, frame: pd.DataFrame) -> None:
         if frame.empty:
             return
         layer = _LAYERS[category]
@@ -115,7 +114,7 @@ class _Writer:
         lanes = np.fromiter(_lanes(group[order], starts[order], ends[order]), np.int64, len(frame))
         _, first = np.unique(lanes, return_index=True)
         owners = frame.iloc[order[first]]
-        uuids = self._tracks(owners["process"], _label(owners, layer.track), rank)[lanes]
+        uuids = self._tracks(owners["process"], _label(owners, layer.track))[lanes]
         for at in range(0, len(frame), _CHUNK_ROWS):
             chunk = slice(at, at + _CHUNK_ROWS)
             rows, track = frame.iloc[order[chunk]], pb.integer(_ON_TRACK, uuids[chunk])
@@ -141,23 +140,23 @@ class _Writer:
         ]
         return self._event(_INSTANT, times, [track, *fields, pb.fixed64(_FLOW_END, ops["landing"])])
 
-    def queues(self, unexpected: pd.DataFrame, rank: int) -> None:
+    def queues(self, unexpected: pd.DataFrame) -> None:
         if unexpected.empty:
             return
         workers = unexpected.drop_duplicates("worker")
         names = [f"unexpected messages, worker {worker}" for worker in workers["worker"]]
-        uuids = self._tracks(workers["process"], names, rank, pb.text(_COUNTER, ""))
+        uuids = self._tracks(workers["process"], names, pb.text(_COUNTER, ""))
         for at in range(0, len(unexpected), _CHUNK_ROWS):
             rows = unexpected.iloc[at : at + _CHUNK_ROWS]
             track = uuids[pd.Index(workers["worker"]).get_indexer(rows["worker"])]
             fields = [pb.integer(_ON_TRACK, track), pb.integer(_COUNT, rows["depth"])]
             self._put(self._event(_SAMPLE, rows["time_ns"].to_numpy(np.int64), fields))
 
-    def _tracks(self, process: pd.Series, names: object, rank: int, *more: pa.Array) -> np.ndarray:
+    def _tracks(self, process: pd.Series, names: object, *more: pa.Array) -> np.ndarray:
         uuids = np.arange(len(process)) + self._next_track
         self._next_track += len(process)
         fields = [pb.integer(_UUID, uuids), pb.integer(_PARENT, process + 1), pb.text(_TRACK_NAME, names)]
-        self._put(_packet(pb.message(_TRACK, *fields, pb.integer(_RANK, rank), *more)))
+        self._put(_packet(pb.message(_TRACK, *fields, *more)))
         return uuids
 
     def _event(self, kind: int, times: np.ndarray, fields: list[pa.Array]) -> pa.Array:
