@@ -227,7 +227,7 @@ static void failures(void)
     }
 
     expect("tag_send", UNSAID, 11, UCS_ERR_NO_RESOURCE);
-    CHECK(UCS_PTR_STATUS(ucp_tag_send_nbx(ep, out, LARGE, 11, &at_once)) == UCS_ERR_NO_RESOURCE);
+    CHECK(await(ucp_tag_send_nbx(ep, out, LARGE, 11, &at_once)) == UCS_ERR_NO_RESOURCE);
 }
 
 /* The message is there first, and a wildcard takes it: tag and size are known only from what arrived. */

@@ -1,8 +1,10 @@
 /*
- * workload SEED MESSAGES: three processes each send MESSAGES tag, synchronous and active messages to one
- * another and to themselves, up to 64 at a time, and take them with exact and wildcard receives, probes and
- * cancels. Tags and sizes repeat, so only the serial number in its payload tells one message from another.
- * Each process reports the serial number of its n-th call of each kind.
+ * workload SEED MESSAGES named|anonymous
+ * Three processes each send MESSAGES tag, synchronous and active messages to one another and to themselves,
+ * up to 64 at a time, and take them with exact and wildcard receives, probes and cancels. A named tag holds
+ * its sender's rank, as MPI's do. Tags and sizes repeat, so only the serial number in its payload tells one
+ * message from another. Each process reports the serial number of its n-th call of each kind; an active
+ * message is received when its handler is given the data or, in a rendezvous, when the program asks for it.
  */
 #include "team.h"
 
@@ -28,7 +30,7 @@ typedef struct call {
 } call_t;
 
 static uint64_t seed, dice;
-static int messages, posted[LENGTH(op_names)], open_calls[LENGTH(op_names)], sent, awaited;
+static int messages, sources, posted[LENGTH(op_names)], open_calls[LENGTH(op_names)], sent, awaited;
 static ucp_ep_h eps[RANKS];
 static call_t *calls;
 
@@ -51,8 +53,11 @@ static call_t *begin(int op, size_t size)
 {
     call_t *call = malloc(sizeof *call);
 
-    *call = (call_t){.op = op, .ordinal = posted[op]++, .size = size, .buffer = malloc(size), .next = calls};
+    *call = (call_t){.op = op, .size = size, .buffer = malloc(size), .next = calls};
     open_calls[op]++;
+    if (op != AM_RECV) {
+        call->ordinal = posted[op]++;
+    }
     return calls = call;
 }
 
@@ -99,7 +104,7 @@ static void send_next(void)
             ucp_am_send_nbx(eps[message.to], message.label, NULL, 0, call->buffer, call->size, &plain);
     } else {
         call->request = (message.is_synchronous ? ucp_tag_send_sync_nbx : ucp_tag_send_nbx)(
-            eps[message.to], call->buffer, call->size, rank << 8 | message.label, &plain);
+            eps[message.to], call->buffer, call->size, (rank % sources) << 8 | message.label, &plain);
     }
 }
 
@@ -108,6 +113,7 @@ static void fetch(call_t *call)
     void *rendezvous = call->rendezvous;
 
     call->rendezvous = NULL;
+    call->ordinal = posted[AM_RECV]++;
     call->request = ucp_am_recv_data_nbx(worker, rendezvous, call->buffer, call->size, &plain);
 }
 
@@ -117,6 +123,7 @@ static ucs_status_t am_arrived(void *arg, const void *header, size_t header_size
     call_t *call = begin(AM_RECV, size);
 
     if (!(param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)) {
+        call->ordinal = posted[AM_RECV]++;
         memcpy(call->buffer, data, size);
         return UCS_OK;
     }
@@ -130,7 +137,7 @@ static ucs_status_t am_arrived(void *arg, const void *header, size_t header_size
 static void receive(int by_probe)
 {
     static const ucp_tag_t masks[] = {EVERY_BIT, EVERY_BIT, TAG_BITS, SOURCE_BITS, 0};
-    ucp_tag_t source = random_below(&dice, RANKS), tag = source << 8 | random_below(&dice, TAGS);
+    ucp_tag_t source = random_below(&dice, sources), tag = source << 8 | random_below(&dice, TAGS);
     ucp_tag_t mask = masks[random_below(&dice, LENGTH(masks))];
     int removes = random_below(&dice, 2);
     ucp_tag_recv_info_t info = {.length = LARGEST};
@@ -183,6 +190,7 @@ int main(int argc, char **argv)
 {
     seed = strtoul(argv[1], NULL, 0) << 32;
     messages = atoi(argv[2]);
+    sources = strcmp(argv[3], "named") ? 1 : RANKS;
     team_start(RANKS, UCP_FEATURE_TAG | UCP_FEATURE_AM);
     dice = seed + rank;
     for (int serial = 0; serial < RANKS * messages; serial++) {

@@ -13,8 +13,8 @@ import pandas as pd
 import ucxlab
 from support import run, run_cli
 
-# UCX 1.22 otherwise spins for 0.4 s at start-up while it patches mmap.
-QUICK_START = {"UCX_MEM_MMAP_HOOK_MODE": "reloc"}
+# UCX 1.22 otherwise spins for 0.4 s at start-up while it patches mmap. Older versions lack the setting.
+QUICK_START = {"UCX_MEM_BISTRO_GRACE_DURATION": "0", "UCX_WARN_UNUSED_ENV_VARS": "n"}
 
 
 def reports(output, kind):
