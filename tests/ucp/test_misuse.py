@@ -400,3 +400,60 @@ def test_closing_returns_descriptors_and_mappings():
 
     gc.collect()
     assert cycle() == cycle() == cycle()
+
+
+def test_handler_may_wait_for_a_rendezvous_of_its_own(pair):
+    back, replies = pair.receiver.connect(pair.sender.address), []
+    pair.receiver.am_handler(1, lambda message: back.am_send(2, message.data, protocol="rndv").wait(WAIT))
+    pair.sender.am_handler(2, replies.append)
+    pair.ep.am_send(1, b"echo")
+    wait_until(lambda: replies, WAIT)
+    assert replies[0].data == b"echo"
+
+
+def test_message_for_a_worker_without_handlers_and_an_empty_stream_send(each_pair):
+    ep = each_pair.ep
+    assert ep.stream_send(b"").wait(WAIT).nbytes == 0
+    assert ep.am_send(1, b"unheard").wait(WAIT).done
+    with pytest.raises(Error, match="am_send failed"):
+        ep.am_send(1, b"unheard", protocol="rndv").wait(WAIT)
+
+
+def test_two_workers_must_agree_on_error_handling():
+    with connected("tcp") as pair, pytest.raises(Error, match="connected with error_handling=False"):
+        pair.receiver.connect(pair.sender.address, error_handling=True)
+
+
+def test_put_to_memory_that_another_process_has_closed():
+    with (
+        peer("""
+            import ucxlab
+            context = ucxlab.Context({"TLS": "tcp"})
+            worker = context.worker()
+            listener = worker.listen()
+            with context.allocate(4 << 20) as memory:
+                print(listener.address[1], memory.pack().hex())
+            listener.accept(60)
+            print(worker.tag_recv(bytearray(5)).wait(60).nbytes)
+            input()
+        """) as other,
+        ucxlab.Context({"TLS": "tcp"}) as context,
+    ):
+        port, key = other.stdout.readline().split()
+        ep = context.worker().connect(("127.0.0.1", int(port)), error_handling=True)
+        with pytest.raises(Error, match="another context"):
+            ep.unpack(context.allocate(8).pack())
+        ep.put(bytes(BIG), ep.unpack(bytes.fromhex(key)))
+        ep.flush().wait(WAIT)
+        ep.tag_send(b"alive").wait(WAIT)
+        assert other.stdout.readline() == "5\n"
+
+
+def test_free_lets_go_of_memory_whose_key_was_given_out(pair):
+    for end, kept in [(ucxlab.Memory.close, True), (ucxlab.Memory.free, False)]:
+        memory = pair.context.map(buffer := np.zeros(8))
+        memory.pack()
+        alive = weakref.ref(buffer)
+        del buffer
+        end(memory)
+        assert (alive() is not None) == kept

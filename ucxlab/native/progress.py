@@ -27,6 +27,7 @@ _targets: dict[int, Callable[[Any], None]] = {}
 _numbers = itertools.count(1)
 _watched: list[tuple[Any, Callable[[], object]]] = []
 _due: deque[Callable[[], object]] = deque()
+_urgent: deque[Callable[[], object]] = deque()
 _handling = threading.Lock()
 
 
@@ -61,6 +62,11 @@ def schedule(handler: Callable[[], object], after: Any = None) -> None:
         _watched.append((after, handler))
 
 
+def schedule_urgently(work: Callable[[], object]) -> None:
+    """Like `schedule`, for work that a running handler may be waiting for."""
+    _urgent.append(work)
+
+
 def poll(request: Any = None, spin_ns: int = 0, only: Any = None) -> int:
     """Poll all workers, or `only` one, and return how much UCX did. No user's code runs."""
     with lock:
@@ -82,6 +88,11 @@ def poll(request: Any = None, spin_ns: int = 0, only: Any = None) -> int:
 
 def run_handlers() -> None:
     """Handlers run one at a time, so one that waits is not interrupted by the next."""
+    while _urgent:
+        with lock:
+            work = _urgent.popleft() if _urgent else None
+        if work:
+            work()
     if _due and _handling.acquire(blocking=False):
         try:
             # Not `while`: handlers that answer each other would never let the wait end.
@@ -141,11 +152,18 @@ def settle(request: Any) -> None:
         block(pauses(lambda: request.done, GRACE_S, request, handlers=False))
 
 
+def drain() -> None:
+    """Let the exchanges that are under way in this process end, as part of closing a worker."""
+    deadline = time.monotonic() + GRACE_S
+    while poll(spin_ns=_SPIN_NS) and time.monotonic() < deadline:
+        pass
+
+
 def _reset_in_child() -> None:
     global _handling
     _workers.clear()
     set_polled(0, False)
-    for waiting in (_targets, _watched, _due):
+    for waiting in (_targets, _watched, _due, _urgent):
         waiting.clear()
     _handling = threading.Lock()
 

@@ -82,6 +82,19 @@ class Region(Resource):
 class LocalRegion(Region):
     """Registered memory. It can be passed wherever a buffer can."""
 
+    _key_given = False
+    _key_used_here = False
+
+    def free(self) -> None:
+        """Close, and let the memory go even though a peer has its key. That peer must have finished."""
+        self._key_given = False
+        self.close()
+
+    def _shut(self) -> None:
+        # Some transports have this process carry out a peer's put, with no check that the memory is there.
+        if self._key_given and not self._key_used_here:
+            self._parents[0]._outlasted.append(self._lease)
+
     def _span(self) -> buffers.Span:
         return buffers.Span(*self._bounds, self._hold())
 

@@ -45,6 +45,7 @@ class Resource:
         self._handle, self._lease = handle, held
         self._parents = [parent for parent in parents if parent is not None]
         self._children: dict[Resource, None] = {}
+        self._outlasted: list[object] = []  # others' leases, kept for as long as this object is open
         self._closing = False
         for parent in self._parents:
             parent._children[self] = None
@@ -84,6 +85,7 @@ class Resource:
             del _open[self]
             self._lease = None
             self._closed()
+            self._outlasted.clear()
 
     def _shut(self) -> None:
         """Finish what is under way. The native object is still there."""

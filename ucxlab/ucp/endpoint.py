@@ -40,13 +40,15 @@ class Endpoint(Resource):
         params: Any,
         on_error: Callable[[UcxError], object] | None,
         peer: seal.Opened = seal.UNKNOWN,
+        *,
+        maybe_local: bool,
     ) -> None:
         self.worker = self._poller = worker
         self._context, self._features = worker._context, worker._features
         self._on_error = on_error if on_error is None else function(on_error, "on_error")
         self._peer_home = peer.home
         self._local_peer: Worker | None = None if peer.local is worker else peer.local
-        self._maybe_local = self._local_peer is not None or not peer.home
+        self._maybe_local = self._local_peer is not None or maybe_local
         self._connecting = not params.address  # by socket address
         self._abortable = bool(params.err_mode) or self._connecting
         self._disconnection: Request | None = None
@@ -121,7 +123,11 @@ class Endpoint(Resource):
         with lock:
             self._require(None)
             opened = seal.unseal("memory key", key)
-            if self._peer_home and opened.home != self._peer_home:
+            if self._peer_home:
+                foreign = opened.home != self._peer_home
+            else:
+                foreign = opened.local is not None and not self._maybe_local
+            if foreign:
                 raise Error(
                     "This key is from another context than the peer's. Unpack it on an endpoint to its owner."
                 )
@@ -201,9 +207,11 @@ class Endpoint(Resource):
         pieces = buffers.spans(buffer, writable=kind == lib.UCXLAB_GET)
         with lock:
             self._require("rma")
-            if len(pieces) > 1 and not self._context._config["PROTO_ENABLE"].startswith("y"):
+            if len(pieces) > 1 and (
+                library().release < (1, 16) or self._context._config["PROTO_ENABLE"] != "y"
+            ):
                 raise Unsupported(
-                    f"UCX {library().version} takes a list for put and get only with PROTO_ENABLE=y. "
+                    "UCX takes a list for put and get only from 1.16 on, and with PROTO_ENABLE left on. "
                     "Make one call for each buffer."
                 )
             nbytes = sum(piece.nbytes for piece in pieces)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from ucxlab.native import Timeout, UcxError, progress, ucx
 from ucxlab.native.resource import Resource, lease
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 class Listener(Resource):
     """From `Worker.listen`. `address` is the (host, port) that peers pass to `Worker.connect`."""
+
+    _by_port: ClassVar[dict[int, "Listener"]] = {}
+    _has_local_peers = False
 
     def __init__(self, worker: "Worker", host: str, port: int) -> None:
         self.worker = worker
@@ -45,6 +48,14 @@ class Listener(Resource):
             attr = ffi.new("ucp_listener_attr_t *", {"field_mask": lib.UCP_LISTENER_ATTR_FIELD_SOCKADDR})
             ucx.call(lib.ucp_listener_query, handle, attr, doing="Querying the listener")
             self.address = sockets.read(attr.sockaddr)
+            self._by_port[self.address[1]] = self
+
+    @classmethod
+    def _expect(cls, port: int) -> bool:
+        """Note that this process connects to `port`, and say whether it may be its own listener's."""
+        if listener := cls._by_port.get(port):
+            listener._has_local_peers = True
+        return listener is not None
 
     def accept(
         self, timeout: float | None = None, *, on_error: Callable[[UcxError], object] | None = None
@@ -58,7 +69,9 @@ class Listener(Resource):
                 if self._waiting:
                     params = ffi.new("ucp_ep_params_t *", {"field_mask": lib.UCP_EP_PARAM_FIELD_CONN_REQUEST})
                     params.conn_request = ucx.pointer(self._waiting.popleft())
-                    accepted.append(Endpoint(self.worker, params, on_error))
+                    accepted.append(
+                        Endpoint(self.worker, params, on_error, maybe_local=self._has_local_peers)
+                    )
             return bool(accepted)
 
         progress.block(progress.pauses(take, timeout))
@@ -71,6 +84,7 @@ class Listener(Resource):
     def _shut(self) -> None:
         progress.poll(only=self.worker._polled)
         progress.forget(self._target)
+        self._by_port.pop(self.address[1], None)
         while self._waiting:
             lib.ucp_listener_reject(ucx.pointer(self._handle), ucx.pointer(self._waiting.popleft()))
 

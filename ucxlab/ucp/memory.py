@@ -51,6 +51,7 @@ class Memory(LocalRegion):
             ucx.call(lib.ucp_rkey_pack, *handles, key, size, doing="Packing a key")
             packed = ffi.buffer(key[0], size[0])[:]
             lib.ucp_rkey_buffer_release(key[0])
+            self._key_given = True
         return packed
 
 
@@ -77,6 +78,8 @@ class RemoteMemory(RemoteRegion):
     def __init__(self, endpoint: "Endpoint", bounds: Bounds, key: bytes, local: Memory | None) -> None:
         self._endpoint, self._bounds, self._local = endpoint, bounds, local
         self._written = False
+        if local:
+            local._key_used_here = True
         with lock:
             handle = ucx.create(
                 lib.ucp_ep_rkey_unpack,

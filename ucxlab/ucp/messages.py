@@ -45,7 +45,7 @@ class Receiver:
             progress.schedule(lambda: self._deliver(ActiveMessage(self._id, header, data, False)))
         else:
             self._unfetched.add(event.handle)
-            progress.schedule(lambda: self._fetch(event.handle, event.nbytes, header))
+            progress.schedule_urgently(lambda: self._fetch(event.handle, event.nbytes, header))
 
     def _decline(self, descriptor: int) -> None:
         with lock:

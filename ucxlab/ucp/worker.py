@@ -39,7 +39,6 @@ class Worker(Poller):
         self._context, self._features = context, context.features
         self._receivers: dict[int, Receiver] = {}
         self._modes: dict[bytes, list[bool]] = {}  # by local peer: whether each endpoint handles errors
-        self._outlasted: list[object] = []  # leases of workers that must not be destroyed while this one runs
         params = ffi.new("ucp_worker_params_t *")
         params.field_mask = lib.UCP_WORKER_PARAM_FIELD_THREAD_MODE | lib.UCP_WORKER_PARAM_FIELD_FLAGS
         params.thread_mode = lib.UCS_THREAD_MODE_SERIALIZED
@@ -76,14 +75,14 @@ class Worker(Poller):
             params.field_mask |= lib.UCP_EP_PARAM_FIELD_SOCK_ADDR | lib.UCP_EP_PARAM_FIELD_FLAGS
             params.flags = lib.UCP_EP_PARAMS_FLAGS_CLIENT_SERVER
             _kept = sockets.fill(params.sockaddr, *address)
-            return Endpoint(self, params, on_error)
+            return Endpoint(self, params, on_error, maybe_local=Listener._expect(address[1]))
         with lock:
             peer = seal.unchecked(address) if raw else seal.unseal("worker address", address)
             if peer.local not in (None, self):
                 self._pair_with(peer.local, bool(params.err_mode))
             params.field_mask |= lib.UCP_EP_PARAM_FIELD_REMOTE_ADDRESS
             params.address = ffi.cast("ucp_address_t *", _kept := ffi.from_buffer(peer.body))
-            return Endpoint(self, params, on_error, peer)
+            return Endpoint(self, params, on_error, peer, maybe_local=raw)
 
     def listen(self, host: str = "127.0.0.1", port: int = 0) -> Listener:
         """Listen for connections. Port 0 takes a free one."""
@@ -169,14 +168,10 @@ class Worker(Poller):
             if request._kind == lib.UCXLAB_EP_CLOSE:
                 progress.settle(request)
             request.cancel()
-        progress.poll(only=self._polled)
+        progress.drain()
         while self._receivers:
             self._receivers.popitem()[1].close()
         super()._shut()
-
-    def _closed(self) -> None:
-        super()._closed()
-        self._outlasted.clear()
 
     def _destroy(self) -> None:
         for request in (pending := pending_on(self)):

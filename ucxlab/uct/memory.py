@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from ucxlab.errors import Error
 from ucxlab.native import Unsupported, progress, seal, ucx
 from ucxlab.native.regions import Bounds, LocalRegion, RemoteRegion
 from ucxlab.native.resource import lease
@@ -30,6 +31,7 @@ class Memory(LocalRegion):
     def pack(self) -> bytes:
         """The key that a peer passes to `Interface.unpack`. It carries the bounds and a checksum."""
         self._hold()
+        self._key_given = True
         return self._packed
 
 
@@ -39,6 +41,10 @@ class RemoteMemory(RemoteRegion):
     def __init__(self, interface: "Interface", opened: seal.Opened) -> None:
         self._interface, self._home, self._local = interface, opened.home, opened.local
         self._bounds, key = Bounds.unpack(opened.body)
+        if self._local:
+            self._local._key_used_here = True
+        elif interface.capabilities["device_type"] == "loopback":
+            raise Error("This key is from another process, which self cannot reach. Use posix or sysv.")
         self._writers: set[Endpoint] = set()
         component, keyed = interface._domain.device.component, interface._domain.needs_key
         self._bundle = bundle = roomy("uct_rkey_bundle_t")
