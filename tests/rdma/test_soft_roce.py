@@ -23,6 +23,7 @@ STEPS = {
         name: [*UCXLAB, "record", "-o", name, "--", sys.executable, HERE / "traffic.py", name]
         for name in ("uct", "ucp")
     },
+    "registration": [sys.executable, HERE / "traffic.py", "registration"],
     "sweep": [*UCXLAB, "sweep", HERE / "sweep.toml", "-o", "sweep"],
     "selftest": [*UCXLAB, "selftest", "-t", "rc_verbs", "-t", "ud_verbs", "--timeout", "400"],
     "wheel": ["env", "-u", "UCXLAB_UCX", "UCXLAB_PROBE=off", *UCXLAB, "info", "--json"],
@@ -88,6 +89,15 @@ def test_protocols_on_verbs(guest):
     large = trace.messages[trace.messages["nbytes"] == 1 << 20]
     assert large[["protocol", "transport"]].to_numpy().tolist() == [["rndv/get/zcopy", "rc_verbs"]] * 10
     assert len(trace.registrations) > 0
+
+
+def test_slow_registration_is_found_and_goes_once_buffers_are_mapped(guest):
+    fresh, mapped = (ucxlab.load(guest("registration")[0] / name) for name in ("fresh", "mapped"))
+    assert "slow_registration" in set(fresh.findings()["kind"])
+    assert "slow_registration" not in set(mapped.findings()["kind"])
+    for trace in (fresh, mapped):
+        assert trace.messages["nbytes"].tolist() == [2 << 20] * 4
+        assert trace.ops["peer"].tolist() == [0] * 8
 
 
 def test_sweep(guest):

@@ -1,10 +1,12 @@
-"""Verified traffic on rc_verbs, for the guest to run under `ucxlab record`: `uct` or `ucp`."""
+"""Verified traffic on rc_verbs, for the guest: `uct` or `ucp` under `ucxlab record`, or `registration`."""
 
+import mmap
 import random
 import sys
 
 import ucxlab
 from ucxlab import uct
+from ucxlab.trace.recording import Recording
 
 REPEATS, BURST, WAIT = 10, 200, 120
 AM_BYTES, RMA_BYTES, TAG_BYTES = 4096, 65536, 1 << 20
@@ -61,5 +63,22 @@ def protocol_calls():
             assert (got.pop().data, fetched, inbox) == (data[:AM_BYTES], data[:RMA_BYTES], data)
 
 
+def registrations():
+    """Records the same large messages twice: from buffers that UCX has never seen, and from mapped ones."""
+    with ucxlab.Context({"TLS": "rc_verbs,ud_verbs"}, features="tag") as context:
+        sender, receiver = context.worker(), context.worker()
+        ep = sender.connect(receiver.address)
+        ep.flush().wait(WAIT)
+        for name in ("fresh", "mapped"):
+            buffers = [mmap.mmap(-1, 2 * TAG_BYTES, flags=mmap.MAP_PRIVATE) for _ in range(8)]
+            if name == "mapped":
+                buffers = [context.map(each) for each in buffers]
+            with Recording(f"registration/{name}"):
+                for source, inbox in zip(buffers[::2], buffers[1::2], strict=True):
+                    recv = receiver.tag_recv(inbox)
+                    ep.tag_send(source).wait(WAIT)
+                    recv.wait(WAIT)
+
+
 if __name__ == "__main__":
-    {"uct": transport_calls, "ucp": protocol_calls}[sys.argv[1]]()
+    {"uct": transport_calls, "ucp": protocol_calls, "registration": registrations}[sys.argv[1]]()

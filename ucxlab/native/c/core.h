@@ -4,10 +4,10 @@
 #include <Python.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 
 #include <ucp/api/ucp.h>
 #include <ucs/config/parser.h>
-#include <ucs/datastruct/list.h>
 #include <ucs/debug/log_def.h>
 #include <uct/api/uct.h>
 
@@ -28,7 +28,7 @@ struct ucxlab_op {
     PyObject *span;  /* keeps a buffer that Python described */
     PyObject *extra; /* keeps an active message's header, or a UCT call's arguments */
     Py_buffer view;  /* keeps a plain buffer */
-    ucs_list_link_t link;
+    TAILQ_ENTRY(ucxlab_op) link;
 };
 
 typedef struct {

@@ -8,14 +8,16 @@
 
 enum { MAX_ARGS = 7 };
 
-static UCS_LIST_HEAD(pending);  /* each of these lists owns a reference to its operations */
-static UCS_LIST_HEAD(finished); /* their buffers are still to be let go, which needs the GIL */
+/* Each list owns a reference to its operations. A finished one has yet to let go of its buffer, which needs
+ * the GIL. */
+TAILQ_HEAD(op_list, ucxlab_op);
+static struct op_list pending = TAILQ_HEAD_INITIALIZER(pending), finished = TAILQ_HEAD_INITIALIZER(finished);
 static PyObject *request_type, *describe, *refuse_integer;
 
 void ucxlab_op_finish(ucxlab_op *op, ucs_status_t status)
 {
-    ucs_list_del(&op->link);
-    ucs_list_add_tail(&finished, &op->link);
+    TAILQ_REMOVE(&pending, op, link);
+    TAILQ_INSERT_TAIL(&finished, op, link);
     op->request = NULL;
     __atomic_store_n(&op->status, status, __ATOMIC_RELEASE);
 }
@@ -31,8 +33,8 @@ static void let_go(ucxlab_op *op)
 static PyObject *reap(PyObject *module, PyObject *unused)
 {
     /* One at a time, since letting go can run Python code that comes back here. */
-    while (!ucs_list_is_empty(&finished)) {
-        ucxlab_op *op = ucs_list_extract_head(&finished, ucxlab_op, link);
+    for (ucxlab_op *op; (op = TAILQ_FIRST(&finished)) != NULL;) {
+        TAILQ_REMOVE(&finished, op, link);
         let_go(op);
         Py_DECREF((PyObject *)op);
     }
@@ -64,7 +66,7 @@ static void op_start(ucxlab_op *op)
 {
     op->status = UCS_INPROGRESS;
     Py_INCREF((PyObject *)op);
-    ucs_list_add_tail(&pending, &op->link);
+    TAILQ_INSERT_TAIL(&pending, op, link);
 }
 
 static int take_integer(PyObject *object, uint64_t *value)
@@ -156,9 +158,7 @@ static PyObject *post(PyObject *module, PyObject *const *argv, Py_ssize_t argc)
 static PyObject *list_pending(PyObject *module, PyObject *unused)
 {
     PyObject *list = PyList_New(0);
-    ucxlab_op *op;
-    ucs_list_for_each(op, &pending, link)
-    {
+    for (ucxlab_op *op = TAILQ_FIRST(&pending); op != NULL; op = TAILQ_NEXT(op, link)) {
         if (list != NULL && PyList_Append(list, (PyObject *)op) < 0)
             Py_CLEAR(list);
     }
@@ -172,7 +172,7 @@ static PyObject *abandon(PyObject *module, PyObject *request)
     ucxlab_op *op = (ucxlab_op *)request;
     if (op->status == UCS_INPROGRESS) {
         ucxlab_op_finish(op, UCS_ERR_CANCELED);
-        ucs_list_del(&op->link);
+        TAILQ_REMOVE(&finished, op, link);
         Py_DECREF(request);
     }
     Py_RETURN_NONE;
