@@ -147,7 +147,8 @@ def test_a_stored_sweep_opens_without_loading_ucx():
     code = """
         import sys, ucxlab
         summary = ucxlab.load_results(sys.argv[1]).summary()
-        print(summary[["protocol", "get_zcopy", "repeats"]].to_numpy().tolist(), "libucp" in open("/proc/self/maps").read())
+        loaded = "libucp" in open("/proc/self/maps").read()
+        print(summary[["protocol", "get_zcopy", "repeats"]].to_numpy().tolist(), loaded)
     """
     assert run_python(code, STORED).stdout == "[['egr/short', 0.0, 2], ['rndv/get/zcopy', 1.0, 2]] False\n"
 

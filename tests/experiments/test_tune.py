@@ -14,11 +14,14 @@ from ucxlab.experiments.sizes import parse_size
 JITTER = [1.0, 0.99, 1.01, 0.98, 1.02]
 
 
+pytestmark = pytest.mark.filterwarnings("ignore::ucxlab.experiments.SweepWarning")
+
+
 @pytest.fixture
 def model(monkeypatch):
     """Replaces the tuner's sweeps by a UCX whose protocols take `latency + nbytes * per_byte`."""
 
-    def install(lines, default_threshold, lucky=False):
+    def install(lines, default_threshold, lucky=False, favoured=None):
         def protocol_of(point):
             threshold = point.get("RNDV_THRESH") or default_threshold
             if threshold == "inf" or point["nbytes"] < parse_size(threshold):
@@ -30,7 +33,8 @@ def model(monkeypatch):
 
             def time_of(point, repeat):
                 line = lines["rndv/get" if lucky and not exploring else protocol_of(point)]
-                return line and (line[0] + line[1] * point["nbytes"]) * JITTER[repeat]
+                luck = 0.7 if exploring and point.items() & (favoured or {}).items() else 1
+                return line and (line[0] + line[1] * point["nbytes"]) * JITTER[repeat] * luck
 
             return made_up(
                 time_of, protocol_of, transports="tcp", sizes=spec.axes["nbytes"], config=spec.grids
@@ -71,6 +75,11 @@ def test_good_defaults_are_left_alone_and_a_failing_protocol_is_never_chosen(mod
     tuning = ucxlab.tune("tcp", sizes="1k..256k")
     assert (tuning.settings, tuning.exports(), tuning.gain) == ({}, "", None)
     assert "Nothing beats UCX's defaults" in str(tuning)
+
+
+def test_luck_does_not_add_a_setting_that_changes_no_protocol(model):
+    model(LINES, "4k", favoured={"RNDV_SCHEME": "am", "ZCOPY_THRESH": "inf"})
+    assert ucxlab.tune("tcp", sizes="1k..256k").settings == {"RNDV_THRESH": "48k"}
 
 
 def test_a_gain_that_fresh_runs_do_not_repeat_is_dropped(model):

@@ -10,7 +10,7 @@ Settings = dict[str, str]
 Curve = NDArray[np.float64]  # weighted time at each size; infinite where a run failed
 
 TUNED = ("RNDV_THRESH", "RNDV_SCHEME", "ZCOPY_THRESH")
-SETTING_COST = 0.02  # what a setting must gain to be worth having
+_SETTING_COST = 0.02  # what a setting must gain to be worth having
 _SCHEMES = ("auto", "get_zcopy", "put_zcopy", "am")
 _FINALISTS = 3
 
@@ -54,7 +54,7 @@ def finalists(sizes: list[int], curves: dict[str, Curve], default_rendezvous: li
     default = curves["default"].sum()
     best: dict[str | None, tuple[float, Settings]] = {}
     for settings, curve in _predictions(sizes, curves, default_rendezvous):
-        cost = curve.sum() * (1 + SETTING_COST * len(settings))
+        cost = curve.sum() * (1 + _SETTING_COST * len(settings))
         scheme = settings.get("RNDV_SCHEME")
         if settings and cost < best.get(scheme, (default, {}))[0]:
             best[scheme] = cost, settings
@@ -81,7 +81,8 @@ def _predictions(
         return
     for settings, below in eager:
         for scheme in _SCHEMES:
-            for cut in cuts:
+            # A scheme means nothing where no size goes by rendezvous.
+            for cut in cuts if scheme == "auto" else cuts[:-1]:
                 own = default_rendezvous == [i >= cut for i in range(len(sizes))]
                 moved = {} if own else {"RNDV_THRESH": threshold(sizes, cut)}
                 yield moved | _scheme(scheme) | settings, _splice(below, curves[f"rndv {scheme}"], cut)

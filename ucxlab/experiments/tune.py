@@ -16,6 +16,7 @@ from ucxlab.experiments.proposals import TUNED, Settings
 from ucxlab.experiments.results import Results
 from ucxlab.experiments.spec import make_spec
 from ucxlab.experiments.sweep import run as run_sweep
+from ucxlab.experiments.sweep import warn_about
 from ucxlab.experiments.tuning import Tuning
 from ucxlab.experiments.workloads import BUILTIN
 
@@ -29,16 +30,23 @@ class _Runs:
     def __init__(self, results: Results, settings: Settings) -> None:
         where = {name: settings.get(name) for name in TUNED if name in results.axes}
         rows = results.frame[tables.matching(results.frame, results.axes, where)]
-        # A protocol that fails or damages a payload is never the one to recommend.
-        self.times = (
-            rows.pivot(index="nbytes", columns="repeat", values="ns_per_op").fillna(np.inf).to_numpy()
-        )
-        self.times = np.where(np.isinf(self.times).any(axis=1, keepdims=True), np.inf, self.times)
+        times = rows.pivot(index="nbytes", columns="repeat", values="ns_per_op").to_numpy()
+        # A protocol that fails or damages a payload, even once, is never the one to recommend.
+        self.times = np.where(np.isnan(times).any(axis=1, keepdims=True), np.inf, times)
         self.medians = np.median(self.times, axis=1)
-        self.protocols = [
-            None if pd.isna(name) else name for name in rows.groupby("nbytes")["protocol"].first()
-        ]
+        protocols = rows.groupby("nbytes")["protocol"].first()
+        self.protocols = [None if pd.isna(name) else name for name in protocols]
         self.problems = rows.loc[rows["status"] != "ok", "message"]
+
+
+def _pool(runs: list[_Runs]) -> None:
+    """Runs that used one protocol share a median, so that luck cannot favour a setting that does nothing."""
+    for i in range(len(runs[0].medians)):
+        good = [run for run in runs if run.protocols[i] and np.isfinite(run.medians[i])]
+        for run in good:
+            run.medians[i] = np.median(
+                [like.times[i] for like in good if like.protocols[i] == run.protocols[i]]
+            )
 
 
 def tune(
@@ -67,10 +75,8 @@ def tune(
     op = _operation(make_spec(workloads=[workload]).axes["workload"][0])
     sent = None if trace is None else _sent(trace, op)
     if sent is not None:
-        transport, sizes = (
-            transport or _main_transport(sent),
-            _typical_sizes(sent) if sizes is None else sizes,
-        )
+        transport = transport or _main_transport(sent)
+        sizes = _typical_sizes(sent) if sizes is None else sizes
     if transport is None:
         raise Error("Name the transport to tune, such as 'tcp'.")
     arguments = {"workloads": [workload], "transports": [transport], "sizes": sizes, **more}
@@ -81,13 +87,15 @@ def tune(
     if taken := [name for name in TUNED if name in base.config or f"UCX_{name}" in os.environ]:
         raise Error(f"UCX_{taken[0]} is set already, and it is what the tuner varies. Unset it.")
 
-    def measure(stage: str, candidates: list[Settings]) -> Results:
-        spec = make_spec(**arguments, config=[base.config | settings for settings in candidates])
+    def measure(stage: str, candidates: list[Settings], repeats: int) -> Results:
+        grids = [base.config | settings for settings in candidates]
+        spec = make_spec(**arguments | {"config": grids, "repeats": repeats})
         return run_sweep(spec, Path(out, stage) if out else None, progress=progress)
 
     forced = proposals.forced(rendezvous=op in ("tag", "am", None))
-    exploration = measure("exploration", list(forced.values()))
+    exploration = measure("exploration", list(forced.values()), base.repeats)
     runs = {name: _Runs(exploration, settings) for name, settings in forced.items()}
+    _pool(list(runs.values()))
     default = runs["default"]
     if len(default.problems):
         raise Error(f"The workload does not run with UCX's defaults: {default.problems.iloc[0]}")
@@ -97,7 +105,7 @@ def tune(
     curves = {name: np.where(weights > 0, run.medians, 0) * weights for name, run in runs.items()}
     candidates = proposals.finalists(sizes, curves, ["rndv" in (name or "") for name in default.protocols])
     table = _by_size(sizes, weights, default, [run for name, run in runs.items() if name != "default"])
-    confirmation = measure("confirmation", [{}, *candidates]) if candidates else None
+    confirmation = measure("confirmation", [{}, *candidates], 2 * base.repeats) if candidates else None
     settings, gain = _winner(confirmation, candidates, weights) if confirmation else ({}, None)
     if confirmation and settings:
         before, after = _Runs(confirmation, {}), _Runs(confirmation, settings)
@@ -107,6 +115,7 @@ def tune(
             tuned_ns=after.medians,
             speedup=before.medians / after.medians,
         )
+    warn_about(confirmation or exploration)
     return Tuning(settings, gain, table, _changes(table), exploration, confirmation)
 
 
@@ -193,14 +202,16 @@ def _winner(
 ) -> tuple[Settings, stats.Interval | None]:
     """One repeat is one pair of processes over all the sizes, so its weighted total is one observation."""
     default = _Runs(confirmation, {})
-    proven = []
-    for settings in candidates:
+    chosen: tuple[Settings, stats.Interval | None] = {}, None
+    to_beat = default
+    # Fewest settings first: a later candidate must also beat the earlier choice beyond noise.
+    for settings in sorted(candidates, key=len):
         runs = _Runs(confirmation, settings)
         if len(runs.problems) or len(default.problems):
             continue
-        gain = stats.ratio_interval(weights @ default.times, weights @ runs.times)
-        if gain.low > 1 and gain.estimate >= _LEAST_GAIN:
-            proven.append((settings, gain))
-    if not proven:
-        return {}, None
-    return max(proven, key=lambda each: each[1].estimate / (1 + proposals.SETTING_COST * len(each[0])))
+        gain, lead = (
+            stats.ratio_interval(weights @ old.times, weights @ runs.times) for old in (default, to_beat)
+        )
+        if min(gain.low, lead.low) > 1 and gain.estimate >= _LEAST_GAIN:
+            chosen, to_beat = (settings, gain), runs
+    return chosen
