@@ -1,5 +1,6 @@
 """A sweep's folder survives kills, resumes, and is never mixed with another."""
 
+import gc
 import json
 import os
 import random
@@ -106,6 +107,29 @@ def test_another_thread_watches_stops_and_resumes(tmp_path):
     whole = quick(**arguments)
     assert whole.complete and set(outcome[0].frame["ns_per_op"]) < set(whole.frame["ns_per_op"])
     pd.testing.assert_frame_equal(whole.frame, ucxlab.load_results(tmp_path).frame)
+
+
+def test_failed_passes_stand_until_a_retry(tmp_path):
+    check = {"command": ["test", "-e", tmp_path / "{nbytes}"]}
+    arguments = {"workloads": check, "sizes": [1, 2], "out": tmp_path / "out"}
+    (tmp_path / "1").touch()
+    first = quick(**arguments).frame
+    (tmp_path / "2").touch()
+    assert quick(**arguments).frame["status"].tolist() == first["status"].tolist() == ["ok", "error"]
+    quick(**arguments, retry=True)
+    frame = ucxlab.load_results(tmp_path / "out").frame
+    assert frame["status"].tolist() == ["ok", "ok"] and frame["ns_per_op"][0] == first["ns_per_op"][0]
+
+
+def test_a_temporary_folder_lasts_as_long_as_what_reads_it():
+    results = quick(trace=True)
+    folder, trace = results.path, results.trace()
+    del results
+    gc.collect()
+    assert len(trace.ops) == 40
+    del trace
+    gc.collect()
+    assert not folder.exists()
 
 
 def test_only_the_same_sweep_may_use_a_folder(tmp_path, monkeypatch):

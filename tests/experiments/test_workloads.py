@@ -43,6 +43,11 @@ def test_buffer_origins_iov_and_window(transport):
     assert set(frame.loc[scattered_rma, "status"]) == {"unsupported"}
 
 
+def test_fresh_buffers_that_would_fill_the_memory_are_refused():
+    row = quick(sizes="1M", buffers="malloc-fresh", iterations=10**8).frame.iloc[0]
+    assert row["status"] == "unsupported" and "95.4 TiB" in row["message"]
+
+
 def test_empty_messages():
     frame = quick(workloads=["tag_latency", "am_bandwidth", "put_latency"], sizes=0).frame
     assert frame["status"].tolist() == ["ok", "ok", "unsupported"]

@@ -14,8 +14,9 @@ SOME_FAILED, INTERRUPTED = 3, 130
 @click.option("-o", "--out", metavar="DIR", type=click.Path(), help="Folder for the results.")
 @click.option("-n", "--dry-run", is_flag=True, help="Check the spec, print the plan, and measure nothing.")
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress and no table.")
+@click.option("--retry", is_flag=True, help="When resuming, also measure again what failed.")
 @click.option("--strict", is_flag=True, help="Count unsupported points as failures.")
-def command(spec_file: str, out: str | None, dry_run: bool, quiet: bool, strict: bool) -> None:
+def command(spec_file: str, out: str | None, dry_run: bool, quiet: bool, retry: bool, strict: bool) -> None:
     """Run the sweep that a TOML file describes. Run again, it resumes.
 
     The file's keys are the arguments of ucxlab.sweep(). The exit status is 0 if no point failed, 1 if the
@@ -27,7 +28,7 @@ def command(spec_file: str, out: str | None, dry_run: bool, quiet: bool, strict:
 
     arguments = read_spec(spec_file)
     named_out, progress = arguments.pop("out", None), arguments.pop("progress", True)
-    out = out or named_out
+    out, retry = out or named_out, bool(arguments.pop("retry", False)) or retry
     spec = make_spec(**arguments)
     if dry_run:
         click.echo(text.plan_text(spec, *rehearse(spec, out)))
@@ -35,7 +36,7 @@ def command(spec_file: str, out: str | None, dry_run: bool, quiet: bool, strict:
     if out is None:
         raise Error("Name a folder for the results with -o DIR.")
     try:
-        results = run(spec, out, progress=bool(progress) and not quiet)
+        results = run(spec, out, retry=retry, progress=bool(progress) and not quiet)
     except KeyboardInterrupt:
         click.echo(f"Interrupted. What finished is in {out}; the same command resumes.", err=True)
         sys.exit(INTERRUPTED)

@@ -39,7 +39,12 @@ def against_sweep(
             f"The baseline varies {', '.join(extra)} and this sweep does not. Compare like with like."
         )
     always = ("workload", "transport", "nbytes")
-    return _compare(frame, axes, other, [axis for axis in axes if axis in (*always, *varying)])
+    table = _compare(frame, axes, other, [axis for axis in axes if axis in (*always, *varying)])
+    if table.empty and len(frame):
+        raise Error(
+            "The two sweeps have no good point with the same workload, transport and size to compare."
+        )
+    return table
 
 
 def _axis_with(frame: pd.DataFrame, axes: list[str], value: object) -> str:

@@ -119,7 +119,9 @@ class Crew:
         except Closed:
             raise Failure("crashed", self._obituary()) from None
         if not answers:
-            advice = f"No result within {timeout:g} s. Raise `timeout` if the point is merely slow."
+            advice = (
+                f"No result within {timeout:g} s. If the point is merely slow, raise `timeout` and retry."
+            )
             raise Failure("timeout", f"{advice} {self._said()}".strip())
         return [answer["report"] for answer in answers]
 
@@ -198,8 +200,11 @@ def assembled(
     job_file, log = folder / "job.json", folder / "workers.log"
     log.write_bytes(b"")
     environment = {"UCXLAB_PROBE": "on" if job["traced"] else "off"}
-    if "PYTHONPATH" in os.environ:
-        environment["PYTHONPATH"] = os.environ["PYTHONPATH"]
+    # The workers must find this very ucxlab, also where it was put on the path by hand.
+    home = Path(__file__).parents[2]
+    folders = [] if home.name.endswith("-packages") else [str(home)]
+    if path := os.pathsep.join(filter(None, [*folders, os.environ.get("PYTHONPATH")])):
+        environment["PYTHONPATH"] = path
     with contextlib.closing(Crew(log, stop)) as crew:
         if spec.launcher and not here:
             with contextlib.closing(Meeting(spec.address)) as meeting:

@@ -16,10 +16,9 @@ from ucxlab.experiments.crew import assembled
 from ucxlab.experiments.plan import Point
 from ucxlab.experiments.runner import environment_of, inherited_settings, start_timeout
 from ucxlab.experiments.settings import for_ucx, meaning
+from ucxlab.experiments.sizes import BUFFERS_PER_HOST
 from ucxlab.experiments.spec import Spec
 from ucxlab.units import format_size
-
-_BUFFERS_PER_HOST = 8  # two each for two sides, and the copies that the payload check holds
 
 
 def survey(spec: Spec, points: list[Point], scratch: Path) -> dict[str, Any]:
@@ -33,10 +32,10 @@ def survey(spec: Spec, points: list[Point], scratch: Path) -> dict[str, Any]:
     for name in spec.axes["transport"]:
         transports.check_known(name, present)
     largest, memory = max(spec.axes["nbytes"]), min(host["memory_bytes"] for host in hosts)
-    if largest * _BUFFERS_PER_HOST > memory and set(spec.axes["workload"]) - set(spec.custom):
+    if largest * BUFFERS_PER_HOST > memory and set(spec.axes["workload"]) - set(spec.custom):
         raise Error(
-            f"sizes: Messages of {format_size(largest)} need {_BUFFERS_PER_HOST} times that in memory, and a "
-            f"host has {format_size(memory)}. Stay below {format_size(memory / _BUFFERS_PER_HOST)}."
+            f"sizes: Messages of {format_size(largest)} need {BUFFERS_PER_HOST} times that in memory, and a "
+            f"host has {format_size(memory)}. Stay below {format_size(memory / BUFFERS_PER_HOST)}."
         )
     return {
         "format": store.FORMAT,

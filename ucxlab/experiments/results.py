@@ -66,7 +66,7 @@ class Results:
         """The traced pass of one point, chosen by its number or by enough of its axis values."""
         from ucxlab.trace.folder import read
 
-        index = self._one(where) if point is None else point
+        index = self._one(point, where)
         folder = store.trace_folder(self.path, index) if self.path else None
         if folder is None or not folder.is_dir():
             raise Error(
@@ -79,13 +79,17 @@ class Results:
 
     def settings(self, point: int | None = None, **where: Any) -> dict[str, str]:
         """UCX's effective settings for one point, chosen as for `trace`."""
-        values = self.meta["points"][self._one(where) if point is None else point]
+        values = self.meta["points"][self._one(point, where)]
         builds = self.meta["builds"]
         build = builds[values["ucx"]] if "ucx" in values else next(iter(builds.values()))
         own = settings_of(values, bool(self.meta["spec"]["launcher"]), self.meta["environment"])
         return build["settings"] | own
 
-    def _one(self, where: dict[str, Any]) -> int:
+    def _one(self, point: int | None, where: dict[str, Any]) -> int:
+        if point is not None:
+            if where or point not in range(len(self.meta["points"])):
+                raise Error("Give either a number from the `point` column, or axis values such as nbytes=8.")
+            return int(point)
         found = self.frame[tables.matching(self.frame, self.axes, where)].drop_duplicates("point")
         if len(found) == 1:
             return int(found["point"].iloc[0])

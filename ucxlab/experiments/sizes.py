@@ -10,6 +10,7 @@ from ucxlab.units import format_size
 
 LARGEST = 64 << 30
 MOST_SIZES = 10_000
+BUFFERS_PER_HOST = 8  # two each for two sides, and the copies that the payload check holds
 
 _SIZE = re.compile(r"(\d{1,30}(?:\.\d{1,30})?)\s*(?:([kmgt])i?)?(?:b|bytes?)?", re.IGNORECASE)
 _RANGE = re.compile(r"(.+?)\s*(?:\.\.\.?|…)\s*(.+?)(?:\s*[x*]\s*(\d{1,9}))?", re.IGNORECASE)

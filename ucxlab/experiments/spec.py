@@ -235,4 +235,4 @@ def read_spec(path: str | os.PathLike[str]) -> dict[str, Any]:
     if not table:
         raise Error(f'{path} holds no keys. A small spec is: workloads = ["tag_latency"]')
     with naming(str(path)):
-        return fields(table, (*KEYS, "out", "progress"))
+        return fields(table, (*KEYS, "out", "retry", "progress"))

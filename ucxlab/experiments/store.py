@@ -50,6 +50,7 @@ def read_meta(path: Path) -> dict[str, Any]:
 def read_passes(path: Path, meta: dict[str, Any]) -> Passes:
     passes: Passes = {}
     damaged = 0
+    # A retried pass has a later line, which wins.
     # What follows the last newline is a line that is still being written, or was cut short by a kill.
     for line in (path / _PASSES).read_bytes().split(b"\n")[:-1] if (path / _PASSES).exists() else []:
         try:

@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import shutil
 import sys
 import tempfile
 import threading
 import warnings
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +43,7 @@ def sweep(
     repeats: int | None = None,
     out: str | os.PathLike[str] | None = None,
     *,
+    retry: bool = False,
     progress: bool | None = None,
     on_point: Callable[[Update], object] | None = None,
     stop: threading.Event | None = None,
@@ -56,6 +59,7 @@ def sweep(
         config: UCX settings, each with a value or a list of them.
         repeats: Processes per point, 5 by default.
         out: The folder to store results in. If it holds part of this same sweep, that is resumed.
+        retry: Whether resuming also measures again the passes that failed.
         progress: Whether to show a bar; by default, in a terminal or a notebook.
         on_point: Called with an `Update` after each pass, while the workers wait.
         stop: Set it, from any thread, to end early with the results so far.
@@ -65,7 +69,7 @@ def sweep(
     spec = make_spec(
         workloads=workloads, transports=transports, sizes=sizes, config=config, repeats=repeats, **more
     )
-    results = run(spec, out, progress=progress, on_point=on_point, stop=stop)
+    results = run(spec, out, retry=retry, progress=progress, on_point=on_point, stop=stop)
     warn_about(results)
     return results
 
@@ -74,6 +78,7 @@ def run(
     spec: Spec,
     out: str | os.PathLike[str] | None,
     *,
+    retry: bool = False,
     progress: bool | None = None,
     on_point: Callable[[Update], object] | None = None,
     stop: threading.Event | None = None,
@@ -81,8 +86,8 @@ def run(
     points = plan.points_of(spec)
     stop = stop or threading.Event()
     if out is None:
-        temporary = _temporary_folder(spec)
-        path = Path(temporary.name).absolute()
+        temporary = _TemporaryFolder(spec)
+        path = temporary.path
     elif isinstance(out, str | os.PathLike) and os.fspath(out):
         temporary, path = None, Path(out).expanduser().absolute()
     else:
@@ -93,6 +98,8 @@ def run(
         if not store.is_sweep(path):
             folder.write_meta(meta)
         passes = store.read_passes(path, meta)
+        if retry:
+            passes = {key: record for key, record in passes.items() if record["status"] == "ok"}
         total = len(points) * len(plan.passes_of(spec))
 
         def results() -> Results:
@@ -105,10 +112,7 @@ def run(
             if on_point:
                 on_point(Update(len(passes), total, tables.row_of(record, meta, passes), results))
 
-        shown = (sys.stderr.isatty() or "ipykernel" in sys.modules) if progress is None else progress
-        # A bar that is not in a terminal ends up in a log, where ten updates a second would be a flood.
-        interval = 0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 5
-        bar = tqdm(total=total, initial=len(passes), unit="run", disable=not shown, mininterval=interval)
+        bar = _progress_bar(len(passes), total, progress)
         runner = Runner(spec, meta["points"], folder, passes, stop, notify)
         with bar, contextlib.suppress(Stopped):
             for job in plan.jobs_of(spec, meta["points"], meta["seed"], passes):
@@ -118,11 +122,18 @@ def run(
     return results()
 
 
+def _progress_bar(done: int, total: int, wanted: bool | None) -> tqdm:
+    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    # A bar that nobody watches ends up in a log, which five updates a second would flood.
+    hidden, interval = not (watched if wanted is None else wanted), 0.2 if watched else 5
+    return tqdm(total=total, initial=done, unit="run", disable=hidden, mininterval=interval)
+
+
 def rehearse(spec: Spec, out: str | os.PathLike[str] | None) -> tuple[int, int]:
     """Make every check, and leave `out` alone. Gives the number of points, and of passes in `out`."""
     points = plan.points_of(spec)
-    with _temporary_folder(spec) as scratch:
-        meta = preflight.survey(spec, points, Path(scratch).absolute())
+    scratch = _TemporaryFolder(spec)
+    meta = preflight.survey(spec, points, scratch.path)
     if out is None:
         return len(points), 0
     path = Path(out).expanduser()
@@ -130,11 +141,13 @@ def rehearse(spec: Spec, out: str | os.PathLike[str] | None) -> tuple[int, int]:
     return len(points), len(store.read_passes(path, _agree(path, meta))) if store.is_sweep(path) else 0
 
 
-def _temporary_folder(spec: Spec) -> "tempfile.TemporaryDirectory[str]":
-    # Other hosts are far more likely to see the current folder than this one's /tmp.
-    return tempfile.TemporaryDirectory(
-        prefix="ucxlab-sweep-", dir=os.getcwd() if spec.launcher else None, ignore_cleanup_errors=True
-    )
+class _TemporaryFolder:
+    """Goes when the last `Results` that reads from it does."""
+
+    def __init__(self, spec: Spec) -> None:
+        # Other hosts are far more likely to see the current folder than this one's /tmp.
+        self.path = Path(tempfile.mkdtemp(prefix="ucxlab-sweep-", dir=os.getcwd() if spec.launcher else None))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 def _agree(path: Path, fresh: dict[str, Any]) -> dict[str, Any]:

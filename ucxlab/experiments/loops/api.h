@@ -52,3 +52,4 @@ int lab_serve(lab_link *link, int fd);
 
 void lab_set_patience(uint64_t ns);
 int lab_guard(int fd);
+void lab_dismiss_children(void);

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import signal
 import socket
 import sys
 import traceback
@@ -90,10 +89,7 @@ def main() -> None:
             channel = Channel(socket.socket(fileno=int(sys.argv[2])))
             channel.connection.set_inheritable(False)
         _serve(job, channel)
-    if job["task"] != "builtin":
-        # Whatever a user's workload started goes too. This process stays, to exit with status 0.
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        os.killpg(0, signal.SIGTERM)
+    lib.lab_dismiss_children()
     os._exit(0)
 
 

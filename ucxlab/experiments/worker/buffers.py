@@ -5,6 +5,10 @@ import random
 from typing import Any
 
 from ucxlab.experiments._loops import ffi, lib
+from ucxlab.experiments.channel import Failure
+from ucxlab.experiments.sizes import BUFFERS_PER_HOST
+from ucxlab.experiments.worker import host
+from ucxlab.units import format_size
 
 _PERIOD = 65521  # a prime, so that a misplaced fragment of any usual length shows
 
@@ -34,6 +38,10 @@ class Buffer:
         self._malloced: Any = None
         self.on_host = memory == "host"
         total = self.step * slots
+        if total * BUFFERS_PER_HOST > host.memory_bytes():
+            raise Failure(
+                "unsupported", f"Its buffers would need {format_size(total)} each, too much for this host."
+            )
         if allocate or not self.on_host:
             self.memory = link.owner.allocate(total, memory_type=memory)
             self.base = ffi.cast("char *", self.memory.address)

@@ -96,6 +96,10 @@ def contention(report: dict[str, Any], exchange: Callable[[Any], Any]) -> Iterat
     report["contention"] = None if mine is None or theirs is None else min(max(mine, theirs), 1)
 
 
+def memory_bytes() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
 def describe() -> dict[str, Any]:
     info = _read("/proc/cpuinfo")
     # Arm's kernels give a part number and no name.
@@ -106,6 +110,6 @@ def describe() -> dict[str, Any]:
         "architecture": platform.machine(),
         "cpus": os.cpu_count(),
         "governor": _read("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor") or None,
-        "memory_bytes": os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+        "memory_bytes": memory_bytes(),
         "kernel": platform.release(),
     }
