@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ucxlab.experiments.SweepWarning
 def model(monkeypatch):
     """Replaces the tuner's sweeps by a UCX whose protocols take `latency + nbytes * per_byte`."""
 
-    def install(lines, default_threshold, lucky=False, favoured=None):
+    def install(lines, default_threshold, lucky=False, favoured=None, jitter=JITTER):
         def protocol_of(point):
             threshold = point.get("RNDV_THRESH") or default_threshold
             if threshold == "inf" or point["nbytes"] < parse_size(threshold):
@@ -34,7 +34,7 @@ def model(monkeypatch):
             def time_of(point, repeat):
                 line = lines["rndv/get" if lucky and not exploring else protocol_of(point)]
                 luck = 0.7 if exploring and point.items() & (favoured or {}).items() else 1
-                return line and (line[0] + line[1] * point["nbytes"]) * JITTER[repeat] * luck
+                return line and (line[0] + line[1] * point["nbytes"]) * jitter[repeat] * luck
 
             return made_up(
                 time_of, protocol_of, transports="tcp", sizes=spec.axes["nbytes"], config=spec.grids
@@ -86,6 +86,12 @@ def test_a_gain_that_fresh_runs_do_not_repeat_is_dropped(model):
     model(LINES, "4k", lucky=True)
     tuning = ucxlab.tune("tcp", sizes="4k..16k")
     assert tuning.confirmation is not None and tuning.settings == {}
+
+
+def test_a_gain_that_drowns_in_noise_is_named_but_not_recommended(model):
+    model(LINES, "4k", jitter=[1, 1, 1, 30, 0.03])
+    tuning = ucxlab.tune("tcp", sizes="4k..16k")
+    assert tuning.exports() == "" and "noise is large: UCX_RNDV_THRESH=24k looks" in str(tuning)
 
 
 def record_sends(folder, counts):

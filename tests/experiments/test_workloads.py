@@ -117,8 +117,18 @@ def test_figures_agree_with_each_other(traced):
     assert frame["bytes_per_s"].tolist() == pytest.approx(
         (frame["nbytes"] / frame["ns_per_op"] * 1e9).tolist()
     )
-    assert ((frame["p50_ns"] <= frame["p90_ns"]) & (frame["p90_ns"] <= frame["p99_ns"])).all()
+    ordered = (frame["p50_ns"] <= frame["p90_ns"]) & (frame["p90_ns"] <= frame["p99_ns"])
+    assert (
+        ordered.tolist()
+        == frame["p50_ns"].notna().tolist()
+        == frame["workload"].str.endswith("latency").tolist()
+    )
     assert quick(iterations=77).frame["iterations"].tolist() == [77]
+
+
+def test_a_latency_workload_finishes_each_operation_before_the_next(traced):
+    ops = traced.trace(workload="get_latency", transport="cma", nbytes="2M").ops
+    assert len(ops) == 10 and (ops["end_ns"].to_numpy()[:-1] <= ops["start_ns"].to_numpy()[1:]).all()
 
 
 def test_settings_reach_ucx_and_are_kept(monkeypatch):

@@ -19,8 +19,9 @@ STATUSES = ("ok", "unsupported", "error", "crashed", "timeout", "corrupt")
 FRAME = {
     "point": "Number of the point, the same in each of its repeats.",
     "repeat": "Number of the repeat. Each ran in fresh processes.",
-    "ns_per_op": "For latency, the median one-way time. For bandwidth, total time over operations.",
-    "bytes_per_s": "Derived: `nbytes` over `ns_per_op`.",
+    "ns_per_op": "For latency, the median one-way time; for a get or an atomic, the whole round trip. "
+    "For bandwidth, total time over operations.",
+    "bytes_per_s": "Derived: `nbytes` over `ns_per_op`. For bibandwidth, both directions together.",
     "protocol": "UCX's protocol in the traced pass.",
     "carried_by": "The transport that carried the payload in the traced pass.",
     **{
@@ -30,7 +31,10 @@ FRAME = {
         for name in COUNTS
     },
     "mean_ns": "Total time over operations.",
-    **{f"p{rank}_ns": f"{rank}th percentile of single operations." for rank in (50, 90, 99)},
+    **{
+        f"p{rank}_ns": f"{rank}th percentile of single operations; null for bandwidth."
+        for rank in (50, 90, 99)
+    },
     "iterations": "Timed iterations.",
     "contention": "Share of the timed run in which a side waited for its core.",
     "status": f"One of {', '.join(STATUSES)}.",

@@ -106,7 +106,9 @@ def tune(
     candidates = proposals.finalists(sizes, curves, ["rndv" in (name or "") for name in default.protocols])
     table = _by_size(sizes, weights, default, [run for name, run in runs.items() if name != "default"])
     confirmation = measure("confirmation", [{}, *candidates], 2 * base.repeats) if candidates else None
-    settings, gain = _winner(confirmation, candidates, weights) if confirmation else ({}, None)
+    best = _winner(confirmation, candidates, weights) if confirmation else None
+    settings, gain = best if best and _proven(best[1]) else ({}, None)
+    doubtful = best if best and not settings and best[1].estimate >= _LEAST_GAIN else None
     if confirmation and settings:
         before, after = _Runs(confirmation, {}), _Runs(confirmation, settings)
         table = table.assign(
@@ -116,7 +118,7 @@ def tune(
             speedup=before.medians / after.medians,
         )
     warn_about(confirmation or exploration)
-    return Tuning(settings, gain, table, _changes(table), exploration, confirmation)
+    return Tuning(settings, gain, doubtful, table, _changes(table), exploration, confirmation)
 
 
 def _operation(workload: str) -> str | None:
@@ -199,19 +201,27 @@ def _changes(table: pd.DataFrame) -> pd.DataFrame:
 
 def _winner(
     confirmation: Results, candidates: list[Settings], weights: NDArray[np.float64]
-) -> tuple[Settings, stats.Interval | None]:
-    """One repeat is one pair of processes over all the sizes, so its weighted total is one observation."""
+) -> tuple[Settings, stats.Interval] | None:
+    """The best candidate, and its gain. One that the runs prove comes before any that they do not.
+
+    A repeat is one pair of processes over all the sizes, so its weighted total is one observation.
+    """
     default = _Runs(confirmation, {})
-    chosen: tuple[Settings, stats.Interval | None] = {}, None
-    to_beat = default
-    # Fewest settings first: a later candidate must also beat the earlier choice beyond noise.
-    for settings in sorted(candidates, key=len):
-        runs = _Runs(confirmation, settings)
-        if len(runs.problems) or len(default.problems):
-            continue
-        gain, lead = (
-            stats.ratio_interval(weights @ old.times, weights @ runs.times) for old in (default, to_beat)
-        )
-        if min(gain.low, lead.low) > 1 and gain.estimate >= _LEAST_GAIN:
-            chosen, to_beat = (settings, gain), runs
-    return chosen
+    totals = [
+        (settings, weights @ runs.times)
+        for settings in sorted(candidates, key=len)
+        if not len((runs := _Runs(confirmation, settings)).problems) and not len(default.problems)
+    ]
+    gains = [(settings, stats.ratio_interval(weights @ default.times, total)) for settings, total in totals]
+    chosen = None
+    for i, (_, gain) in enumerate(gains):
+        # They come fewest settings first, and a later one must beat the earlier choice beyond noise.
+        if _proven(gain) and (
+            chosen is None or stats.ratio_interval(totals[chosen][1], totals[i][1]).low > 1
+        ):
+            chosen = i
+    return max(gains, key=lambda each: each[1].estimate, default=None) if chosen is None else gains[chosen]
+
+
+def _proven(gain: stats.Interval) -> bool:
+    return gain.low > 1 and gain.estimate >= _LEAST_GAIN

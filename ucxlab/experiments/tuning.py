@@ -16,6 +16,7 @@ class Tuning:
     Attributes:
         settings: What to set, without the `UCX_` prefix. Empty if nothing beats the defaults beyond noise.
         gain: Speed-up over all the sizes, with its interval, from the confirming runs. None with no settings.
+        unconfirmed: Settings that look faster, but not beyond the noise, with their gain. Otherwise None.
         sizes: A row per size: `nbytes`, `weight`, UCX's choice (`default_protocol`, `default_ns`), the best
             forced one (`best_protocol`, `best_ns`), and, if there are settings, `tuned_protocol`, `tuned_ns`
             and `speedup`.
@@ -27,6 +28,7 @@ class Tuning:
 
     settings: dict[str, str]
     gain: Interval | None
+    unconfirmed: tuple[dict[str, str], Interval] | None
     sizes: pd.DataFrame
     crossovers: pd.DataFrame
     exploration: Results
@@ -64,14 +66,26 @@ class Tuning:
         return "\n".join(lines)
 
     def _advice(self) -> str:
+        if self.unconfirmed:
+            settings, gain = self.unconfirmed
+            return (
+                f"Nothing beats UCX's defaults beyond noise here, but the noise is large: {_names(settings)} "
+                f"looks {_speed(gain)}.\nQuieten the machine or raise `repeats`, and tune again."
+            )
         if not self.gain:
             return "Nothing beats UCX's defaults beyond noise here. Keep them."
         worst = self.sizes["nbytes"].iloc[int(self.sizes["speedup"].argmin())]
         loss = f"{self.worst_loss:.0%}, at {format_size(worst)}" if self.worst_loss else "none"
-        names = " ".join(f"UCX_{name}={value}" for name, value in self.settings.items())
         return (
-            f"Recommended: {names}\n"
-            f"Gain in fresh runs: {self.gain.estimate:.2f} times as fast ({self.gain.low:.2f} to "
-            f"{self.gain.high:.2f}). Worst loss: {loss}.\n"
+            f"Recommended: {_names(self.settings)}\n"
+            f"Gain in fresh runs: {_speed(self.gain)}. Worst loss: {loss}.\n"
             "The settings also apply to other sizes and transports, which were not measured."
         )
+
+
+def _names(settings: dict[str, str]) -> str:
+    return " ".join(f"UCX_{name}={value}" for name, value in settings.items())
+
+
+def _speed(gain: Interval) -> str:
+    return f"{gain.estimate:.2f} times as fast ({gain.low:.2f} to {gain.high:.2f})"

@@ -18,7 +18,7 @@ typedef struct {
     size_t nbytes;
     size_t iov;
     int window;
-    bool streaming; /* tell UCP that more sends follow, as ucx_perftest's bandwidth tests do */
+    bool streaming; /* a bandwidth workload: operations overlap, and UCP is told that more follow */
     bool keep;      /* copy eager active messages out, so that they can be checked */
     lab_buffer send;
     lab_buffer recv;

@@ -112,12 +112,14 @@ static inline void iterate(lab_link *link, const lab_run *run)
         break;
     case LAB_DUPLEX:
         post_receive(link);
-        post_send(link);
-        break;
+        /* fall through */
     case LAB_SOURCE:
         post_send(link);
         if (run->flush_each)
             link->layer->flush(link);
+        /* A latency is stamped once its operation is over, not once it is posted. */
+        if (!link->traffic.streaming)
+            LAB_WAIT(link, link->sends.count == 0 && link->receives <= 0);
     }
 }
 

@@ -47,20 +47,21 @@ def _trace(traffic: "_Traffic", pace: Pace, point: dict[str, Any]) -> dict[str, 
 
 def _time(traffic: "_Traffic", pace: Pace) -> dict[str, Any]:
     iterations, operations = pace.iterations, traffic.operations
-    stride = max(min(math.ceil(_SAMPLE_NS / pace.iteration_ns), iterations), iterations // _MOST_SAMPLES)
+    # Operations that overlap have no times of their own, so a bandwidth workload takes no stamps.
+    latency = traffic.workload.pattern == "latency"
+    stride = (
+        max(math.ceil(_SAMPLE_NS / pace.iteration_ns), iterations // _MOST_SAMPLES) if latency else iterations
+    )
+    stride = min(stride, iterations)
     report: dict[str, Any] = {"iterations": iterations}
     with host.contention(report, traffic.link.exchange):
         main = traffic.time(iterations, stride)
-    single = main if stride == 1 else traffic.time(min(iterations, _SINGLE_SAMPLES), 1)
-    if traffic.link.team.rank:
-        return {}
-    mean = main.elapsed_ns / iterations / operations
-    latency = traffic.workload.pattern == "latency"
-    return report | {
-        "ns_per_op": main.percentiles(operations * stride)["p50_ns"] if latency else mean,
-        "mean_ns": mean,
-        **single.percentiles(operations),
-    }
+    report["ns_per_op"] = report["mean_ns"] = main.elapsed_ns / iterations / operations
+    if latency:
+        single = main if stride == 1 else traffic.time(min(iterations, _SINGLE_SAMPLES), 1)
+        report |= single.percentiles(operations)
+        report["ns_per_op"] = main.percentiles(operations * stride)["p50_ns"]
+    return report
 
 
 class _Timing:
