@@ -45,6 +45,13 @@ def test_the_report_of_a_sweep(page, tmp_path):
     assert page.locator("details").first.locator("tbody tr").count() == 36
 
 
+@pytest.mark.parametrize("make", [self_trace, small_sweep])
+def test_an_exports_description_comes_before_its_figures(make, tmp_path):
+    dataset = ucxlab.export(make(), tmp_path / "dataset", description="**Emulated** times.\n\nMore.")
+    assert "<p>Emulated times.</p>" in ucxlab.report(dataset, tmp_path / "report.html").read_text()
+    assert "<p>Emulated times.</p>" in ucxlab.datasets.load_any(dataset)._repr_html_()
+
+
 def test_markup_stays_text(page, tmp_path):
     process = {
         "host": MARKUP,
@@ -93,6 +100,18 @@ def test_a_report_loads_no_ucx_no_widgets_and_no_pyplot(tmp_path):
         assert "libucp" not in open("/proc/self/maps").read()
     """
     run_python(code, self_trace().path, small_sweep().path, tmp_path / "report.html")
+
+
+def test_a_summary_says_what_limits_its_figures():
+    processes = [{"process": 0, "host": "a", "dropped": 7}, {"process": 1, "host": "b", "ended": "unclean"}]
+    processes = [{"dropped": 0, "level": "events"} | process for process in processes]
+    text = trace_of(processes, clocks={"process": [0, 1], "error_ns": [0, 2500]})._repr_html_()
+    assert all(words in text for words in ("7 events went unrecorded", "killed or crashed", "within 2.5 µs"))
+
+
+def test_a_narrowed_trace_has_a_summary():
+    text = ucxlab.plot.narrow(self_trace(), op="tag_recv", nbytes="2M")._repr_html_()
+    assert "1 operation " in text and "egr/short" not in text
 
 
 def test_the_summaries_show_the_figures():

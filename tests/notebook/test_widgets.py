@@ -100,6 +100,11 @@ def test_the_panel_runs_what_its_python_says(tmp_path):
     assert pictures_of(panel.code, ucxlab=ucxlab) == [panel.picture.image.value]
 
 
+@pytest.mark.parametrize("config", [{"RNDV_THRESH": ["0", "inf"]}, [{}, {"RNDV_THRESH": "0"}]])
+def test_the_panel_starts_from_the_settings_it_is_given(config):
+    assert f"config={config!r}" in ucxlab.sweep_panel(config=config).code
+
+
 @pytest.mark.parametrize(
     ("control", "text", "message"),
     [

@@ -75,6 +75,14 @@ def test_a_transport_has_one_colour_in_every_panel():
     }
 
 
+def test_what_all_lines_share_goes_in_the_title():
+    both = draw(workload="tag_latency", transport="tcp")
+    compared = draw(workload="tag_latency", transport=["cma", "tcp"], baseline={"RNDV_THRESH": "auto"})
+    assert both.get_title("left") == "tag_latency, tcp"
+    assert [line.get_linestyle() for line in both.lines] == ["-", "--"]
+    assert compared.get_title("left") == "tag_latency, RNDV_THRESH=inf"
+
+
 def test_the_band_is_the_interval():
     ax = plot.latency(known(ns_per_op_low=[9, 15, 30], ns_per_op_high=[11, 25, 70]), ax=Figure())
     corners = {tuple(corner) for corner in ax.collections[0].get_paths()[0].vertices.tolist()}
@@ -91,8 +99,8 @@ def test_a_protocol_range_ends_between_two_sizes():
 def test_any_label_that_differs_splits_a_curve_and_only_repeats_are_pooled():
     rows = pd.concat([known(site="a"), known(site="a", ns_per_op=[30, 40, 60]), known(site="b", ns_per_op=5)])
     assert curves(plot.latency(rows, ax=Figure())) == {
-        "tcp, site=a": [[16, 20], [64, 30], [256, 50]],
-        "tcp, site=b": [[16, 5], [64, 5], [256, 5]],
+        "site=a": [[16, 20], [64, 30], [256, 50]],
+        "site=b": [[16, 5], [64, 5], [256, 5]],
     }
 
 

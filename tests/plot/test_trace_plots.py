@@ -87,7 +87,7 @@ def test_the_timeline_has_a_bar_per_operation_and_an_arrow_per_message():
 def test_a_crowded_timeline_counts_the_open_operations():
     ops = {"op_id": np.arange(4000), "op": "put", "start_ns": np.repeat([0, 900_000], [3000, 1000])}
     ax = plot.timeline(frame("ops", ops | {"end_ns": ops["start_ns"] + 100_000}), ax=Figure())
-    assert "a full row is 3,000" in ax.get_title("left")
+    assert "full row: 3,000" in ax.get_title("left")
     x, y = ax.patches[0].get_xy().T
     heights = [(1 - y[np.abs(x - time).argmin()]) / 0.92 for time in (50_000, 500_000, 950_000)]
     assert heights == pytest.approx([1, 0, 1 / 3])
@@ -113,6 +113,17 @@ def test_the_anatomy_shows_both_ends_from_either(op_id):
 def test_the_anatomy_follows_the_filters_and_shows_an_unfinished_operation():
     assert draw(exchange(), "anatomy", transport="posix").get_title("left").startswith("8 B tag message")
     assert "unfinished" in legible(draw(exchange(), "anatomy", op_id=4).figure)
+
+
+def test_an_end_that_was_not_observed_is_not_called_unfinished():
+    frames = {name: exchange().frame(name) for name in FRAMES}
+    frames["transfers"].loc[1, ["end_ns", "status"]] = pd.NA
+    assert "end not observed, 1 MiB" in legible(draw(trace_of(**frames), "anatomy").figure)
+
+
+def test_the_anatomy_of_one_end_keeps_the_messages_clock():
+    ax = plot.anatomy(plot.narrow(exchange(), process=1), 1, ax=Figure())
+    assert spans(ax) == [(3000, 8000), (3200, 7700), (7800, 7900)]
 
 
 def test_phases_are_shares_of_the_mean():

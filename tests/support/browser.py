@@ -51,6 +51,9 @@ def jupyter_lab(folder, home):
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     ]
     env = jupyter_environment(home) | {"JUPYTER_TOKEN": token}
+    settings = home / "jupyter_config_dir/lab/user-settings/@jupyterlab/apputils-extension"
+    settings.mkdir(parents=True)
+    (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
     log = home / "server.log"
     with log.open("w") as output:
         command = [sys.executable, "-m", "jupyterlab", *options]

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
-from ucxlab.trace.trace import Trace
 
 from ucxlab.trace.schema import FRAMES
+from ucxlab.trace.trace import Trace
 
 
 def frame(name, rows=()):

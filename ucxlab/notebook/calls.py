@@ -11,7 +11,7 @@ DPI = 144
 def source(function: str, *words: Any, **options: Any) -> str:
     arguments = [*map(repr, words), *(f"{name}={value!r}" for name, value in options.items())]
     line = f"{function}({', '.join(arguments)})"
-    return line if len(line) <= 100 else f"{function}(\n" + "".join(f"    {a},\n" for a in arguments) + ")"
+    return line if len(line) <= 78 else f"{function}(\n" + "".join(f"    {a},\n" for a in arguments) + ")"
 
 
 class Plot(NamedTuple):

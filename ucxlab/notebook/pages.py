@@ -1,11 +1,15 @@
 """The parts of a summary or a report, and their rendering. Every value is escaped by the templates."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
 import pandas as pd
 
+from ucxlab.datasets import manifest
+
+_MOST_CASES = 8
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("ucxlab.notebook"),
     autoescape=True,
@@ -30,6 +34,18 @@ class Table(NamedTuple):
     numeric: list[bool]
     rows: list[list[str]]
     left_out: int
+
+
+def about(path: Path | None) -> str:
+    """The opening of an exported dataset's description, which may say that its times are an emulator's."""
+    described = manifest.read(path).get("description", "") if path and manifest.is_dataset(path) else ""
+    return " ".join(str(described).strip().split("\n\n")[0].replace("**", "").replace("`", "").split())
+
+
+def listed(lines: list[str]) -> str:
+    """The detail of a finding that has several cases."""
+    more = [f"And {len(lines) - _MOST_CASES} more."] if len(lines) > _MOST_CASES else []
+    return "\n".join([*lines[:_MOST_CASES], *more])
 
 
 def count(value: float) -> str:

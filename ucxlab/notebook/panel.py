@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import ipywidgets as widgets
@@ -16,6 +16,9 @@ from ucxlab.experiments.spec import make_spec
 from ucxlab.experiments.sweep import sweep
 from ucxlab.notebook import calls, viewer
 from ucxlab.plot.filters import as_list
+
+# One that the machine lacks becomes `unsupported` rows.
+_TRANSPORTS = (*transport_names.LOCAL, "xpmem", "rc_verbs", "rc_mlx5", "dc_mlx5", "all")
 
 
 def _parse_config(text: str) -> dict[str, list[str]]:
@@ -31,8 +34,19 @@ def _parse_config(text: str) -> dict[str, list[str]]:
     return config
 
 
-def _list(usual: Sequence[str], wanted: list[str]) -> widgets.SelectMultiple:
-    return widgets.SelectMultiple(options=list(dict.fromkeys([*usual, *wanted])), value=wanted, rows=6)
+def _config_text(config: Any) -> str | None:
+    """What `_parse_config` reads back as `config`, or None if there is no such text."""
+    if not isinstance(config, Mapping):
+        return None
+    values = {name: [str(value) for value in as_list(given)] for name, given in config.items()}
+    simple = all(re.fullmatch(r"[\w.:+-]+", value) for each in values.values() for value in each)
+    return " ".join(f"{name}={','.join(each)}" for name, each in values.items()) if simple else None
+
+
+def _list(usual: Sequence[str], wanted: list[Any]) -> widgets.SelectMultiple:
+    values = [*usual, *(value for value in wanted if value not in usual)]
+    options = [(getattr(value, "__name__", str(value)), value) for value in values]
+    return widgets.SelectMultiple(options=options, value=wanted, rows=6)
 
 
 class SweepPanel(viewer.Viewer):
@@ -49,16 +63,17 @@ class SweepPanel(viewer.Viewer):
     ) -> None:
         super().__init__()
         self.results: Results | None = None
-        self._others = others
+        settings = _config_text(others.get("config") or {})
+        self._others = {name: value for name, value in others.items() if name != "config" or settings is None}
         self._stop = threading.Event()
         self._thread: threading.Thread | None = None
         self._next_drawing = 0.0
         self.controls = c = {
             "workloads": _list(workload_names.NAMES, as_list(workloads)),
-            "transports": _list(transport_names.LOCAL, as_list(transports)),
+            "transports": _list(_TRANSPORTS, as_list(transports)),
             "sizes": widgets.Text(", ".join(map(str, as_list(sizes)))),
             "repeats": widgets.IntText(repeats),
-            "config": widgets.Text(placeholder="RNDV_THRESH=auto,inf"),
+            "config": widgets.Text(settings or "", placeholder="RNDV_THRESH=auto,inf"),
             "out": widgets.Text(str(out or ""), placeholder="optional"),
         }
         for control in c.values():
@@ -71,14 +86,14 @@ class SweepPanel(viewer.Viewer):
         self.status = widgets.HTML().add_class("ucxlab-status")
         field = viewer.field
         texts = [
-            viewer.row(field("Sizes", c["sizes"], "250px"), field("Repeats", c["repeats"], "140px")),
-            viewer.row(field("Settings of UCX", c["config"], "250px"), field("Folder", c["out"], "140px")),
+            viewer.row(field("Sizes", c["sizes"], "250px"), field("Repeats", c["repeats"], "130px")),
+            viewer.row(field("Settings of UCX", c["config"], "250px"), field("Folder", c["out"], "130px")),
         ]
         self._arrange(
             [
                 viewer.row(
-                    field("Workloads", c["workloads"], "200px"),
-                    field("Transports", c["transports"], "120px"),
+                    field("Workloads", c["workloads"], "160px"),
+                    field("Transports", c["transports"], "90px"),
                     widgets.VBox(texts),
                 ),
                 viewer.row(self._run_button, self._stop_button, self._progress, self.status),
@@ -124,7 +139,9 @@ class SweepPanel(viewer.Viewer):
         arguments |= {"sizes": c["sizes"].value, "repeats": c["repeats"].value, **self._others}
         try:
             if config := _parse_config(c["config"].value):
-                arguments["config"] = {**self._others.get("config", {}), **config}
+                if "config" in self._others:
+                    raise Error("The settings were given to sweep_panel(). Change them there.")
+                arguments["config"] = config
             make_spec(**arguments)
         except Error as error:
             self.status.value = viewer.problem(error)

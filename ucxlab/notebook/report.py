@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ucxlab import __version__
-from ucxlab.datasets.opening import load
+from ucxlab.datasets.opening import load_any
 from ucxlab.errors import Error
-from ucxlab.experiments.results import Results, load_results
-from ucxlab.experiments.store import is_sweep
+from ucxlab.experiments.results import Results
 from ucxlab.notebook import results_page, trace_page
-from ucxlab.notebook.pages import render
+from ucxlab.notebook.pages import about, render
 from ucxlab.trace.trace import Trace
 
 _MARK = b'<meta name="generator" content="ucxlab'
@@ -33,7 +32,7 @@ def report(
     _check_target(path, overwrite)
     subject: Any = source
     if isinstance(source, str | os.PathLike):
-        subject = load_results(source) if is_sweep(Path(source).expanduser()) else load(source)
+        subject = load_any(source)
     elif not isinstance(source, Trace | Results):
         raise Error(f"Cannot report on a {type(source).__name__}. Give a Trace, a Results or their folder.")
     traced = isinstance(subject, Trace)
@@ -44,6 +43,7 @@ def report(
         version=__version__,
         title="Trace" if traced else "Sweep",
         name=Path(subject.path).name if subject.path else "",
+        about=about(subject.path),
         facts=page.facts(subject),
         cautions=page.cautions(subject),
         findings=page.findings(subject),

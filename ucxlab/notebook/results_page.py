@@ -10,15 +10,16 @@ from ucxlab.experiments.columns import CALLS
 from ucxlab.experiments.results import Results
 from ucxlab.experiments.tables import groups
 from ucxlab.notebook.calls import Plot
-from ucxlab.notebook.pages import Columns, Finding, Table, count, table
+from ucxlab.notebook.pages import Columns, Finding, Table, count, listed, table
 from ucxlab.plot.columns import plural, size_range
 from ucxlab.plot.series import describe
 from ucxlab.plot.style import format_rate
 from ucxlab.units import format_size, format_time
 
-_MOST_OF_A_KIND = 5
 # A jump smaller than this is not worth a change of settings.
 _JUMP = 1.2
+# Between sizes further apart than this, the caches could explain it as well.
+_WIDEST_STEP = 4
 
 
 def facts(results: Results) -> list[str]:
@@ -52,9 +53,16 @@ def _figure(row: Any) -> str:
     return format_rate(row["bytes_per_s"]) if rate else format_time(row["ns_per_op"])
 
 
+def _detoured(summary: pd.DataFrame) -> pd.Series:
+    """Points labelled with one transport, not with a list or an alias, and carried by another."""
+    asked, carrier = summary["transport"].astype(str), summary["carried_by"].astype(str)
+    return summary["carried_by"].notna() & (asked != carrier) & asked.isin([*carrier, "cma", "knem"])
+
+
 def _fastest(summary: pd.DataFrame, axes: list[str]) -> Iterator[Finding]:
-    """`self` never leaves its process, so it is no choice that a user has."""
-    rivals = summary[summary["ns_per_op"].notna() & (summary["transport"] != "self")]
+    """Leaves out `self`, which joins no two processes, and a point that only repeats its carrier's own."""
+    copies = _detoured(summary) & summary["carried_by"].isin(summary["transport"].unique())
+    rivals = summary[summary["ns_per_op"].notna() & (summary["transport"] != "self") & ~copies]
     names = [axis for axis in axes if axis != "workload"]
     sentences = []
     for rows in groups(rivals, ["workload"]):
@@ -84,31 +92,27 @@ def _jumps(summary: pd.DataFrame, axes: list[str]) -> Iterator[Finding]:
             growth = high["nbytes"] / max(low["nbytes"], 1)
             early = high["ns_per_op_low"] / (low["ns_per_op_high"] * growth)
             late = low["ns_per_op_low"] / high["ns_per_op_high"]
-            if low["protocol"] != high["protocol"] and max(early, late) > _JUMP:
+            if low["protocol"] != high["protocol"] and growth <= _WIDEST_STEP and max(early, late) > _JUMP:
                 ends = [
                     f"{format_time(end['ns_per_op'])} at {format_size(end['nbytes'])} ({end['protocol']})"
                     for end in (low, high)
                 ]
                 found.append((max(early, late), f"{_name(low, axes)}: {ends[0]}, but {ends[1]}."))
     if found:
-        advice = "UCX may switch protocol at the wrong size here. `ucxlab tune` measures where it should."
-        yield Finding("jump at a protocol switch", _listed([text for _, text in sorted(found)[::-1]]), advice)
+        advice = "UCX may switch protocol at the wrong size here. The command ucxlab tune measures where it should."
+        yield Finding("jump at a protocol switch", listed([text for _, text in sorted(found)[::-1]]), advice)
 
 
 def _detours(summary: pd.DataFrame) -> Iterator[Finding]:
-    carried = summary[summary["carried_by"].notna()]
-    asked, carrier = carried["transport"].astype(str), carried["carried_by"].astype(str)
-    other = carried[(asked != carrier) & asked.isin([*carrier, "cma", "knem"])]
+    other = summary[_detoured(summary)]
     lines = [
         f"{plural(len(rows), 'point')} labelled {rows['transport'].iloc[0]} went over "
         f"{rows['carried_by'].iloc[0]} ({size_range(rows['nbytes'].min(), rows['nbytes'].max())})."
         for rows in groups(other, ["transport", "carried_by"])
     ]
     if lines:
-        advice = (
-            "A transport that cannot connect by itself has a partner. `carried_by` says which did the work."
-        )
-        yield Finding("carried by another transport", _listed(lines), advice)
+        advice = "UCX also needs a second transport, and may prefer it. The column carried_by names it."
+        yield Finding("carried by another transport", listed(lines), advice)
 
 
 def _failures(summary: pd.DataFrame, axes: list[str]) -> Iterator[Finding]:
@@ -118,12 +122,7 @@ def _failures(summary: pd.DataFrame, axes: list[str]) -> Iterator[Finding]:
             f"{next(iter(same['message'].dropna()), 'no message')}"
             for same in groups(rows, axes)
         ]
-        yield Finding(str(rows["status"].iloc[0]), _listed(lines), "")
-
-
-def _listed(lines: list[str]) -> str:
-    more = [f"And {len(lines) - _MOST_OF_A_KIND} more."] if len(lines) > _MOST_OF_A_KIND else []
-    return "\n".join([*lines[:_MOST_OF_A_KIND], *more])
+        yield Finding(str(rows["status"].iloc[0]), listed(lines), "")
 
 
 def findings(results: Results) -> list[Finding]:
@@ -139,7 +138,7 @@ def tables(results: Results, limit: int) -> list[Table]:
         row = {axis: curve[axis].iloc[0] for axis in axes}
         if len(good):
             ends = (good.iloc[0], good.iloc[-1])
-            row["first"], row["last"] = (f"{_figure(end)} at {format_size(end['nbytes'])}" for end in ends)
+            row["first"], row["last"] = (f"{format_size(end['nbytes'])}: {_figure(end)}" for end in ends)
             row["last"] = row["last"] if len(good) > 1 else None
         used = " → ".join(name for name, _ in itertools.groupby(good["protocol"].dropna()))
         rows.append(row | {"protocols": used if len(good) else curve["status"].iloc[0]})

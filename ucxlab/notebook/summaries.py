@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING
 
 from ucxlab.notebook import results_page, trace_page
-from ucxlab.notebook.pages import render
+from ucxlab.notebook.pages import about, render
 
 if TYPE_CHECKING:
     from ucxlab.experiments.results import Results
     from ucxlab.trace.trace import Trace
 
-_ROWS = 16
+_ROWS = 20
 # Displaying a variable should be instant, and findings join every message.
 _MOST_OPS_FOR_FINDINGS = 200_000
 
@@ -18,6 +18,7 @@ def trace_html(trace: "Trace") -> str:
     return render(
         "summary.html.j2",
         title="Trace",
+        about=about(trace.path),
         facts=trace_page.facts(trace),
         cautions=trace_page.cautions(trace),
         findings=trace_page.findings(trace) if len(trace.ops) <= _MOST_OPS_FOR_FINDINGS else [],
@@ -30,6 +31,7 @@ def results_html(results: "Results") -> str:
     return render(
         "summary.html.j2",
         title="Sweep",
+        about=about(results.path),
         facts=results_page.facts(results),
         cautions=results_page.cautions(results),
         findings=[],

@@ -46,28 +46,22 @@ class TraceExplorer(viewer.Viewer):
         )
         c["order"] = widgets.Dropdown(options=["slowest", "largest", "first"])
         c["message"] = widgets.Dropdown()
-        c["zoom"] = widgets.Button(description="Zoom to it", icon="search-plus")
-        c["reset"] = widgets.Button(description="Clear filters", icon="undo")
+        c["zoom"] = widgets.Button(description="Zoom to it", layout={"width": "100px"})
+        c["reset"] = widgets.Button(description="Clear filters", layout={"width": "100px"})
         field = viewer.field
+        plot = widgets.VBox([field("Plot", c["kind"], "120px"), field("Showing", c["value"], "120px")])
+        lists = [
+            field(label, c[name], "160px" if name == "protocol" else "105px")
+            for name, label in _LISTS.items()
+        ]
+        ranges = [field("Size", c["nbytes"], "260px"), field(f"Time ({unit})", c["time_ns"], "290px")]
+        picker = [field("Order", c["order"], "90px"), field("Message to take apart", c["message"], "460px")]
         self._arrange(
             [
-                viewer.row(
-                    widgets.VBox([field("Plot", c["kind"], "120px"), field("Showing", c["value"], "120px")]),
-                    *(
-                        field(label, c[name], "160px" if name == "protocol" else "105px")
-                        for name, label in _LISTS.items()
-                    ),
-                    field("Reset", c["reset"], "120px"),
-                ),
-                viewer.row(
-                    field("Size", c["nbytes"], "340px"), field(f"Time ({unit})", c["time_ns"], "440px")
-                ),
+                viewer.row(plot, *lists),
+                viewer.row(*ranges, c["reset"]),
                 self.picture,
-                viewer.row(
-                    field("Order", c["order"], "100px"),
-                    field("Message to take apart", c["message"], "540px"),
-                    field("Timeline", c["zoom"], "120px"),
-                ),
+                viewer.row(*picker, c["zoom"]),
                 self.detail,
             ]
         )
@@ -177,10 +171,11 @@ def _listing(trace: Trace, order: str) -> list[tuple[str, int]]:
 
 
 def _label(row: dict[Any, Any]) -> str:
+    arrow = "←" if str(row["op"]).endswith(("_recv", "get")) else "→"
     words = [
         "unfinished" if pd.isna(row["end_ns"]) else format_time(row["end_ns"] - row["start_ns"]),
         f"{row['op']}" + ("" if pd.isna(row["nbytes"]) else f" {format_size(row['nbytes'])}"),
-        f"process {row['process']}" + ("" if pd.isna(row["peer"]) else f" → {row['peer']}"),
+        f"process {row['process']}" + ("" if pd.isna(row["peer"]) else f" {arrow} {row['peer']}"),
         " ".join(row[name] for name in ("transport", "protocol") if not pd.isna(row[name])),
         f"op {row['op_id']}",
     ]

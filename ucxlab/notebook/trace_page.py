@@ -4,7 +4,7 @@ import pandas as pd
 
 from ucxlab.analysis.summary import completion_times
 from ucxlab.notebook.calls import Plot
-from ucxlab.notebook.pages import Columns, Finding, Table, count, table
+from ucxlab.notebook.pages import Columns, Finding, Table, count, listed, table
 from ucxlab.plot.columns import plural, size_range
 from ucxlab.trace.trace import Trace
 from ucxlab.units import format_size, format_time
@@ -41,13 +41,19 @@ def cautions(trace: Trace) -> list[str]:
     for ending, meaning in (("unclean", "killed or crashed"), ("running", "still running")):
         if number := int((processes["ended"] == ending).sum()):
             found.append(f"{plural(number, 'process')}: {meaning}.")
+    errors = trace.clocks["error_ns"] if processes["host"].nunique() > 1 else pd.Series([0])
+    if errors.isna().any():
+        found.append("Some hosts' clocks could not be aligned, so times between them are uncertain.")
+    elif errors.any():
+        found.append(f"The hosts' clocks are aligned to within {format_time(errors.max())}.")
     if len(processes) == 0:
         found.append("No process used UCX while this trace was recorded.")
     return found
 
 
 def findings(trace: Trace) -> list[Finding]:
-    return [Finding(*row) for row in trace.findings()[list(Finding._fields)].itertuples(index=False)]
+    grouped = trace.findings().groupby(["kind", "advice"], observed=True, sort=False)["detail"]
+    return [Finding(str(kind), listed(list(details)), str(advice)) for (kind, advice), details in grouped]
 
 
 def _operations(ops: pd.DataFrame, limit: int) -> Table:

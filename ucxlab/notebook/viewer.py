@@ -33,7 +33,9 @@ def field(label: str, control: widgets.Widget, width: str = "150px") -> widgets.
 
 
 def row(*children: widgets.Widget) -> widgets.HBox:
-    return widgets.HBox(children, layout={"flex_flow": "row wrap", "grid_gap": "0 8px"})
+    return widgets.HBox(
+        children, layout={"flex_flow": "row wrap", "grid_gap": "0 6px", "align_items": "flex-end"}
+    )
 
 
 def several(values: Iterable[Any], wording: Any = str) -> widgets.SelectMultiple:

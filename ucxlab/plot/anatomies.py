@@ -23,11 +23,11 @@ class _Step(NamedTuple):
     """A row of the plot: one call, or many of one kind."""
 
     label: str
-    process: int
     color: str
     start: Floats
     end: Floats
     nbytes: float
+    timed: bool  # False if the probe could not see one of them end.
     is_op: bool = False
 
     @property
@@ -62,7 +62,7 @@ def anatomy(trace: "Trace", op_id: int | None = None, *, ax: style.Where = None)
     if ops.empty:
         raise Error(f"The trace has no operation {op_id!r}. Take an op_id from trace.ops or trace.messages.")
     ops = ops.assign(op=labels(ops["op"])).sort_values("op_id", key=lambda column: column.map(ids.index))
-    origin = float(ops["start_ns"].iloc[0])
+    origin = float(ops["start_ns"].iloc[0] if message is None else message["start_ns"])
     steps = [step for op in ops.to_dict("records") for step in _steps(trace, op, origin)]
 
     latest = max(max(np.fmax(step.start, step.end).max() for step in steps), 10)
@@ -82,7 +82,7 @@ def anatomy(trace: "Trace", op_id: int | None = None, *, ax: style.Where = None)
     for label, step in zip(ax.get_yticklabels(), steps, strict=True):
         label.set_fontweight("bold" if step.is_op else "normal")
     ax.set_ylim(top + 0.1, -0.1)
-    style.clock_axis(ax, f"Time since {ops['op'].iloc[0]} was called", first, last)
+    style.clock_axis(ax, f"Time since the {'call' if message is None else 'send'} began", first, last)
     if message is not None and (keys := _phases(ax, message)):
         style.legend_below(ax, keys)
     style.title(ax, _heading(ops.iloc[0] if message is None else message))
@@ -93,7 +93,12 @@ def _steps(trace: "Trace", op: dict[Any, Any], origin: float) -> list[_Step]:
     def step(label: str, color: str, rows: pd.DataFrame) -> _Step:
         rows = rows.sort_values("start_ns")
         start, end = floats(rows["start_ns"]) - origin, floats(rows["end_ns"]) - origin
-        return _Step(style.plain(label, 44), op["process"], color, start, end, floats(rows["nbytes"]).sum())
+        pending = rows["status"].isin(["pending"]).to_numpy() if "status" in rows else np.isnan(end)
+        unseen = np.isnan(end) & ~pending
+        nbytes = floats(rows["nbytes"]).sum()
+        return _Step(
+            style.plain(label, 44), color, start, np.where(unseen, start, end), nbytes, not unseen.any()
+        )
 
     def caused(frame: pd.DataFrame) -> pd.DataFrame:
         return frame[frame["op_id"].isin([op["op_id"]])]
@@ -132,6 +137,7 @@ def _draw(ax: Axes, step: _Step, top: float, last: float) -> None:
 
 def _note(step: _Step, first: float) -> str:
     took = "unfinished" if np.isnan(step.end).any() else format_time(step.end.max() - step.start[0])
+    took = took if step.timed else "end not observed"
     if step.is_op:
         return f"{took}, begun\n{format_time(-step.start[0])} earlier" if step.start[0] < first else took
     size = "" if np.isnan(step.nbytes) else f", {format_size(step.nbytes)}"

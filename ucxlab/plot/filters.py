@@ -18,7 +18,7 @@ _COUNTED_BY = ["process", "transport", "device", "op", "method"]
 
 
 def as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
 
 
 def _check_present(name: str, wanted: Iterable[Any], present: list[Any]) -> None:
@@ -91,7 +91,8 @@ class _Narrowed(Mapping[str, pd.DataFrame]):
             return frame[frame["send_op"].isin(ids) | frame["recv_op"].isin(ids)]
         if name == "counts" and self._filters.keys() - {"process", "transport"}:
             grouped = self["transfers"].groupby(_COUNTED_BY, observed=True, dropna=False)
-            return grouped["nbytes"].agg(count="size", nbytes="sum").reset_index()
+            counts = grouped["nbytes"].agg(count="size", nbytes="sum").reset_index()
+            return counts.assign(no_resource=pd.Series(dtype="Int64"))  # A refused call leaves no transfer.
         if name == "counts":
             return self._passing(frame, self._filters)
         if name == "unexpected":

@@ -1,5 +1,6 @@
 """A sweep's measurements against one of its axes."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,9 +12,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from ucxlab.errors import Error
+from ucxlab.experiments.sizes import parse_size
 from ucxlab.plot import colors, protocols, series, style
 from ucxlab.plot.columns import Floats, floats, require
-from ucxlab.units import format_time
+from ucxlab.units import format_size, format_time
 
 _SOURCE = "results.summary(), or a frame from read_benchmark()"
 _TIMES = {
@@ -79,7 +81,7 @@ def curves(
     if steps is None:
         style.size_axis(ax, "Message size", met["x"])
     else:
-        ax.set_xticks(range(len(steps)), [style.plain(step, 16) for step in steps])
+        ax.set_xticks(range(len(steps)), [_step_label(step) for step in steps])
         ax.set(xlim=(-0.4, len(steps) - 0.6), xlabel=style.plain(x))
     _y_axis(ax, frame, y)
     style.grid(ax)
@@ -104,11 +106,17 @@ def _steps(column: pd.Series) -> list[Any]:
     return list((column.sort_values() if ordered else column).unique())
 
 
+def _step_label(value: Any) -> str:
+    is_size = re.fullmatch(r"\d{1,9} ?[kmg]i?b?", str(value), re.IGNORECASE)
+    return format_size(parse_size(value)) if is_size else style.plain(value, 16)
+
+
 def _points(line: series.Series, x: str, y: str, steps: list[Any] | None) -> pd.DataFrame:
     rows = line.rows
 
     def numbers(name: str) -> Floats:
-        return floats(rows[name if name in rows else y])
+        values = floats(rows[name if name in rows else y])
+        return np.where(np.isfinite(values), values, np.nan)
 
     table = pd.DataFrame(
         {
@@ -129,7 +137,7 @@ def _points(line: series.Series, x: str, y: str, steps: list[Any] | None) -> pd.
         "doubtful": "any",
         "color": "first",
     }
-    return table.replace([np.inf, -np.inf], np.nan).groupby("x", as_index=False).agg(how)
+    return table.groupby("x", as_index=False).agg(how)
 
 
 def _draw(ax: Axes, line: series.Series, points: pd.DataFrame, shapes: dict[str, str]) -> Artist:
@@ -139,7 +147,7 @@ def _draw(ax: Axes, line: series.Series, points: pd.DataFrame, shapes: dict[str,
         why = next((status for status in statuses if status != "ok"), "no data")
         return style.heading(f"{line.label}: {style.plain(why)}")
     if len(x) > 1:
-        ax.fill_between(x, low, high, color=line.color, alpha=0.18, lw=0)
+        ax.fill_between(x, low, high, color=line.color, alpha=0.15, lw=0)
     else:
         ax.vlines(x, low, high, color=line.color, alpha=0.3, lw=5)
     (handle,) = ax.plot(x, y, color=line.color, ls=line.dashes, lw=1.4, label=line.label)
@@ -182,6 +190,7 @@ def _notes(frame: pd.DataFrame, points: pd.DataFrame) -> list[Artist]:
     if (points["high"] > points["low"]).any():
         levels = frame["confidence"].dropna() if "confidence" in frame else pd.Series()
         band = f"{levels.min():.0%} interval" if len(levels) else "range"
+        band += " or better" if levels.nunique() > 1 else ""
         notes.append(Patch(color=colors.MUTED, alpha=0.25, lw=0, label=band))
     if (points["doubtful"] & points["y"].notna()).any():
         hollow = Line2D([], [], ls="", marker="o", ms=4.2, mfc="white", color=colors.MUTED)

@@ -43,6 +43,10 @@ def describe(names: Sequence[str], values: Sequence[Any]) -> str:
     return ", ".join(words)
 
 
+def _label(rows: pd.DataFrame, names: Sequence[str]) -> str:
+    return describe(names, [rows[name].iloc[0] for name in names])
+
+
 def _distinguishing(frame: pd.DataFrame, candidates: Sequence[str]) -> list[str]:
     """The transport, and each further column that tells apart rows which those before it do not."""
     keys = [name for name in candidates if name == "transport"]
@@ -53,32 +57,42 @@ def _distinguishing(frame: pd.DataFrame, candidates: Sequence[str]) -> list[str]
     return keys
 
 
+def _variants(frame: pd.DataFrame, keys: list[str]) -> list[str]:
+    """In the order of a lone axis's categories, so that a value keeps its dashes when others are left out."""
+    if (
+        len(keys) == 1
+        and isinstance(frame[keys[0]].dtype, pd.CategoricalDtype)
+        and frame[keys[0]].notna().all()
+    ):
+        return [describe(keys, [value]) for value in frame[keys[0]].cat.categories]
+    parts = groups(frame, keys) if keys else [frame]
+    return list(dict.fromkeys(_label(rows, keys) for rows in parts))
+
+
 def split(frame: pd.DataFrame, x: str, by: Sequence[str] | None) -> list[Series]:
     """Colour stands for the transport, and dashes for whatever else differs."""
     keys = list(by) if by is not None else _distinguishing(frame, [n for n in axes_of(frame) if n != x])
-    parts = [
-        ([rows[key].iloc[0] for key in keys], rows) for rows in (groups(frame, keys) if keys else [frame])
-    ]
-    others = [place for place, name in enumerate(keys) if name != "transport"]
-    variant_of = [describe([keys[i] for i in others], [values[i] for i in others]) for values, _ in parts]
-    variants = list(dict.fromkeys(variant_of))
+    others = [name for name in keys if name != "transport"]
+    variants = _variants(frame, others)
     one_transport = "transport" not in frame or frame["transport"].nunique(dropna=False) == 1
+    named = others if one_transport and others else keys
     found = []
-    for (values, rows), variant in zip(parts, variant_of, strict=True):
+    for rows in groups(frame, keys) if keys else [frame]:
         alone = "transport" in rows and rows["transport"].nunique() == 1
         transport = rows["transport"].iloc[0] if alone else None
         base = colors.color(transport) if isinstance(transport, str) else colors.INK
-        place = variants.index(variant)
+        place = variants.index(_label(rows, others))
         if place and (one_transport or len(variants) > len(style.DASHES)):
-            base = colors.tint(base, (-0.5, 0.4, -0.25, 0.2, -0.75)[(place - 1) % 5])
-        label = style.plain(describe(keys, values), 60) or colors.UNKNOWN
-        found.append(Series(label, base, style.DASHES[place % len(style.DASHES)], rows))
+            base = colors.tint(base, (-0.5, 0.35, -0.25, 0.2, -0.75)[(place - 1) % 5])
+        label = style.plain(_label(rows, named), 60)
+        unnamed = "defaults" if named and all(str(name).isupper() for name in named) else "unlabelled"
+        found.append(Series(label or unnamed, base, style.DASHES[place % len(style.DASHES)], rows))
     return found
 
 
 def shared(frame: pd.DataFrame, x: str) -> str:
     """What every series has in common, which their labels therefore leave out."""
-    known = ("workload", "nbytes", "method", "window", "iov", "buffers", "memory")
+    known = ("workload", "transport", "nbytes", "method", "window", "iov", "buffers", "memory")
     names = [name for name in axes_of(frame) if name != x and (name in known or str(name).isupper())]
     names = [name for name in names if frame[name].nunique(dropna=False) == 1]
-    return style.plain(describe(names, [frame[name].iloc[0] for name in names]), 70)
+    return style.plain(_label(frame, names), 70)

@@ -84,7 +84,7 @@ def methods_by_size(frame: pd.DataFrame, *, ax: style.Where = None) -> Axes:
             )
             table = calls.reindex(sizes).fillna(0).to_numpy()
             if table.any():
-                rows.append((f"{line.label} {op}", table))
+                rows.append((f"{line.label}: {op}", table))
     if not rows:
         return style.empty(ax, "No calls to a transport were counted.")
     ax = style.axes_for(ax, style.rows_height(len(rows) + 1))

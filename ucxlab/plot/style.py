@@ -238,6 +238,11 @@ def amount_format(value: str) -> FuncFormatter:
 
 def amount_ticks(highest: float, value: str) -> Any:
     """Ticks from zero that are round in the unit in which they will be written."""
-    unit = 1024.0 ** (max(int(highest).bit_length() - 3, 0) // 10) if value == "nbytes" else 1.0
-    ticks = MaxNLocator(5, steps=[1, 2, 5, 10], integer=True).tick_values(0, max(highest, 1) / unit)
+    unit = 1024.0 ** (max(int(highest).bit_length() - 1, 0) // 10) if value == "nbytes" else 1.0
+    locator = (
+        MaxNLocator(5, steps=[1, 2, 5, 10], integer=True)
+        if unit == 1
+        else MaxNLocator(5, steps=[1, 2.5, 5, 10])
+    )
+    ticks = locator.tick_values(0, max(highest, 1) / unit)
     return np.asarray(ticks) * unit

@@ -29,7 +29,7 @@ def timeline(
 ) -> Axes:
     """A row per process and a bar per operation, with an arrow from each send's call to its receive's end.
 
-    Beyond 3,000 operations, each row shows instead how many were open in each slice of time.
+    Beyond 3,000 operations, each row shows instead how many were active during each slice of time.
     """
     require(ops, ["op_id", "process", "op", "transport", "start_ns", "end_ns", "status"], "trace.ops")
     start, end = floats(ops["start_ns"]), floats(ops["end_ns"])
@@ -51,7 +51,9 @@ def timeline(
     heading = plural(len(ops), "operation")
     if len(ops) > MOST_BARS:
         peak = _activity(ax, row, transport, start, end, np.linspace(first, last, _BINS + 1))
-        heading += f": number open in each {format_time((last - first) / _BINS)} (a full row is {peak:,})"
+        heading += (
+            f": how many were active during each {format_time((last - first) / _BINS)} (full row: {peak:,})"
+        )
     else:
         middle, keys = _bars(ax, ops, row, transport, start, end)
         ends = pd.DataFrame({"start": start, "end": end, "y": middle}, index=ops["op_id"].to_numpy())

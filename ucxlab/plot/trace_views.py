@@ -65,7 +65,8 @@ def trace(
         how["value"] = options.get("value", view.values[0])
         choose("value", how["value"], view.values)
     levels = trace.processes["level"]
-    if kind != "methods" and len(levels) and (levels == "counts").all():
+    counted = kind == "methods" and options.keys() <= {"value", "process", "transport"}
+    if not counted and len(levels) and (levels == "counts").all():
         return style.empty(
             where, "This trace holds only counts. Plot 'methods', or record at level 'events'."
         )
