@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import run_cli, run_python
 from support.datasets import assert_same_trace, made_up_trace
+from support.ucx_builds import build
 
 import ucxlab
 from ucxlab.analysis.selection import select
@@ -142,7 +144,7 @@ def test_a_damaged_file_is_named(awkward, tmp_path, to, harm):
     if harm == "remove":
         victim.unlink()
     else:
-        victim.write_bytes(victim.read_bytes()[:-30] if harm == "cut" else other.read_bytes())
+        victim.write_bytes(victim.read_bytes()[:-1] if harm == "cut" else other.read_bytes())
     with pytest.raises(ucxlab.Error, match=f"{victim.name} is damaged"):
         ucxlab.load(out).frame("ops")
 
@@ -198,3 +200,14 @@ def test_bad_requests(awkward, results, tmp_path):
         with pytest.raises(ucxlab.Error, match=problem):
             ucxlab.export(*arguments)
     assert not list(tmp_path.iterdir())
+
+
+@BOTH
+def test_a_trace_of_counts_whose_command_is_not_utf_8(tmp_path, to):
+    ucx = build()
+    command = [ucx.tool("ucx_perftest"), "-l", "-t", "tag_bw", "-n", 10, "-f", "-d", os.fsdecode(b"caf\xe9")]
+    options = {"env": ucx.env | {"UCX_TLS": "self"}, "errors": "replace"}
+    run_cli("record", "-o", tmp_path / "trace", "--level", "counts", "--", *command, **options)
+    trace = ucxlab.load(tmp_path / "trace")
+    assert trace.ops.empty and trace.counts["count"].sum() >= 10 and "caf" in trace.processes.command[0]
+    assert_same_trace(ucxlab.load(trace.export(tmp_path / "out", to)), trace)

@@ -31,6 +31,8 @@ def read(path: Path) -> Manifest:
             )
         if manifest["kind"] not in ("trace", "sweep") or manifest["storage"] not in ("parquet", "csv"):
             raise ValueError("unknown kind or storage")
+        if manifest["kind"] == "sweep" and {"axes", "points", "spec", "builds"} - manifest["sweep"].keys():
+            raise ValueError("the sweep's description is not whole")
         for name in files(manifest):
             if name.is_absolute() or ".." in name.parts:
                 raise ValueError(f"{name} lies outside it")

@@ -113,6 +113,6 @@ def _contents(path: Path) -> str:
         return f"it is {held}. {_REMEDY}"
     entries = sorted(path.iterdir())
     if below := next((entry for entry in entries[:100] if opens(entry)), None):
-        return f"it has them in folders below. Give one, such as {below}."
+        return f"it holds other folders. Give one that ucxlab wrote, such as {below}."
     names = ", ".join(entry.name for entry in entries[:5]) + (", ..." if len(entries) > 5 else "")
     return f"it holds {names or 'nothing'}. {_REMEDY}"

@@ -16,7 +16,8 @@ def staged(out: Path, *, folder: bool, overwrite: bool, source: Path | None) -> 
     try:
         out = Path(os.path.realpath(out))
         _check(out, folder, overwrite, source)
-        out.parent.mkdir(parents=True, exist_ok=True)
+        if not out.parent.exists():
+            out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".ucxlab-export-", dir=out.parent) as scratch:
             draft, old = Path(scratch, "new"), Path(scratch, "old")
             if folder:

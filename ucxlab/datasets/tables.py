@@ -1,6 +1,7 @@
 """Writes frames as Parquet or CSV, a chunk at a time, and reads them back as they were."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
@@ -159,6 +160,11 @@ def _read_file(path: Path, schema: pa.Schema) -> pa.Table:
         if path.suffix == ".parquet":
             table = pyarrow.parquet.ParquetFile(file, page_checksum_verification=True).read()
         else:
+            # A file that was cut within its last number would have the right rows and a wrong value.
+            file.seek(-1, os.SEEK_END)
+            if file.read() != b"\n":
+                raise ValueError("its last line is cut short")
+            file.seek(0)
             table = pyarrow.csv.read_csv(
                 file,
                 parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True),
