@@ -55,9 +55,7 @@ class CannotRun(Error):
         self.returncode = 127 if isinstance(error, FileNotFoundError) else 126
 
 
-def environment_for(
-    prefix: Path, level: str = "events", max_bytes: int = options.DEFAULT_MAX_BYTES, library: str = probe.PATH
-) -> dict[str, str]:
+def environment_for(prefix: Path, level: str, max_bytes: int, library: str) -> dict[str, str]:
     """The variables that make every process record to files whose paths start with `prefix`."""
     # Theirs first: a sanitizer's runtime insists on it.
     preload = ":".join(filter(None, [os.environ.get("LD_PRELOAD"), library]))
@@ -67,6 +65,14 @@ def environment_for(
         "UCXLAB_RECORD_LEVEL": level,
         "UCXLAB_RECORD_MAX_BYTES": str(max_bytes),
     }
+
+
+def _own_environment() -> dict[str, str]:
+    """Without the LC_CTYPE that Python adds for itself when it starts in the C locale."""
+    environment = dict(os.environ)
+    if b"\0LC_CTYPE=" not in b"\0" + Path("/proc/self/environ").read_bytes():
+        environment.pop("LC_CTYPE", None)
+    return environment
 
 
 def run(
@@ -86,9 +92,11 @@ def run(
     try:
         with _preloadable(probe.PATH) as library:
             added = environment_for(folder / prefix, level, max_bytes, library)
-            returncode = _supervise(command, {**os.environ, **added})
+            returncode = _supervise(command, _own_environment() | added)
     finally:
         files = manifest.files(folder, prefix) if folder.is_dir() else []
+        if not files and rank is None:
+            (folder / manifest.NAME).unlink(missing_ok=True)
     return Outcome(returncode, files)
 
 

@@ -1,0 +1,175 @@
+"""Stored traces open whole, and damaged ones give an error or a warning."""
+
+import json
+import shutil
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import run_cli
+from support.programs import rows, tally, totals
+
+import ucxlab
+from ucxlab.trace import layout
+from ucxlab.trace.schema import FRAMES
+
+STORED = Path(__file__).with_name("stored-v1")
+
+
+@pytest.fixture
+def copy(tmp_path):
+    folder = shutil.copytree(STORED, tmp_path / "copy")
+    return folder, sorted(folder.glob("*.ucxtrace"))
+
+
+def patch(file, struct, field, value):
+    content = np.fromfile(file, "u1")
+    content[: layout.dtype(struct).itemsize].view(layout.dtype(struct))[field] = value
+    content.tofile(file)
+
+
+def test_format_1_opens_whole():
+    """Recorded from `traffic 2 tag 3 8 20000 1048576` on posix,cma, and `traffic 1 tag 1 1048576` on self."""
+    trace = ucxlab.load(STORED)
+    assert tally(trace.processes, "ucx_version", "ended", "dropped") == {("1.22.0", "clean", 0): 3}
+    assert totals(trace.counts, "transport", "op", "method")["cma", "get", "zcopy"] == (
+        6,
+        3 * (20000 + 2**20),
+    )
+    assert tally(trace.messages, "sender", "receiver", "nbytes", "protocol", "transport") == {
+        (0, 1, 8, "egr/short", "posix"): 3,
+        (0, 1, 20000, "rndv/get/zcopy", "cma"): 3,
+        (0, 1, 2**20, "rndv/get/zcopy", "cma"): 3,
+        (2, 2, 2**20, "rndv/rkey_ptr", "self"): 1,
+    }
+    assert rows(trace.segments, "offset", "nbytes") == [(0, 2**19), (2**19, 2**19)]
+    assert trace.messages.total_ns.sum() == 11997603
+
+
+def test_layouts_have_no_hidden_padding():
+    for name in layout._ffi.list_types()[1]:
+        kind = layout.dtype(name)
+        assert kind.itemsize == sum(field.itemsize for field, _ in kind.fields.values())
+        assert kind.itemsize % 8 == 0
+
+
+def test_a_newer_folder_is_refused(copy):
+    folder, _ = copy
+    manifest = json.loads((folder / "trace.json").read_text())
+    (folder / "trace.json").write_text(json.dumps(manifest | {"version": 2}))
+    with pytest.raises(ucxlab.Error, match=r"format 2.*Upgrade ucxlab"):
+        ucxlab.load(folder)
+
+
+@pytest.mark.parametrize(
+    "text", ["", "[]", "{", '{"format": "other"}', '{"format": "ucxlab-trace", "version": 1}']
+)
+def test_a_damaged_manifest(copy, text):
+    (copy[0] / "trace.json").write_text(text)
+    done = run_cli("show", copy[0], check=False)
+    assert done.returncode == 1
+    assert done.stderr.startswith("Error: ")
+    assert "trace.json" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("spoil", "complaint"),
+    [
+        (lambda file: file.write_text("hello"), "not a ucxlab trace file"),
+        (lambda file: file.write_bytes(b""), "is empty"),
+        (lambda file: file.write_bytes(file.read_bytes()[:100]), "cut off inside its header"),
+        (lambda file: patch(file, "file_header", "version", 2), "Upgrade ucxlab"),
+    ],
+)
+def test_an_unreadable_file_is_left_out_and_named(copy, spoil, complaint):
+    folder, files = copy
+    spoil(files[0])
+    with pytest.warns(ucxlab.TraceWarning, match=complaint):
+        assert len(ucxlab.load(folder).processes) == 2
+    for file in files[1:]:
+        spoil(file)
+    with pytest.raises(ucxlab.Error, match=complaint):
+        ucxlab.load(folder)
+
+
+def read_all(change):
+    """Every frame of the stored trace with one file changed, and the warnings; None if it is refused."""
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always", ucxlab.TraceWarning)
+        shutil.copytree(STORED, folder, dirs_exist_ok=True)
+        change(sorted(Path(folder).glob("*.ucxtrace")))
+        trace = ucxlab.load(folder)
+        return {name: trace.frame(name) for name in FRAMES} | {"findings": trace.findings()}, warned
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 2), st.floats(0, 1, exclude_max=True))
+def test_a_truncated_file_loads_in_part_with_a_warning(which, share):
+    def cut(files):
+        content = files[which].read_bytes()
+        files[which].write_bytes(content[: int(len(content) * share)])
+
+    frames, warned = read_all(cut)
+    whole = ucxlab.load(STORED)
+    assert any(issubclass(each.category, ucxlab.TraceWarning) for each in warned)
+    assert len(frames["ops"]) <= len(whole.ops)
+    assert set(rows(frames["messages"], "nbytes", "tag")) <= set(rows(whole.messages, "nbytes", "tag"))
+
+
+@settings(max_examples=150)
+@given(
+    st.integers(0, 2),
+    st.integers(0, 2**32),
+    st.sampled_from([1, 3, 30, 300]),
+    st.sampled_from([0, 255, None]),
+)
+def test_corrupt_bytes_never_crash_the_reader(which, seed, count, value):
+    def corrupt(files):
+        random = np.random.default_rng(seed)
+        content = np.fromfile(files[which], "u1")
+        # Most of the file is unused room, and text: aim at and beside the bytes that are neither.
+        used = np.flatnonzero((content > 0) & ((content < 32) | (content > 126)))
+        places = np.minimum(random.choice(used, count) + random.integers(0, 8, count), len(content) - 1)
+        content[places] = random.integers(0, 256, count) if value is None else value
+        content.tofile(files[which])
+
+    frames, _ = read_all(corrupt)
+    assert len(frames["processes"]) >= 2
+    assert len(frames["ops"]) < 1000
+
+
+def test_a_selection_of_processes_keeps_their_numbers():
+    whole, part = ucxlab.load(STORED), ucxlab.load(STORED, processes=[1, 2])
+    columns = ["op_id", "process", "op", "nbytes", "start_ns", "end_ns"]
+    assert rows(part.ops, *columns) == rows(whole.ops[whole.ops.process > 0], *columns)
+    assert part.processes.process.tolist() == [1, 2]
+    assert rows(part.messages, "sender", "receiver") == [(2, 2)]
+    assert set(part.transfers.peer[part.transfers.process == 1]) == {0}
+    with pytest.raises(ucxlab.Error, match="no process 7"):
+        ucxlab.load(STORED, processes=[7])
+
+
+def test_spans_of_time_divide_a_trace_of_many_chunks(tmp_path):
+    from support.ucx_pair import connected
+
+    with connected("self") as pair, ucxlab.record(tmp_path) as whole:
+        for turn in range(20_000):
+            received = pair.receiver.tag_recv(bytearray(8), tag=turn % 3)
+            pair.ep.tag_send(bytes(8), tag=turn % 3).wait()
+            received.wait()
+    cuts = [None, *whole.ops.start_ns[[9_000, 31_001]], None]
+    parts = [
+        ucxlab.load(tmp_path, start_ns=start, end_ns=end) for start, end in zip(cuts, cuts[1:], strict=False)
+    ]
+    columns = ["op_id", "op", "nbytes", "tag", "start_ns", "end_ns", "status"]
+    assert rows(pd.concat(part.ops for part in parts), *columns) == rows(whole.ops, *columns)
+    pairs = rows(pd.concat(part.messages for part in parts), "send_op", "recv_op")
+    # The second cut falls between a receive and its send.
+    assert len(set(rows(whole.messages, "send_op", "recv_op")) ^ set(pairs)) == 1
+    with pytest.raises(ucxlab.Error, match="in order"):
+        ucxlab.load(tmp_path, start_ns=5, end_ns=1)

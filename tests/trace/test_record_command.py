@@ -1,0 +1,176 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support import run_cli, run_python
+from support.programs import QUICK_START, recording, rows
+from support.sweeps import eventually
+from support.ucx_builds import build
+
+import ucxlab
+from ucxlab.native import probe
+
+
+def record_traffic(folder, *options, count=3, check=True, **variables):
+    ucx = build()
+    env = ucx.env | QUICK_START | {"UCX_TLS": "self"} | variables
+    return run_cli(
+        "record",
+        "-o",
+        folder,
+        *options,
+        "--",
+        ucx.compile("traffic.c"),
+        1,
+        "tag",
+        count,
+        8,
+        env=env,
+        check=check,
+    )
+
+
+def test_streams_arguments_and_status_pass_through(tmp_path):
+    script = 'cat; echo "$1" >&2; exit 42'
+    done = run_cli(
+        "record", "-o", tmp_path, "--", "sh", "-c", script, "sh", "-o $HOME; *", input="in", check=False
+    )
+    assert (done.returncode, done.stdout, done.stderr.splitlines()[0]) == (42, "in", "-o $HOME; *")
+
+
+def test_a_program_without_ucx_is_named_and_leaves_the_folder_free(tmp_path):
+    assert "no process used UCX. Likely causes" in run_cli("record", "-o", tmp_path, "--", "true").stderr
+    assert not list(tmp_path.iterdir())
+    record_traffic(tmp_path)
+
+
+def test_a_missing_program(tmp_path):
+    done = run_cli("record", "-o", tmp_path, "--", "no-such-program", check=False)
+    assert (done.returncode, done.stderr) == (
+        127,
+        "Error: Cannot run no-such-program: No such file or directory.\n",
+    )
+    record_traffic(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["TERM", "KILL", "SEGV", "PIPE"])
+def test_it_dies_of_the_signal_that_ended_the_program(tmp_path, name):
+    done = run_cli("record", "-o", tmp_path, "--", "sh", "-c", f"ulimit -c 0; kill -{name} $$", check=False)
+    assert done.returncode == -signal.Signals[f"SIG{name}"]
+
+
+@pytest.mark.parametrize("name", ["TERM", "INT", "USR1"])
+def test_signals_reach_the_program(tmp_path, name):
+    program = f"import signal, sys, time; signal.signal(signal.SIG{name}, lambda *_: sys.exit(9)); print(flush=True); time.sleep(60)"
+    with recording(tmp_path, sys.executable, "-c", program, env={}) as recorder:
+        recorder.stdout.readline()
+        recorder.send_signal(signal.Signals[f"SIG{name}"])
+        assert recorder.wait(60) == 9
+
+
+def test_killing_the_recorder_kills_the_program(tmp_path):
+    with recording(tmp_path, "sh", "-c", "echo; exec sleep 600", env={}) as recorder:
+        recorder.stdout.readline()
+        recorder.kill()
+        assert recorder.communicate(timeout=60)[0] == ""
+
+
+def test_the_environment_is_the_programs_own_plus_the_probe(tmp_path):
+    command = [sys.executable, "-m", "ucxlab", "record", "-o", tmp_path, "--", shutil.which("env")]
+    output = subprocess.run(command, env={"LD_PRELOAD": "libm.so.6"}, capture_output=True, text=True).stdout
+    seen = dict(line.split("=", 1) for line in output.splitlines())
+    assert {name: value for name, value in seen.items() if not name.startswith("UCXLAB_RECORD")} == {
+        "LD_PRELOAD": f"libm.so.6:{probe.PATH}"
+    }
+
+
+def test_it_imports_no_pandas(tmp_path):
+    done = run_cli("record", "-o", tmp_path, "--", "true", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "click" in done.stderr
+    assert "numpy" not in done.stderr
+
+
+def test_a_probe_on_a_path_with_a_space(tmp_path):
+    ucx = build()
+    odd = shutil.copy(probe.PATH, tmp_path / "the probe.so")
+    script = "import sys, ucxlab.cli; ucxlab.native.probe.PATH = sys.argv[1]; ucxlab.cli.main(sys.argv[2:])"
+    run_python(
+        script, odd, "record", "-o", tmp_path / "a b", ucx.compile("traffic.c"), 1, "tag", 3, 8, env=ucx.env
+    )
+    assert len(ucxlab.load(tmp_path / "a b").messages) == 3
+
+
+def test_runs_are_never_mixed(tmp_path):
+    record_traffic(tmp_path, count=3)
+    refused = record_traffic(tmp_path, count=4, check=False)
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "already holds a trace" in refused.stderr
+    assert len(ucxlab.load(tmp_path).messages) == 3
+    record_traffic(tmp_path, "--overwrite", count=5)
+    assert len(ucxlab.load(tmp_path).messages) == 5
+
+
+@pytest.mark.parametrize(
+    ("rank", "job"),
+    [("PMIX_RANK", "PMIX_NAMESPACE"), ("SLURM_PROCID", "SLURM_STEP_ID"), ("PMI_RANK", "PMI_JOBID")],
+)
+def test_the_ranks_of_a_job_share_a_folder(tmp_path, rank, job):
+    def launch(number, *options, count):
+        with ThreadPoolExecutor(3) as pool:
+            ranks = [{rank: str(each), job: str(number)} for each in (2, 0, 1)]
+            done = pool.map(
+                lambda env: record_traffic(tmp_path, *options, count=count, check=False, **env), ranks
+            )
+            return [each.returncode for each in done]
+
+    build().compile("traffic.c")
+    assert launch(1, count=1) == [0, 0, 0]
+    assert launch(1, count=2) == launch(2, count=2) == [1, 1, 1]
+    for number, count in ((1, 3), (2, 4)):
+        assert launch(number, "--overwrite", count=count) == [0, 0, 0]
+        trace = ucxlab.load(tmp_path)
+        assert rows(trace.processes, "process", "rank") == [(0, 0), (1, 1), (2, 2)]
+        assert len(trace.messages) == 3 * count
+    assert len(list(tmp_path.glob("*.ucxtrace"))) == 3
+
+
+def test_bad_options_run_nothing(tmp_path):
+    for options in (["--max-size", "lots"], ["--max-size", "1"], ["--level", "all"]):
+        done = run_cli("record", "-o", tmp_path, *options, "--", "echo", "ran", check=False)
+        assert done.returncode
+        assert not done.stdout
+        assert "Traceback" not in done.stderr
+
+
+def test_show(tmp_path):
+    record_traffic(tmp_path, count=1000)
+    lines = [line.split() for line in run_cli("show", tmp_path).stdout.splitlines()]
+    assert lines[2][4:7] == [build().version, "clean", "0"]
+    assert ["self", "memory", "am", "short", "1,000", "15.6", "KiB", "0"] in lines
+    assert ["tag_send", "egr/short", "self", "1,000", "7.81", "KiB", "0", "0"] in [line[:8] for line in lines]
+
+
+def test_top_shows_rates_and_the_oldest_open_operation(tmp_path):
+    program = """if True:
+        import time, ucxlab
+        worker = ucxlab.Context({"TLS": "self"}).worker()
+        ep, stuck = worker.connect(worker.address), worker.tag_recv(bytearray(8), tag=99)
+        for turn in range(100_000):
+            received = worker.tag_recv(bytearray(8))
+            ep.tag_send(bytes(8)).wait()
+            time.sleep(0.001)
+    """
+    with recording(tmp_path, sys.executable, "-c", program, env=QUICK_START) as recorder:
+        eventually(lambda: list(tmp_path.glob("*.ucxtrace")) and len(ucxlab.load(tmp_path).messages))
+        lines = [line.split() for line in run_cli("top", tmp_path, "-n", 1).stdout.splitlines()]
+        os.killpg(recorder.pid, signal.SIGKILL)
+    assert "running" in lines[2]
+    (rate,) = (line[4] for line in lines if line[:4] == ["0", "self", "am", "short"])
+    assert 0 < int(rate.replace(",", "")) <= 1500
+    assert lines[lines.index(["Oldest", "open", "operations"]) + 3][:3] == ["0", "tag_recv", "99"]
+    eventually(lambda: ucxlab.load(tmp_path).processes.ended[0] == "unclean")
+    assert "unclean" in run_cli("top", tmp_path).stdout
