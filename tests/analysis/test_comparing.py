@@ -57,7 +57,9 @@ def test_a_get_moves_bytes_towards_its_caller(trace, tmp_path):
 def test_diff_of_a_setting(trace, tmp_path):
     changed = record(tmp_path, "tag", 20, 8, 100_000, UCX_RNDV_THRESH="inf")
     changes = rows(ucxlab.diff(trace, changed), "kind", "item", "a", "b")
-    assert [change[1::2] for change in changes if change[0] == "setting"] == [("UCX_RNDV_THRESH", "inf")]
+    assert [change[1::2] for change in changes if change[0] == "setting"] == [
+        ("UCX_RNDV_THRESH", "intra:inf,inter:inf")
+    ]
     assert ("protocol", "tag_send ≤ 128 KiB", "rndv/get/zcopy", "egr/multi/bcopy") in changes
     assert ("transport", "tag_send ≤ 128 KiB", "cma", "posix") in changes
     assert ("traffic", "cma get zcopy", "20 calls, 1.91 MiB", "0 calls, 0 B") in changes
@@ -73,10 +75,7 @@ def test_diff_of_versions(trace, tmp_path):
     assert ucxlab.diff(trace, trace).empty
 
 
-def test_parts_and_selections(trace):
-    parts = list(trace.parts())
-    assert [len(part.processes) for part in parts] == [1, 1]
-    assert sum(len(part.messages) for part in parts) == len(trace.messages) == 40
+def test_selections(trace):
     assert select(trace, processes=0).messages.empty
     assert len(select(trace, start_ns=trace.messages.start_ns[30]).messages) == 10
 

@@ -127,15 +127,15 @@ def test_unfinished_names_operation_tag_peer_and_last_step(tmp_path):
 
 @pytest.mark.parametrize("op", ["put", "get"])
 def test_emulated_rma(tmp_path, op):
-    ucx = build()
-    env = ucx.env | QUICK_START | {"UCX_TLS": "posix"}
-    program = ucx.compile("traffic.c")
-    finding = the_one(traced(tmp_path / "a", program, 2, op, 4, 1000, env=env).trace, "emulated_rma")
-    assert f"4 {op}s (3.91 KiB) went as active messages over posix" in finding.detail
-    assert "UCP_MEM_MAP_ALLOCATE" in finding.advice
-    assert found(
-        traced(tmp_path / "b", program, 2, f"{op}-allocated", 4, 1000, env=env).trace, "emulated_rma"
-    ).empty
+    def run(name, mode, settings):
+        ucx = build()
+        env = ucx.env | QUICK_START | {"UCX_TLS": "posix"} | settings
+        return traced(tmp_path / name, ucx.compile("traffic.c"), 2, mode, 4, LARGE, env=env).trace
+
+    finding = the_one(run("a", op, {}), "emulated_rma")
+    assert f"4 {op}s (4 MiB) went as active messages over posix" in finding.detail
+    assert found(run("b", op, advised(finding)), "emulated_rma").empty
+    assert found(run("c", f"{op}-allocated", {}), "emulated_rma").empty == (op == "put")
 
 
 @pytest.mark.parametrize("level", ["events", "counts"])
@@ -157,6 +157,7 @@ def test_backpressure(level):
 @pytest.mark.parametrize("polling", [False, True])
 def test_progress_gap(polling):
     with connected() as pair, ucxlab.record() as trace:
+        exchange(pair, LARGE)
         requests = [pair.receiver.tag_recv(bytearray(LARGE)), pair.ep.tag_send(bytes(LARGE))]
         poll(pair, 0.3) if polling else time.sleep(0.3)
         for request in requests:

@@ -69,7 +69,7 @@ def test_recordings_around_earlier_objects_hold_only_their_own_traffic(tls):
             with ucxlab.record() as trace:
                 exchange(pair, count=count)
             exchange(pair)
-            assert totals(trace.counts, "op", "method") == {("am", "short"): (count, 16 * count)}
+            assert totals(trace.counts, "op") == {("am",): (count, 16 * count)}
             assert tally(trace.ops, "op", "peer") == {("tag_send", 0): count, ("tag_recv", 0): count}
             assert len(trace.messages) == count
 

@@ -109,7 +109,29 @@ def follow_arrivals(events: Events, *tables: Table) -> None:
     _answer(events, (C.PACKET_ATS, C.PACKET_RTR), packets.RTS, "id")
     _answer(events, (C.PACKET_ATP, C.PACKET_DATA), (C.PACKET_RTR,), "label")
     _drop_stale(events)
+    _follow_replies(events)
     transfers.op[transfers.packet == C.PACKET_WIREUP] = NONE
+
+
+def _follow_replies(events: Events) -> None:
+    """The target's reply to an emulated get or atomic serves the op of the process that asked."""
+    transfers = events.transfers
+    replies = np.flatnonzero(is_any(transfers.packet, C.PACKET_GET_REPLY, C.PACKET_ATOMIC_REPLY))
+    if not len(replies):
+        return
+    asked = np.flatnonzero(is_any(transfers.packet, C.PACKET_GET_REQUEST, C.PACKET_ATOMIC_REQUEST))
+    to_worker = pick(events.endpoints.to_worker, transfers.endpoint)
+    found = latest(
+        combine(to_worker[replies], transfers.worker[replies], transfers.id[replies]),
+        transfers.start[replies],
+        combine(transfers.worker[asked], to_worker[asked], transfers.id[asked]),
+        transfers.start[asked],
+    )
+    op = pick(transfers.op[asked], found)
+    end = pick(events.ops.end, op)
+    transfers.op[replies] = np.where(
+        (to_worker[replies] < 0) | ((end >= 0) & (end < transfers.start[replies])), NONE, op
+    )
 
 
 def _answer(events: Events, answers: tuple[int, ...], asked: tuple[int, ...], field: str) -> None:

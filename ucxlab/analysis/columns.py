@@ -48,9 +48,9 @@ def labels(codes: np.ndarray, names: Iterable[str], keep_order: bool = True) -> 
     codes = np.clip(codes.astype(np.int32), NONE, len(names)) + 1
     used = np.flatnonzero(np.bincount(codes, minlength=len(names) + 2)[1:-1]).tolist()
     used = used if keep_order else sorted(used, key=names.__getitem__)
-    renumbered = np.full(len(names) + 2, NONE, np.int8 if len(used) < 127 else np.int32)
+    renumbered: np.ndarray = np.full(len(names) + 2, NONE, np.int8 if len(used) < 127 else np.int32)
     renumbered[[code + 1 for code in used]] = np.arange(len(used))
-    categories = pd.Index([names[code] for code in used], dtype=str)
+    categories: Any = pd.Index([names[code] for code in used], dtype=str)
     return pd.Categorical.from_codes(renumbered.take(codes), categories, validate=False)
 
 
@@ -68,16 +68,15 @@ def frame(name: str, columns: Mapping[str, Any]) -> pd.DataFrame:
     built: dict[str, Any] = {}
     for column, (dtype, _) in FRAMES[name].columns.items():
         values = columns[column]
-        if isinstance(values, list):
-            values = pd.array(values, dtype="string" if dtype == "category" else dtype)
-            values = (
-                pd.Categorical(values.astype(object), values.dropna().unique().astype(str))
-                if dtype == "category"
-                else values
+        if isinstance(values, list) and dtype == "category":
+            values = pd.Categorical(
+                values, pd.Index([each for each in dict.fromkeys(values) if each is not None], dtype=str)
             )
+        elif isinstance(values, list):
+            values = pd.Series(values, dtype=dtype)
         elif isinstance(values, np.ndarray):
             values = values.astype(dtype.lower(), copy=False)
             if dtype.startswith("Int"):
                 values = pd.arrays.IntegerArray(values, values < 0)
-        built[column] = np.asarray(values) if dtype in ("int32", "int64", "bool") else values
+        built[column] = values
     return pd.DataFrame(built, copy=False)

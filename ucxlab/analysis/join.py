@@ -22,8 +22,8 @@ class Joined:
 def join(events: Events) -> Joined:
     """Adds columns to the tables of `events`, which it takes over."""
     ops, transfers, arrivals = events.ops, events.transfers, events.arrivals
-    transfers.kind = packets.kinds(transfers)
     routes.route_transfers(events)
+    transfers.kind = packets.kinds(transfers, events.endpoints)
     clocks.align(events)
     binds = causes.follow_requests(events)
     transfers.op[transfers.packet == C.PACKET_WIREUP] = NONE

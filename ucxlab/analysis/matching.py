@@ -1,14 +1,16 @@
 """Which receive took each message that arrived."""
 
 import numpy as np
+import pandas as pd
 
 from ucxlab.analysis import packets
-from ucxlab.analysis.keys import combine, fill, latest, line_up, mixed_blocks
-from ucxlab.trace.events import FULL_MASK, IN_PROGRESS, Events
+from ucxlab.analysis.keys import Queues, combine, fill, latest, line_up, mixed_blocks
+from ucxlab.trace.events import FULL_MASK, Events
 from ucxlab.trace.layout import C
 from ucxlab.trace.table import NONE, Table, is_any, nones, pick
 
-_TRUNCATED = -9
+# No resource, no memory, an invalid parameter: the call took no message. Any other error came with one.
+_REFUSED = (-2, -4, -5)
 NEVER = np.iinfo(np.int64).max
 
 
@@ -72,7 +74,9 @@ def _takers(events: Events) -> Table:
     ops.tag[claimed] = claims.value[found]
     ops.flags[claimed] |= C.OP_TAG_KNOWN
 
-    rows = rows[~from_probe & np.isin(ops.status[rows], (0, IN_PROGRESS, _TRUNCATED))]
+    rows = rows[
+        ~from_probe & ~np.isin(ops.status[rows], _REFUSED) & ((ops.flags[rows] & C.OP_WITHDRAWN) == 0)
+    ]
     takers = Table(
         op=np.concatenate([rows, claims.op]),
         worker=np.concatenate([ops.worker[rows], claims.worker]),
@@ -116,10 +120,7 @@ def _match_tags(events: Events) -> None:
         | (whole & (came_at > takers.posted))
     )
     wrong |= _may_follow(unknown, takers.worker, takers.tag, takers.start)
-    # With receives or messages that the trace lacks, only a count that comes out even is believed.
-    uneven = (queues.surplus[queues.group] > 0) | ((arrival < 0) & (end >= 0))
-    partial = _partly_seen(events)
-    doubtful = queues.onwards(wrong) | queues.anywhere(uneven & pick(partial, takers.worker, True))
+    doubtful = queues.onwards(wrong) | _may_be_shifted(events, queues, takers, came, end)
     spoilt = np.zeros(len(queues.surplus), bool)
     spoilt[queues.group[doubtful]] = True
 
@@ -134,7 +135,7 @@ def _match_tags(events: Events) -> None:
     left_over = came[left_over & ~spoilt[queues.right_group]]
     worker = arrivals.worker[left_over]
     hidden = _may_follow(unknown, worker, arrivals.label[left_over], np.full(len(left_over), NEVER))
-    arrivals.taken[left_over[~hidden & ~pick(partial, worker, True)]] = NEVER
+    arrivals.taken[left_over[~hidden & ~pick(_began_earlier(events), worker, True)]] = NEVER
 
     good = (arrival >= 0) & ~doubtful
     arrivals.taken[arrival[good]] = takers.start[good]
@@ -156,11 +157,34 @@ def _may_follow(unknown: Table, worker: np.ndarray, tag: np.ndarray, time: np.nd
     return found
 
 
-def _partly_seen(events: Events) -> np.ndarray:
-    """By worker: it was in use before the trace began, or tags are matched in its hardware."""
-    workers, transfers = events.workers, events.transfers
-    partial = ((workers.flags & C.OBJECT_EARLIER) != 0) | events.processes.cut[workers.process]
+def _began_earlier(events: Events) -> np.ndarray:
+    return ((events.workers.flags & C.OBJECT_EARLIER) != 0) | events.processes.cut[events.workers.process]
+
+
+def _may_be_shifted(
+    events: Events, queues: Queues, takers: Table, came: np.ndarray, end: np.ndarray
+) -> np.ndarray:
+    """A receive or a message from before the trace shifts every pair of its tag, unless one pair rules it out."""
+    workers, transfers, arrivals = events.workers, events.transfers, events.arrivals
+    # Messages that hardware matches have no arrival at all.
     offloaded = transfers.uct_op == C.UOP_TAG
-    return partial | np.isin(
-        workers.process, np.union1d(transfers.process[offloaded], transfers.peer[offloaded])
+    offloads = np.isin(workers.process, np.union1d(transfers.process[offloaded], transfers.peer[offloaded]))
+    doubtful = pick(offloads, takers.worker, True)
+    earlier = pick(_began_earlier(events), takers.worker, False)
+    if not earlier.any():
+        return doubtful
+    arrival = pick(came, queues.right)
+
+    # An unseen receive would leave each of these the next message, which one of them ended too early for.
+    next_came = (
+        pd.Series(arrivals.start[came]).groupby(queues.right_group).shift(-1, fill_value=NEVER).to_numpy()
     )
+    doubtful |= earlier & ~queues.anywhere((end >= 0) & (end < pick(next_came, queues.right)))
+
+    # An unseen message would leave each to the next receive, which came too late for one that matched at once.
+    backlog = ((workers.flags & C.OBJECT_BACKLOG) != 0) | events.processes.cut[workers.process]
+    at_once = np.zeros(len(arrivals) + 1, bool)
+    at_once[transfers.arrival] = at_once[events.marks.arrival] = True
+    next_posted = np.append(np.where(queues.first[1:], NEVER, takers.start[1:]), NEVER)
+    ruled_out = (arrival >= 0) & at_once[arrival] & (pick(arrivals.start, arrival) < next_posted)
+    return doubtful | (pick(backlog, takers.worker, False) & ~queues.anywhere(ruled_out))

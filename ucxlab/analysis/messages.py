@@ -11,10 +11,16 @@ from ucxlab.trace.events import Events
 from ucxlab.trace.layout import C
 from ucxlab.trace.table import NONE, is_sorted, pick
 
+_TRUNCATED = -9
+
 
 def messages(joined: Joined) -> pd.DataFrame:
     events, pairs = joined.events, joined.messages
     ops, names = events.ops, events.names
+    # Only an error at the receiver that still delivers something leaves a message.
+    delivered = (ops.status[pairs.recv] >= 0) | (ops.status[pairs.recv] == _TRUNCATED)
+    if not delivered.all():
+        pairs = pairs.take(np.flatnonzero(delivered))
     if not is_sorted(pairs.send):
         pairs = pairs.take(np.argsort(pairs.send, kind="stable"))
     send, recv = pairs.send, pairs.recv

@@ -16,6 +16,8 @@ from ucxlab.trace.run import Run, unobserved
 from ucxlab.trace.schema import FRAMES
 
 _LARGEST = 2**62
+# UCX prints this count as if it were a time, and so differently in every run.
+_MISPRINTED = "UCX_DYNAMIC_TL_PROGRESS_FACTOR"
 
 
 def _from_rows(name: str, rows: list[tuple[Any, ...]]) -> pd.DataFrame:
@@ -70,7 +72,8 @@ def settings(run: Run) -> pd.DataFrame:
         file = run.files[number]
         rows += [(number, "environment", *pair) for pair in file.environment.items()]
         lines = (line for text in file.texts[C.TEXT_CONFIG] for line in text.splitlines() if "=" in line)
-        rows += [(number, "context", *line.partition("=")[::2]) for line in dict.fromkeys(lines)]
+        pairs = (line.partition("=")[::2] for line in dict.fromkeys(lines))
+        rows += [(number, "context", name, value) for name, value in pairs if name != _MISPRINTED]
         if (file.read(C.STREAM_WORKER).fields["flags"] & C.OBJECT_PEER_ERRORS).any():
             rows.append((number, "endpoint", "err_mode", "peer"))
     return _from_rows("settings", rows)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ucxlab.trace.layout import C
-from ucxlab.trace.table import NONE, Table, is_any
+from ucxlab.trace.table import NONE, Table, is_any, pick
 
 #: A message is announced by exactly one of these.
 TAG_FIRST = (C.PACKET_EAGER_ONLY, C.PACKET_EAGER_FIRST, C.PACKET_SYNC_ONLY, C.PACKET_SYNC_FIRST, C.PACKET_RTS)
@@ -27,7 +27,7 @@ _PACKETS = {
     "ack": (C.PACKET_SYNC_ACK, C.PACKET_OFFLOAD_SYNC_ACK, C.PACKET_COMPLETION),
     "wireup": (C.PACKET_WIREUP,),
 }
-KINDS = tuple(_PACKETS)
+KINDS = (*_PACKETS, "staging")
 OPS = (
     "tag_send",
     "tag_recv",
@@ -44,7 +44,7 @@ UCT_OPS = ("am", "put", "get", "atomic", "tag")
 METHODS = ("short", "bcopy", "zcopy")
 
 
-def kinds(transfers: Table) -> np.ndarray:
+def kinds(transfers: Table, endpoints: Table) -> np.ndarray:
     """Codes into KINDS."""
     table = np.full(256, NONE, np.int8)
     for code, packets in enumerate(_PACKETS.values()):
@@ -52,6 +52,7 @@ def kinds(transfers: Table) -> np.ndarray:
     codes = table.take(transfers.packet)
     codes[is_any(transfers.uct_op, C.UOP_PUT, C.UOP_GET, C.UOP_ATOMIC)] = KINDS.index("data")
     codes[(transfers.uct_op == C.UOP_TAG) & (codes < 0)] = KINDS.index("eager")
+    codes[pick((endpoints.flags & C.OBJECT_STAGING) != 0, transfers.endpoint, False)] = KINDS.index("staging")
     return codes
 
 
@@ -60,7 +61,7 @@ def carry_payload(transfers: Table, kind: np.ndarray) -> np.ndarray:
     return (kind == KINDS.index("eager")) | (kind == KINDS.index("data")) | in_hardware
 
 
-def implied_protocol(op: int, sync: bool, uct_op: int, method_code: int, packet: int) -> str | None:
+def implied_protocol(op: int, sync: int, uct_op: int, method_code: int, packet: int) -> str | None:
     """The name that UCX's own table gives to the protocol that makes such a transfer for such an op."""
     if method_code >= len(METHODS):
         return None

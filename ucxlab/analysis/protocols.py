@@ -27,7 +27,8 @@ def name_protocols(events: Events, binds: Table, mapped: Table, segments: Table)
         op, protocol = transfers.op[rows], transfers.protocol[rows]
         unseen = protocol < 0
         protocol[unseen] = _implied(events, rows[unseen])
-        ops.protocol[op], ops.derived[op] = protocol, unseen
+        named = protocol >= 0
+        ops.protocol[op[named]], ops.derived[op[named]] = protocol[named], unseen[named]
 
     # The reply to an emulated get comes back the way that its request went.
     emulated = served & (transfers.packet == C.PACKET_GET_REQUEST)

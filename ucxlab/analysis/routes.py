@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ucxlab.analysis import packets
 from ucxlab.analysis.keys import agreed, combine, fill, latest
 from ucxlab.trace.events import Events
 from ucxlab.trace.layout import C
@@ -27,9 +28,7 @@ def route_transfers(events: Events) -> None:
     wanted = combine(transport, endpoints.peer_device_address, endpoints.peer_address)
     offered = combine(ifaces.transport, device_address, ifaces.address)
     to_iface = _nearest(wanted, endpoints.start, offered, ifaces.start)
-    offered_ends = combine(transport, pick(device_address, endpoints.iface, 0), endpoints.address)
-    # Either end of a pair may be made first.
-    to_endpoint = _nearest(wanted, endpoints.start, offered_ends, endpoints.start, closest=True)
+    to_endpoint = _other_ends(endpoints, transport, pick(device_address, endpoints.iface, 0))
     paired = (endpoints.flags & C.OBJECT_PEER_IS_EP) != 0
     endpoints.to_iface = np.where(paired, pick(endpoints.iface, to_endpoint), to_iface)
     endpoints.to_iface[endpoints.peer_address == 0] = NONE
@@ -49,6 +48,25 @@ def route_transfers(events: Events) -> None:
     transfers.worker = pick(ifaces.worker, transfers.iface)
     transfers.peer = pick(endpoints.peer, transfers.endpoint)
     events.arrivals.worker = pick(ifaces.worker, events.arrivals.iface)
+
+
+def _other_ends(endpoints: Table, transport: np.ndarray, device_address: np.ndarray) -> np.ndarray:
+    """Two endpoints that are connected to each other name each other. Either may be made first."""
+    wanted = combine(transport, endpoints.peer_address, endpoints.address)
+    offered = combine(transport, endpoints.address, endpoints.peer_address)
+    start = endpoints.start
+    found = _nearest(
+        combine(wanted, endpoints.peer_device_address),
+        start,
+        combine(offered, device_address),
+        start,
+        closest=True,
+    )
+    # A listener gives a device's address in a form of its own. The two names serve alone, if they are unique.
+    _, kin, count = np.unique(offered, return_inverse=True, return_counts=True)
+    unique = np.flatnonzero(count[kin] == 1)
+    fill(found, pick(unique, _nearest(wanted, start, offered[unique], start[unique])))
+    return found
 
 
 def _nearest(
@@ -82,10 +100,10 @@ def route_ops(events: Events) -> None:
     lane_life = latest(combine(lanes.process, lanes.owner), lanes.start, lives.key, lives.start)
 
     # An endpoint stands for all its transfers, which keeps the rest small.
-    used_by = agreed(transfers.endpoint, pick(life, transfers.op), len(endpoints))
+    sent = (transfers.op >= 0) & (transfers.kind != packets.KINDS.index("staging"))
+    used_by = agreed(transfers.endpoint[sent], life[transfers.op[sent]], len(endpoints))
     groups = np.concatenate([used_by, lane_life])
     own = nones(len(ops))
-    sent = transfers.op >= 0
     own[transfers.op[sent]] = transfers.endpoint[sent]
     endpoints.worker = pick(events.ifaces.worker, endpoints.iface)
     lanes.worker = pick(events.ifaces.worker, lanes.iface)

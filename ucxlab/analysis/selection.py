@@ -44,16 +44,3 @@ def select(
         return frame[keep]
 
     return Trace(_Lazy(build), trace.path)
-
-
-def by_process(trace: Trace) -> Iterator[Trace]:
-    rows: dict[str, Mapping] = {}
-
-    def build(name: str, process: int) -> pd.DataFrame:
-        frame = trace.frame(name)
-        if name not in rows:
-            rows[name] = frame.groupby("sender" if name == "messages" else "process").indices
-        return frame.take(rows[name].get(process, []))
-
-    for process in trace.processes["process"]:
-        yield Trace(_Lazy(lambda name, process=process: build(name, process)), trace.path)

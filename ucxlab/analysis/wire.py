@@ -11,6 +11,7 @@ from ucxlab.trace.table import NONE, Table, is_any, is_sorted, pick
 SLACK_NS = 1000
 # All senders write to one queue, so packets arrive in the order in which they were sent.
 _ONE_QUEUE = ("self", "posix", "sysv", "xpmem")
+_WITHOUT_ID = (C.PACKET_EAGER_ONLY, C.PACKET_AM_ONLY, C.PACKET_AM_ONLY_REPLY, C.PACKET_AM_FIRST)
 
 
 def pair_packets(events: Events, packets: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
@@ -29,18 +30,28 @@ def pair_packets(events: Events, packets: tuple[int, ...]) -> tuple[np.ndarray, 
     left_at, came_at = transfers.start[sent], pick(arrivals.start, came)
     one_clock = ~queues.anywhere(processes.clock[sender] != processes.clock[receiver])
     doubtful = one_clock & (came >= 0) & (came_at < left_at - SLACK_NS)
+    source = transfers.endpoint[sent]
+    # A packet that was under way when the trace began shifts the rest, unless its id cannot be in use twice.
+    may_lag = is_any(transfers.packet[sent], *_WITHOUT_ID) & ~_on(events, ("self",))[to_iface[sent]]
+    if processes.cut.any():
+        doubtful |= may_lag & processes.cut[sender]
     if queues.surplus.any():
         surplus = queues.surplus[queues.group]
         # More arrived than left: some came from outside the trace. Fewer: the first may have come too early.
         doubtful |= (surplus > 0) & (processes.whole[sender] | processes.cut[sender])
         doubtful |= (surplus < 0) & (left_at < processes.start[receiver])
+        doubtful |= (surplus != 0) & may_lag & ((events.endpoints.flags[source] & C.OBJECT_EARLIER) != 0)
     doubtful = queues.anywhere(doubtful)
 
-    source = transfers.endpoint[sent]
     if (~queues.first[1:] & (source[1:] != source[:-1])).any():
         doubtful |= _overtaking(events, queues, sent, came_at, to_iface[sent], one_clock)
     good = (came >= 0) & ~doubtful
     return sent[good], came[good]
+
+
+def _on(events: Events, transports: tuple[str, ...]) -> np.ndarray:
+    names = events.names["transport"]
+    return np.isin(events.ifaces.transport, [names[name] for name in transports if name in names])
 
 
 def _key(packets: Table, iface: np.ndarray) -> np.ndarray:
@@ -64,10 +75,7 @@ def _overtaking(
     transfers = events.transfers
     never = np.iinfo(np.int64).max - SLACK_NS
     settled_at = np.where(came_at == NONE, never, came_at)
-    names = events.names["transport"]
-    one_queue = np.isin(
-        events.ifaces.transport[to_iface], [names[name] for name in _ONE_QUEUE if name in names]
-    )
+    one_queue = _on(events, _ONE_QUEUE)[to_iface]
     posted = transfers.posted[sent]
     queued_at = queues.running_max(np.where(posted == NONE, never, posted))
     settled_at = np.where(one_queue, np.minimum(settled_at, queued_at), settled_at)

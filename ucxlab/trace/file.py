@@ -102,7 +102,7 @@ class ProcessFile:
                 f"{C.FORMAT_VERSION}. Upgrade ucxlab."
             )
         times = (header["wall_ns"], *header["start"].item(), *header["end"].item())
-        if header["level"] not in (C.LEVEL_COUNTS, C.LEVEL_EVENTS) or max(times) >> 63:
+        if header["level"] not in (C.LEVEL_COUNTS, C.LEVEL_EVENTS) or int(max(times)) >> 63:
             raise Error(f"{self.path} has a damaged header.")
         return header
 
@@ -190,7 +190,8 @@ class ProcessFile:
 
 def overlapping(chunks: list[Chunk], first: float, last: float) -> list[Chunk]:
     """A thread fills a chunk from when it was made until its next one was."""
-    kept, filled_at = [], {}
+    kept = []
+    filled_at: dict[int, int] = {}
     for chunk in reversed(chunks):
         if chunk.ticks <= last and filled_at.get(chunk.thread, first) >= first:
             kept.append(chunk)

@@ -112,7 +112,7 @@ def _preloadable(path: str) -> Iterator[str]:
         yield path
         return
     with tempfile.TemporaryDirectory(prefix="ucxlab-") as folder:
-        link = os.path.join(folder, os.path.basename(path))
+        link = os.path.join(folder, "probe.so")
         os.symlink(path, link)
         yield link
 

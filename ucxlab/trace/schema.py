@@ -23,7 +23,7 @@ _TRANSPORT = Column("category", "UCT transport, such as posix, tcp or rc_verbs."
 _DEVICE = Column("category", "Device of that transport.")
 _UCT_OP = Column("category", "am, put, get, atomic or tag (tag offload).")
 _METHOD = Column("category", "short, bcopy or zcopy. Atomics count as short.")
-_CAUSE = Column("Int64", "The row of `ops` that it served.")
+_CAUSE = Column("Int64", "The row of `ops` that it served: the peer's, for a reply to an emulated get.")
 _START = Column("int64", "When the call began.")
 _POSTED = Column("Int64", "When the call returned.")
 _END = Column("Int64", "When the operation completed.")
@@ -110,7 +110,8 @@ FRAMES: dict[str, Frame] = {
             "op": _UCT_OP,
             "method": _METHOD,
             "kind": Column(
-                "category", "Its part in the protocol: eager, rts, rtr, ats, atp, data, wireup, ..."
+                "category",
+                "Its part in the protocol: eager, rts, rtr, ats, atp, data, request, ack, wireup, staging.",
             ),
             "nbytes": Column("Int64", "Bytes, protocol headers included."),
             "start_ns": _START,

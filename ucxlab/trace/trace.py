@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -95,12 +95,6 @@ class Trace:
         from ucxlab.analysis.summary import traffic_matrix
 
         return traffic_matrix(self.ops, self.processes, value)
-
-    def parts(self) -> Iterator["Trace"]:
-        """A trace per process; together they hold every row once. A message goes with its sender."""
-        from ucxlab.analysis.selection import by_process
-
-        return by_process(self)
 
     def plot(self, kind: str = "timeline", **options: Any) -> Any:
         """Draw one of `ucxlab.plot`'s pictures, and return the Axes."""

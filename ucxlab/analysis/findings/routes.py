@@ -61,8 +61,8 @@ def emulated_rma(trace: Trace) -> Iterator[Finding]:
     for (transport,), group in ops.groupby(["transport"], observed=True, dropna=False):
         if transport in _SHARED_MEMORY:
             advice = (
-                "Shared memory reaches only memory that UCX allocated (ucp_mem_map with UCP_MEM_MAP_ALLOCATE; "
-                "`Context.allocate` in ucxlab). Allocate the target that way."
+                "posix and sysv reach only memory that UCX allocated (UCP_MEM_MAP_ALLOCATE; `Context.allocate` in "
+                "ucxlab), and in UCX 1.22 only by put. cma reaches any memory: UCX_TLS=sm allows it."
             )
         else:
             advice = "Use a transport that can reach this memory directly, or send messages instead."

@@ -20,6 +20,9 @@ static __attribute__((noinline)) ucs_status_t record_arrival(const struct arriva
         arrival->wire.id = id_at(data, length - footer);
     }
     COMMIT(arrival->kind, 1);
+    if (arrival->packet >= PACKET_EAGER_ONLY && arrival->packet <= PACKET_RTS) {
+        worker_before_matching(handler->iface->worker);
+    }
 
     struct frame outer = enter(thread, IN_ARRIVAL, arrival);
     ucs_status_t status = handler->callback(handler->arg, data, length, flags);

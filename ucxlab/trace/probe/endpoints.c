@@ -56,10 +56,13 @@ void endpoints_forget(const struct iface *iface)
     }
 }
 
-static void aim(struct endpoint *endpoint, const void *device, const void *address, size_t address_bytes)
+static void aim(struct endpoint *endpoint, const void *device, size_t device_bytes, const void *address,
+                size_t address_bytes)
 {
-    endpoint->facts.peer_device_address =
-        hash_bytes(device, device ? endpoint->iface->device_address_bytes : 0);
+    size_t most = endpoint->iface->device_address_bytes;
+    endpoint->facts.peer_device_address = hash_bytes(device, !device               ? 0
+                                                             : device_bytes < most ? device_bytes
+                                                                                   : most);
     endpoint->facts.peer_address = hash_bytes(address, address ? address_bytes : 0);
 }
 
@@ -74,9 +77,10 @@ static ucs_status_t on_create(const uct_ep_params_t *params, uct_ep_h *handle)
     endpoint->handle = *handle;
     endpoint->iface = iface;
     endpoint->facts.key = key_of(*handle);
+    endpoint->facts.flags = this_thread && this_thread->opening_worker ? OBJECT_STAGING : 0;
     if (params->field_mask & UCT_EP_PARAM_FIELD_DEV_ADDR &&
         params->field_mask & UCT_EP_PARAM_FIELD_IFACE_ADDR) {
-        aim(endpoint, params->dev_addr, params->iface_addr, iface->address_bytes);
+        aim(endpoint, params->dev_addr, SIZE_MAX, params->iface_addr, iface->address_bytes);
     }
     session_start_if_asked();
     lock();
@@ -113,12 +117,13 @@ static ucs_status_t on_get_address(uct_ep_h handle, uct_ep_addr_t *address)
     return status;
 }
 
-static ucs_status_t connected(uct_ep_h handle, const void *device, const void *address, ucs_status_t status)
+static ucs_status_t connected(uct_ep_h handle, const void *device, size_t device_bytes, const void *address,
+                              ucs_status_t status)
 {
     lock();
     struct endpoint *endpoint = *link_to(handle);
     if (endpoint && status == UCS_OK) {
-        aim(endpoint, device, address, endpoint->iface->ep_address_bytes);
+        aim(endpoint, device, device_bytes, address, endpoint->iface->ep_address_bytes);
         endpoint->facts.flags |= OBJECT_PEER_IS_EP;
         PUBLISH(endpoint, STREAM_ENDPOINT);
     }
@@ -128,7 +133,7 @@ static ucs_status_t connected(uct_ep_h handle, const void *device, const void *a
 
 static ucs_status_t on_connect(uct_ep_h handle, const uct_device_addr_t *device, const uct_ep_addr_t *address)
 {
-    return connected(handle, device, address,
+    return connected(handle, device, SIZE_MAX, address,
                      iface_of(handle->iface)->ops.ep_connect_to_ep(handle, device, address));
 }
 
@@ -137,7 +142,11 @@ EXPORT ucs_status_t uct_ep_connect_to_ep_v2(uct_ep_h handle, const uct_device_ad
                                             const uct_ep_addr_t *address, const void *params)
 {
     struct uct_library *uct = UCT_NEAR(handle->iface->ops.ep_flush);
-    return connected(handle, device, address, uct->uct_ep_connect_to_ep_v2(handle, device, address, params));
+    /* The parameters start with a mask and, under its first bit, the length: a listener's is shorter than
+     * ours. */
+    const uint64_t *words = params;
+    return connected(handle, device, words && words[0] & 1 ? words[1] : SIZE_MAX, address,
+                     uct->uct_ep_connect_to_ep_v2(handle, device, address, params));
 }
 
 void endpoints_hook(uct_iface_ops_t *ops)
@@ -165,15 +174,12 @@ EXPORT ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t *pa
     if (status != UCS_OK) {
         return status;
     }
-    lock();
     struct worker *owner = worker_find(worker);
     if (owner && params->field_mask & UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE &&
         params->err_mode != UCP_ERR_HANDLING_MODE_NONE) {
-        owner->facts.flags |= OBJECT_PEER_ERRORS;
-        if (owner->record) {
-            owner->record->flags = owner->facts.flags;
-        }
+        worker_add_flags(owner, OBJECT_PEER_ERRORS);
     }
+    lock();
     for (int i = 0; i < thread->lane_count; i++) {
         struct endpoint *endpoint = *link_to(lanes[i]);
         if (endpoint) {

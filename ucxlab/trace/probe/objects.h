@@ -23,6 +23,7 @@ struct worker {
     struct worker_record *record;
     uint64_t last_poll, last_seen;
     bool armed, in_use;
+    bool backlog_unknown;
     ucs_callback_t copy_segment;
     struct am_handler *am_handlers;
     struct worker_record facts;
@@ -64,6 +65,8 @@ extern int device_domains;
 
 /* Writes every open object to the recording that has just begun, or unties them from one that has ended. */
 void objects_publish(void);
+void worker_add_flags(struct worker *worker, enum object_flag flags);
+void worker_look_for_backlog(struct worker *worker);
 void ifaces_publish(void);
 void endpoints_publish(void);
 
@@ -87,6 +90,14 @@ INLINE struct worker *worker_find(ucp_worker_h handle)
         thread->last_worker = worker;
     }
     return worker;
+}
+
+/* Before the first tag message or receive of a recording, on a thread that may use the worker. */
+INLINE void worker_before_matching(struct worker *worker)
+{
+    if (worker && UNLIKELY(worker->backlog_unknown)) {
+        worker_look_for_backlog(worker);
+    }
 }
 
 INLINE uint16_t worker_id(ucp_worker_h handle)

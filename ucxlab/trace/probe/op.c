@@ -83,7 +83,9 @@ INLINE struct completion complete(struct slot *slot, ucs_status_t status, const 
         struct op_record *record = slot->record;
         const struct arrival_record *arrival = done.outer.kind == IN_ARRIVAL ? done.outer.cause : NULL;
         uint64_t now = 0;
-        if (info && (status == UCS_OK || status == UCS_ERR_MESSAGE_TRUNCATED)) {
+        if (done.outer.kind == IN_CANCEL) {
+            record->flags |= OP_WITHDRAWN;
+        } else if (info && (status == UCS_OK || status == UCS_ERR_MESSAGE_TRUNCATED)) {
             record->tag = info->sender_tag;
             record->flags |= OP_TAG_KNOWN;
             nbytes = info->length;
@@ -160,6 +162,17 @@ EXPORT void ucp_request_free(void *request)
         free_pending(ucp, request);
     } else {
         ucp->ucp_request_free(request);
+    }
+}
+
+/* A receive also ends as cancelled when its message's sender has gone, and that one has taken a message. */
+EXPORT void ucp_request_cancel(ucp_worker_h worker, void *request)
+{
+    struct thread *thread = recorder();
+    struct frame outer = thread ? enter(thread, IN_CANCEL, NULL) : (struct frame){0};
+    UCP_OF_WORKER(worker)->ucp_request_cancel(worker, request);
+    if (thread) {
+        thread->frame = outer;
     }
 }
 

@@ -35,7 +35,7 @@ struct session {
 
 extern struct session session;
 
-enum frame_kind { IN_NOTHING, IN_OP, IN_TAG_SEND, IN_ARRIVAL, IN_PROTOCOL, IN_SEGMENT };
+enum frame_kind { IN_NOTHING, IN_OP, IN_TAG_SEND, IN_ARRIVAL, IN_PROTOCOL, IN_SEGMENT, IN_CANCEL };
 
 /* Why the thread is inside UCX just now. Hooks save it, set their own and put it back. */
 struct frame {
@@ -84,7 +84,8 @@ struct thread {
     struct worker *opening_worker;
     uct_ep_h *lanes; /* of the UCP endpoint being made */
     int lane_count;
-    const char *mapping_stack;
+    const char *mapping_stack;  /* of the last uct_rkey_ptr, */
+    const void *mapping_caller; /* and who called it */
     bool registering;
     struct thread *next_idle;
     /* Takes the records that the file cannot, so that hooks need no second path. */

@@ -111,6 +111,8 @@ enum object_flag {
     OBJECT_SHARED = 2,      /* a worker for many threads */
     OBJECT_PEER_IS_EP = 4,  /* `peer_address` names an endpoint, not an interface */
     OBJECT_PEER_ERRORS = 8, /* a worker with an endpoint that asked for peer error handling */
+    OBJECT_BACKLOG = 16,    /* a worker that held unexpected messages when the recording began */
+    OBJECT_STAGING = 32,    /* an endpoint by which a worker copies to and from a device's memory */
 };
 
 struct worker_record {
@@ -170,6 +172,7 @@ enum op_flag {
     OP_TAG_KNOWN = 16,  /* `tag` is the sender's */
     OP_SYNC = 32,
     OP_UNFOLLOWED = 64, /* its completion could not be watched */
+    OP_WITHDRAWN = 128, /* the program cancelled it before it had matched */
 };
 
 enum { MEMORY_UNSEEN = 255 };

@@ -4,6 +4,9 @@
  */
 #include "objects.h"
 
+#include <dlfcn.h>
+#include <string.h>
+
 enum { SAME_CALLER = 256 };
 
 static unsigned on_segment(void *handle)
@@ -30,8 +33,29 @@ EXPORT ucs_status_t uct_rkey_ptr(uct_component_h component, uct_rkey_bundle_t *r
     struct thread *thread = thread_get();
     if (thread) {
         thread->mapping_stack = status == UCS_OK ? __builtin_frame_address(0) : NULL;
+        thread->mapping_caller = CALLER();
     }
     return status;
+}
+
+/*
+ * uct_rkey_ptr has other callers, and keepalive also registers a callback on the worker. A worker's first
+ * pair counts if both calls came from one depth of stack and the caller is none of those; later ones must
+ * match it.
+ */
+static bool copies_segments(const struct thread *thread, const struct worker *worker, ucs_callback_t callback,
+                            const char *stack)
+{
+    if (worker->copy_segment) {
+        return callback == worker->copy_segment;
+    }
+    ptrdiff_t apart = thread->mapping_stack - stack;
+    Dl_info caller, callee;
+    return worker->ucp->known && apart > -SAME_CALLER && apart < SAME_CALLER &&
+           dladdr(thread->mapping_caller, &caller) && dladdr(callback, &callee) &&
+           caller.dli_fbase == callee.dli_fbase &&
+           !(caller.dli_sname &&
+             (!strcmp(caller.dli_sname, "ucp_rkey_ptr") || !strcmp(caller.dli_sname, "ucp_ep_peer_mem_get")));
 }
 
 /* The callback is wrapped even while nothing is recorded, since it stays registered for later requests. */
@@ -41,11 +65,10 @@ EXPORT void uct_worker_progress_register_safe(uct_worker_h uct_worker, ucs_callb
     struct uct_library *uct = UCT_NEAR(callback);
     struct thread *thread = this_thread;
     if (thread && thread->mapping_stack) {
-        /* uct_rkey_ptr has other callers; an equal depth of stack tells this pair from a coincidence. */
-        ptrdiff_t apart = thread->mapping_stack - (const char *)__builtin_frame_address(0);
-        struct worker *worker = apart > -SAME_CALLER && apart < SAME_CALLER ? worker_find(arg) : NULL;
+        struct worker *worker = worker_find(arg);
+        bool copies = worker && copies_segments(thread, worker, callback, __builtin_frame_address(0));
         thread->mapping_stack = NULL;
-        if (worker && worker->ucp->known) {
+        if (copies) {
             bool was_empty = *id == UCS_CALLBACKQ_ID_NULL;
             worker->copy_segment = callback;
             callback = on_segment;

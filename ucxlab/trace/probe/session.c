@@ -90,10 +90,14 @@ static void after_fork_in_child(void)
     }
 }
 
+/* Before UCX registers its own, so that ours takes the lock last: UCX calls the hooks with its locks held. */
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(lock, unlock, after_fork_in_child);
+}
+
 static int start(void)
 {
-    static bool watching_forks;
-    watching_forks = watching_forks || !pthread_atfork(lock, unlock, after_fork_in_child);
     session.millisecond = clock_choose();
     session.level = LEVEL_OFF;
     session.full = false;

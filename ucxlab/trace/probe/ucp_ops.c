@@ -88,6 +88,7 @@ RECORDING record_tag_recv(ucp_worker_h worker, void *buffer, size_t count, ucp_t
     struct op op;
     ucp_tag_recv_info_t told, peeked;
     struct worker *known = worker_find(worker);
+    worker_before_matching(known);
     bool one_thread = known && !(known->facts.flags & OBJECT_SHARED);
     /* Before 1.16 UCX does not tell. A look at the queue does, unless another thread may take the message. */
     bool seen = UNLIKELY(ucp->minor < 16) && ucp->known && one_thread &&
@@ -115,6 +116,9 @@ EXPORT ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size
 EXPORT ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t mask, int remove,
                                           ucp_tag_recv_info_t *info)
 {
+    if (remove && recorder()) {
+        worker_before_matching(worker_find(worker));
+    }
     ucp_tag_message_h message = UCP_OF_WORKER(worker)->ucp_tag_probe_nb(worker, tag, mask, remove, info);
     struct thread *thread = message && remove ? recorder() : NULL;
     if (thread) {

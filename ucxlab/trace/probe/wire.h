@@ -12,6 +12,9 @@ INLINE size_t header_bytes(uint8_t id)
     switch (id) {
     case PACKET_RTS:
         return LONGEST_HEADER;
+    case PACKET_GET_REQUEST:
+        return 32;
+    case PACKET_ATOMIC_REQUEST:
     case PACKET_EAGER_FIRST:
     case PACKET_SYNC_ONLY:
     case PACKET_SYNC_FIRST:
@@ -22,6 +25,8 @@ INLINE size_t header_bytes(uint8_t id)
     case PACKET_EAGER_MIDDLE:
     case PACKET_ATS:
     case PACKET_DATA:
+    case PACKET_GET_REPLY:
+    case PACKET_ATOMIC_REPLY:
     case PACKET_ATP:
     case PACKET_AM_ONLY:
     case PACKET_AM_ONLY_REPLY:
@@ -77,6 +82,13 @@ INLINE uint8_t wire_read(void *record, struct wire *wire, uint8_t id, const void
         wire->id = id_at(header, 0);
         first = word_at(header, 8);
         break;
+    case PACKET_GET_REQUEST:
+    case PACKET_ATOMIC_REQUEST:
+        wire->id = id_at(header, header_bytes(id) - 8);
+        first = 0;
+        break;
+    case PACKET_GET_REPLY:
+    case PACKET_ATOMIC_REPLY:
     case PACKET_EAGER_MIDDLE:
     case PACKET_ATS:
         wire->id = id_at(header, 0);

@@ -79,6 +79,25 @@ static void worker_publish(struct worker *worker)
     PUBLISH(worker, STREAM_WORKER);
 }
 
+void worker_add_flags(struct worker *worker, enum object_flag flags)
+{
+    lock();
+    worker->facts.flags |= flags;
+    if (worker->record) {
+        worker->record->flags = worker->facts.flags;
+    }
+    unlock();
+}
+
+void worker_look_for_backlog(struct worker *worker)
+{
+    ucp_tag_recv_info_t info;
+    if (worker->handle && worker->ucp->ucp_tag_probe_nb(worker->handle, 0, 0, 0, &info)) {
+        worker_add_flags(worker, OBJECT_BACKLOG);
+    }
+    worker->backlog_unknown = false;
+}
+
 void objects_publish(void)
 {
     memset(noted_configs, 0, sizeof(noted_configs));
@@ -88,7 +107,8 @@ void objects_publish(void)
     }
     for (struct worker *worker = workers; worker; worker = worker->next) {
         if (worker->in_use) {
-            worker->facts.flags |= OBJECT_EARLIER;
+            worker->facts.flags = (worker->facts.flags & ~OBJECT_BACKLOG) | OBJECT_EARLIER;
+            worker->backlog_unknown = true;
             worker_publish(worker);
         }
     }
@@ -158,7 +178,8 @@ static struct worker *worker_new(const struct context *context, const ucp_worker
         return NULL;
     }
     worker->in_use = true;
-    worker->armed = false;
+    worker->armed = worker->backlog_unknown = false;
+    worker->copy_segment = NULL;
     worker->ucp = context->ucp;
     worker->facts = context->facts;
     if (params->field_mask & UCP_WORKER_PARAM_FIELD_THREAD_MODE &&

@@ -1,0 +1,135 @@
+"""Traffic that began before the trace, or failed, must leave pairs out rather than shift them."""
+
+import numpy as np
+import pytest
+from support.ucx_pair import WAIT, connected
+
+import ucxlab
+
+LARGE = 1 << 20
+
+
+class Numbered:
+    """Sends serial numbers, and checks `messages` against those that really arrived."""
+
+    def __init__(self, pair, nbytes):
+        self.pair, self.nbytes, self.serial = pair, nbytes, 0
+        self.forget()
+
+    def forget(self):
+        self.sent, self.inboxes = [], []
+
+    def send(self, ep=None):
+        self.serial += 1
+        self.sent.append(self.serial)
+        return (ep or self.pair.ep).tag_send(np.full(self.nbytes, self.serial, "u1"))
+
+    def receive(self):
+        self.inboxes.append(np.zeros(self.nbytes, "u1"))
+        return self.pair.receiver.tag_recv(self.inboxes[-1])
+
+    def settle(self):
+        for _ in range(300):
+            self.pair.sender.progress()
+            self.pair.receiver.progress()
+
+    def pairs(self, messages, ops):
+        sent = dict(zip(ops.op_id[ops.op == "tag_send"], self.sent, strict=True))
+        got = dict(zip(ops.op_id[ops.op == "tag_recv"], (box[0] for box in self.inboxes), strict=True))
+        assert messages.send_op.map(sent).tolist() == messages.recv_op.map(got).tolist()
+        return len(messages)
+
+
+@pytest.fixture(params=[8, LARGE])
+def traffic(request):
+    with connected() as pair:
+        traffic = Numbered(pair, request.param)
+        for each in (traffic.receive(), traffic.send()):
+            each.wait(WAIT)
+        traffic.forget()
+        yield traffic
+
+
+def test_a_quiet_start_pairs_everything(traffic):
+    with ucxlab.record() as trace:
+        for _ in range(10):
+            sent = traffic.send()
+            traffic.settle()
+            traffic.receive().wait(WAIT)
+            sent.wait(WAIT)
+        traffic.send()
+        traffic.settle()
+    assert traffic.pairs(trace.messages, trace.ops) == 10
+
+
+def test_a_message_that_waited_already(traffic):
+    traffic.send()
+    traffic.settle()
+    traffic.forget()
+    with ucxlab.record() as trace:
+        for _ in range(10):
+            traffic.send()
+            traffic.settle()
+            traffic.receive().wait(WAIT)
+    assert traffic.pairs(trace.messages, trace.ops) == 0
+
+
+def test_a_receive_that_was_posted_already(traffic):
+    received = traffic.receive()
+    traffic.forget()
+    with ucxlab.record() as trace:
+        for _ in range(10):
+            traffic.send().wait(WAIT)
+            received.wait(WAIT)
+            received = traffic.receive()
+    assert traffic.pairs(trace.messages, trace.ops) == (9 if traffic.nbytes == 8 else 0)
+
+
+def test_packets_that_were_under_way_already():
+    with connected("posix") as pair:
+        traffic = Numbered(pair, 8)
+        traffic.settle()
+        for _ in range(5):
+            traffic.send()
+        traffic.forget()
+        with ucxlab.record() as trace:
+            for _ in range(40):
+                traffic.send()
+                traffic.receive()
+            pair.receiver.progress()
+        assert 0 < (trace.ops.status[trace.ops.op == "tag_recv"] == "ok").sum() < 40
+        assert traffic.pairs(trace.messages, trace.ops) == 0
+
+
+def test_a_span_of_time_in_steady_traffic(traffic, tmp_path):
+    with ucxlab.record(tmp_path) as whole:
+        for turn in range(30):
+            traffic.send()
+            traffic.settle()
+            if turn >= 3:
+                traffic.receive().wait(WAIT)
+    assert traffic.pairs(whole.messages, whole.ops) == 27
+    for first in range(10, 14):
+        start, end = whole.ops.start_ns[[first, first + 20]]
+        traffic.pairs(ucxlab.load(tmp_path, start_ns=start, end_ns=end).messages, whole.ops)
+
+
+def test_a_receive_that_fails_has_still_taken_a_message():
+    with ucxlab.record() as trace, connected("tcp", {"RNDV_THRESH": "1k"}, error_handling=True) as pair:
+        traffic = Numbered(pair, LARGE)
+        doomed = pair.context.worker()
+        out = doomed.connect(pair.receiver.address, error_handling=True)
+        back = pair.receiver.connect(doomed.address, error_handling=True)
+        out.flush().wait(WAIT)
+        traffic.send(out)
+        out.flush().wait(WAIT)
+        traffic.settle()
+        back.close(force=True)
+        traffic.settle()
+        with pytest.raises(ucxlab.Error):
+            traffic.receive().wait(WAIT)
+        traffic.receive().cancel()
+        for _ in range(3):
+            for each in (traffic.send(), traffic.receive()):
+                each.wait(WAIT)
+    assert traffic.pairs(trace.messages, trace.ops) == 3
