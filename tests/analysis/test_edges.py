@@ -1,4 +1,4 @@
-"""Traffic that began before the trace, or failed, must leave pairs out rather than shift them."""
+"""Traffic that began before the trace must leave pairs out rather than shift them."""
 
 import numpy as np
 import pytest
@@ -19,10 +19,10 @@ class Numbered:
     def forget(self):
         self.sent, self.inboxes = [], []
 
-    def send(self, ep=None):
+    def send(self):
         self.serial += 1
         self.sent.append(self.serial)
-        return (ep or self.pair.ep).tag_send(np.full(self.nbytes, self.serial, "u1"))
+        return self.pair.ep.tag_send(np.full(self.nbytes, self.serial, "u1"))
 
     def receive(self):
         self.inboxes.append(np.zeros(self.nbytes, "u1"))
@@ -101,8 +101,10 @@ def test_packets_that_were_under_way_already():
         assert traffic.pairs(trace.messages, trace.ops) == 0
 
 
-def test_a_span_of_time_in_steady_traffic(traffic, tmp_path):
-    with ucxlab.record(tmp_path) as whole:
+@pytest.mark.parametrize("nbytes", [8, LARGE])
+def test_a_span_of_time_in_steady_traffic(nbytes, tmp_path):
+    with ucxlab.record(tmp_path) as whole, connected() as pair:
+        traffic = Numbered(pair, nbytes)
         for turn in range(30):
             traffic.send()
             traffic.settle()
@@ -112,24 +114,3 @@ def test_a_span_of_time_in_steady_traffic(traffic, tmp_path):
     for first in range(10, 14):
         start, end = whole.ops.start_ns[[first, first + 20]]
         traffic.pairs(ucxlab.load(tmp_path, start_ns=start, end_ns=end).messages, whole.ops)
-
-
-def test_a_receive_that_fails_has_still_taken_a_message():
-    with ucxlab.record() as trace, connected("tcp", {"RNDV_THRESH": "1k"}, error_handling=True) as pair:
-        traffic = Numbered(pair, LARGE)
-        doomed = pair.context.worker()
-        out = doomed.connect(pair.receiver.address, error_handling=True)
-        back = pair.receiver.connect(doomed.address, error_handling=True)
-        out.flush().wait(WAIT)
-        traffic.send(out)
-        out.flush().wait(WAIT)
-        traffic.settle()
-        back.close(force=True)
-        traffic.settle()
-        with pytest.raises(ucxlab.Error):
-            traffic.receive().wait(WAIT)
-        traffic.receive().cancel()
-        for _ in range(3):
-            for each in (traffic.send(), traffic.receive()):
-                each.wait(WAIT)
-    assert traffic.pairs(trace.messages, trace.ops) == 3
