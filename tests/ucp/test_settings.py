@@ -42,7 +42,7 @@ def test_settings_reach_ucx_and_leave_the_environment_alone(monkeypatch):
         ({"TLS": "posx"}, "no transport 'posx'.*Did you mean 'posix'.*Present: .*self, sysv, tcp"),
         ({"TLS": "tcp,ugni"}, "no transport 'ugni'"),
         ({"NET_DEVICES": "absent0:1"}, "no network device 'absent0:1'.*Present: .*lo"),
-        ({"MEM_EVENTS": "n"}, "before Python starts"),
+        ({"MEM_ALLOC_ALIGN": 32}, "before Python starts"),
         ("TLS=tcp", "Settings are a dict"),
     ],
 )

@@ -135,7 +135,7 @@ void ucxlab_disown(ucxlab_op *op)
     op->request = NULL;
 }
 
-/* Older releases leave the unused entries of their table of handlers unset, and would call one. */
+/* Older releases read past their table of handlers, or call an entry that they never set. */
 void ucxlab_ucp_am_clear(ucp_worker_h worker)
 {
     ucp_am_handler_param_t param = {.field_mask =
