@@ -22,7 +22,7 @@ RECORD = [sys.executable, "-m", "ucxlab", "record", "-o"]
 def transports(scratch: Path) -> ucxlab.Results:
     """Latency and bandwidth of tagged messages, puts and gets on the five transports of one host."""
     workloads = ["tag_latency", "tag_bandwidth", "put_bandwidth", "get_bandwidth"]
-    return ucxlab.sweep(workloads, sizes="8..4MiB x4", out=scratch / "sweep")
+    return ucxlab.sweep(workloads, sizes="8..4MiB x4", repeats=11, out=scratch / "sweep")
 
 
 def mpi(scratch: Path) -> Path:

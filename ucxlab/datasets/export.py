@@ -119,7 +119,7 @@ def _write_trace(trace: Trace, folder: Path, about: dict[str, Any], anonymize: b
         "UCX": _listed(about["ucx"]),
         "Level": _listed(processes["level"]),
         "Transports": _listed(trace.counts["transport"]),
-        "Ended": ", ".join(f"{n} {how}" for how, n in processes["ended"].value_counts().items() if n),
+        "Ended": _tally(processes["ended"]),
         "Events dropped": int(processes["dropped"].sum()),
         "Not observed": _listed(processes["unobserved"]),
     }
@@ -133,7 +133,8 @@ def _write_sweep(results: Results, folder: Path, about: dict[str, Any]) -> tuple
     meanings |= columns.FRAME | columns.SUMMARY
     writer = tables.Writer(folder, about)
     writer.write("repeats", results.frame, "point and repeat", meanings)
-    writer.write("summary", results.summary(), "point", meanings)
+    summary = results.summary()
+    writer.write("summary", summary, "point", meanings)
     machine = meta["machine"]
     facts = {
         "Measured": meta["created"],
@@ -144,9 +145,15 @@ def _write_sweep(results: Results, folder: Path, about: dict[str, Any]) -> tuple
         **{f"Axis {axis}": _listed(values, most=32) for axis, values in meta["axes"].items()},
         "Repeats": meta["spec"]["repeats"],
         "Seed": meta["seed"],
+        "Points": _tally(summary["status"]),
+        "Unstable points": int(summary["unstable"].sum()),
         "Complete": "yes" if results.complete else "no: the sweep was stopped early",
     }
     return facts, {"frames": writer.entries, "sweep": meta}
+
+
+def _tally(labels: pd.Series) -> str:
+    return ", ".join(f"{count} {label}" for label, count in labels.value_counts().items() if count)
 
 
 def _listed(values: Iterable[Any], most: int = _MOST_LISTED) -> str:
