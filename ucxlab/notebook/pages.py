@@ -36,7 +36,7 @@ class Table(NamedTuple):
     left_out: int
 
 
-def about(path: Path | None) -> str:
+def _about(path: Path | None) -> str:
     """The opening of an exported dataset's description, which may say that its times are an emulator's."""
     described = manifest.read(path).get("description", "") if path and manifest.is_dataset(path) else ""
     return " ".join(str(described).strip().split("\n\n")[0].replace("**", "").replace("`", "").split())
@@ -63,6 +63,9 @@ def table(title: str, frame: pd.DataFrame, columns: Columns, limit: int) -> Tabl
     return Table(title, [heading for heading, _ in specs], numeric, rows, max(len(frame) - limit, 0))
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, page: Any, subject: Any, limit: int, **values: Any) -> str:
+    """`page` is the module that describes `subject`, and `limit` the most rows of a table."""
+    values |= {"title": page.TITLE, "about": _about(subject.path), "facts": page.facts(subject)}
+    values |= {"cautions": page.cautions(subject), "tables": page.tables(subject, limit)}
     # A command line need not be valid UTF-8.
     return _TEMPLATES.get_template(template).render(values).encode(errors="replace").decode()

@@ -10,7 +10,7 @@ from ucxlab.datasets.opening import load_any
 from ucxlab.errors import Error
 from ucxlab.experiments.results import Results
 from ucxlab.notebook import results_page, trace_page
-from ucxlab.notebook.pages import about, render
+from ucxlab.notebook.pages import render
 from ucxlab.trace.trace import Trace
 
 _MARK = b'<meta name="generator" content="ucxlab'
@@ -40,15 +40,13 @@ def report(
     name = "trace" if traced else "results"
     text = render(
         "report.html.j2",
+        page,
+        subject,
+        _ROWS,
         version=__version__,
-        title="Trace" if traced else "Sweep",
         name=Path(subject.path).name if subject.path else "",
-        about=about(subject.path),
-        facts=page.facts(subject),
-        cautions=page.cautions(subject),
         findings=page.findings(subject),
         partial=traced and not trace_page.has_events(subject),
-        tables=page.tables(subject, _ROWS),
         figures=[
             (plot.source(name), base64.b64encode(plot.image(subject, "svg")).decode())
             for plot in page.plots(subject)

@@ -16,10 +16,12 @@ from ucxlab.plot.series import describe
 from ucxlab.plot.style import format_rate
 from ucxlab.units import format_size, format_time
 
+TITLE = "Sweep"
 # A jump smaller than this is not worth a change of settings.
 _JUMP = 1.2
 # Between sizes further apart than this, the caches could explain it as well.
 _WIDEST_STEP = 4
+_MUCH_CONTENTION = 0.2
 
 
 def facts(results: Results) -> list[str]:
@@ -35,6 +37,10 @@ def cautions(results: Results) -> list[str]:
     found = [] if results.complete else ["The sweep is incomplete. Run it again on its folder to resume."]
     if failed := int((summary["status"] != "ok").sum()):
         found.append(f"{plural(failed, 'point')} failed or could not run here; see the status and message.")
+    if contended := int((summary["contention"] > _MUCH_CONTENTION).sum()):
+        found.append(
+            f"At {plural(contended, 'point')} a side waited long for its core, so the times are too high."
+        )
     if unstable := int(summary["unstable"].sum()):
         found.append(f"Repeats disagree at {plural(unstable, 'point')}, marked unstable.")
     return found

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ucxlab.notebook import results_page, trace_page
-from ucxlab.notebook.pages import about, render
+from ucxlab.notebook.pages import render
 
 if TYPE_CHECKING:
     from ucxlab.experiments.results import Results
@@ -15,26 +15,11 @@ _MOST_OPS_FOR_FINDINGS = 200_000
 
 
 def trace_html(trace: "Trace") -> str:
-    return render(
-        "summary.html.j2",
-        title="Trace",
-        about=about(trace.path),
-        facts=trace_page.facts(trace),
-        cautions=trace_page.cautions(trace),
-        findings=trace_page.findings(trace) if len(trace.ops) <= _MOST_OPS_FOR_FINDINGS else [],
-        tables=trace_page.tables(trace, _ROWS),
-        members=".ops .messages .transfers .segments .counts .findings() .plot() .explore()",
-    )
+    findings = trace_page.findings(trace) if len(trace.ops) <= _MOST_OPS_FOR_FINDINGS else []
+    members = ".ops .messages .transfers .segments .counts .findings() .plot() .explore()"
+    return render("summary.html.j2", trace_page, trace, _ROWS, findings=findings, members=members)
 
 
 def results_html(results: "Results") -> str:
-    return render(
-        "summary.html.j2",
-        title="Sweep",
-        about=about(results.path),
-        facts=results_page.facts(results),
-        cautions=results_page.cautions(results),
-        findings=[],
-        tables=results_page.tables(results, _ROWS),
-        members=".frame .summary() .compare() .crossovers() .trace() .plot() .explore()",
-    )
+    members = ".frame .summary() .compare() .crossovers() .trace() .plot() .explore()"
+    return render("summary.html.j2", results_page, results, _ROWS, findings=[], members=members)

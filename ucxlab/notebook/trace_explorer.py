@@ -173,11 +173,11 @@ def _listing(trace: Trace, order: str) -> list[tuple[str, int]]:
 def _label(row: dict[Any, Any]) -> str:
     arrow = "←" if str(row["op"]).endswith(("_recv", "get")) else "→"
     words = [
+        f"#{row['op_id']}",
         "unfinished" if pd.isna(row["end_ns"]) else format_time(row["end_ns"] - row["start_ns"]),
         f"{row['op']}" + ("" if pd.isna(row["nbytes"]) else f" {format_size(row['nbytes'])}"),
         f"process {row['process']}" + ("" if pd.isna(row["peer"]) else f" {arrow} {row['peer']}"),
         " ".join(row[name] for name in ("transport", "protocol") if not pd.isna(row[name])),
-        f"op {row['op_id']}",
     ]
     return " · ".join(word for word in words if word)
 

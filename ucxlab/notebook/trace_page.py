@@ -9,6 +9,8 @@ from ucxlab.plot.columns import plural, size_range
 from ucxlab.trace.trace import Trace
 from ucxlab.units import format_size, format_time
 
+TITLE = "Trace"
+
 
 def has_events(trace: Trace) -> bool:
     return bool((trace.processes["level"] == "events").any())

@@ -76,7 +76,7 @@ def strips(ax: Axes, curves: Sequence[tuple[str, str, Floats, list[str | None]]]
             box.set_transform(place)
             ax.add_artist(box)
             words = style.plain(name).split("/")
-            wordings = ["/".join(words[start:]) for start in range(len(words))]
+            wordings = ["/".join(words), *("/".join(words[:n]) + "/…" for n in range(len(words) - 1, 0, -1))]
             ax.add_artist(
                 style.FittedText(
                     (left, right), row + 0.52, wordings, transform=place, fontsize=7, clip_on=False
