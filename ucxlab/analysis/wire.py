@@ -1,8 +1,9 @@
 """Pairs packets that left with packets that arrived. A pair that is not certain is not made."""
 
 import numpy as np
+import pandas as pd
 
-from ucxlab.analysis.keys import Queues, combine, line_up, mixed_blocks
+from ucxlab.analysis.keys import Queues, agreed, combine, line_up, mixed_blocks
 from ucxlab.trace.events import Events
 from ucxlab.trace.layout import C
 from ucxlab.trace.table import NONE, Table, is_any, is_sorted, pick
@@ -22,7 +23,38 @@ def pair_packets(events: Events, packets: tuple[int, ...]) -> tuple[np.ndarray, 
     if not is_sorted(start := transfers.start[sent]):
         sent = sent[np.argsort(start, kind="stable")]
     came = np.flatnonzero(is_any(arrivals.packet, *packets))
-    queues = line_up(_key(transfers, to_iface)[sent], _key(arrivals, arrivals.iface)[came])
+    sent_keys, came_keys = _key(transfers, to_iface)[sent], _key(arrivals, arrivals.iface)[came]
+    pairs = _pair(events, to_iface, sent, sent_keys, came, came_keys)
+    over_tcp = pick(_on(events, ("tcp",)), arrivals.iface[came], False)
+    if len(pairs[1]) == len(came) or not over_tcp.any():
+        return pairs
+
+    # The pairs so far show whose each socket is, and that tells equal packets of different senders apart.
+    socket, distinct = pd.factorize(combine(arrivals.iface, arrivals.socket))
+    source = agreed(socket[pairs[1]], transfers.endpoint[pairs[0]], len(distinct))[socket[came]]
+    known = over_tcp & (source >= 0)
+    more = _pair(
+        events,
+        to_iface,
+        sent,
+        combine(sent_keys, transfers.endpoint[sent]),
+        came[known],
+        combine(came_keys, source)[known],
+    )
+    new = ~np.isin(more[0], pairs[0]) & ~np.isin(more[1], pairs[1])
+    return np.concatenate([pairs[0], more[0][new]]), np.concatenate([pairs[1], more[1][new]])
+
+
+def _pair(
+    events: Events,
+    to_iface: np.ndarray,
+    sent: np.ndarray,
+    sent_keys: np.ndarray,
+    came: np.ndarray,
+    came_keys: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    transfers, arrivals = events.transfers, events.arrivals
+    queues = line_up(sent_keys, came_keys)
     sent, came = sent[queues.left], pick(came, queues.right)
 
     processes = events.processes

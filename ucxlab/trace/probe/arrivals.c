@@ -11,7 +11,7 @@ static __attribute__((noinline)) ucs_status_t record_arrival(const struct arriva
     }
     struct arrival_record *arrival = append(thread, STREAM_ARRIVAL, sizeof(*arrival));
     arrival->start = ticks();
-    arrival->nbytes = length;
+    arrival->socket = thread->socket;
     arrival->iface = handler->iface->facts.id;
     arrival->packet = wire_read(arrival, &arrival->wire, handler->id, data, length);
     /* The fragments of an active message carry its id in a footer. */
@@ -52,4 +52,20 @@ EXPORT ucs_status_t uct_iface_set_am_handler(uct_iface_h handle, uint8_t id, uct
     }
     iface->handlers[id] = (struct arrival_handler){callback, arg, iface, id};
     return uct->uct_iface_set_am_handler(handle, id, on_arrival, &iface->handlers[id], flags);
+}
+
+/*
+ * An eager header names no sender, but the socket that it was read from does. The arguments after the
+ * descriptor differ by version; all are words, and are passed on as they came.
+ */
+EXPORT ucs_status_t ucs_socket_recv_nb(int fd, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d,
+                                       uintptr_t e)
+{
+    static struct call_site sites[MAX_CALL_SITES];
+    __typeof__(ucs_socket_recv_nb) *receive = function_for(sites, CALLER(), "ucs_socket_recv_nb");
+    struct thread *thread = recorder();
+    if (thread) {
+        thread->socket = fd + 1;
+    }
+    return receive(fd, a, b, c, d, e);
 }

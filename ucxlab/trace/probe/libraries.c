@@ -201,6 +201,28 @@ struct uct_library *uct_near(const void *address)
     return uct;
 }
 
+void *function_for(struct call_site *sites, const void *caller, const char *name)
+{
+    int i = 0;
+    for (const void *known;
+         i < MAX_CALL_SITES && (known = __atomic_load_n(&sites[i].caller, __ATOMIC_ACQUIRE)); i++) {
+        if (known == caller) {
+            return sites[i].function;
+        }
+    }
+    const char *path;
+    void *function = resolve(caller, name);
+    pin(function, &path);
+    pin((void *)caller, &path);
+    lock();
+    if (i < MAX_CALL_SITES && !sites[i].caller) {
+        sites[i].function = function;
+        COMMIT(sites[i].caller, caller);
+    }
+    unlock();
+    return function;
+}
+
 /* A libucp that was started through dlsym passed no hook of ours, yet its own calls will. */
 void libraries_notice_caller(const void *caller)
 {

@@ -68,6 +68,14 @@ struct ucp_library *ucp_of_request_slowly(void *request, const void *caller);
 void libraries_notice_caller(const void *caller);
 void libraries_publish(void);
 
+/* For a function of libucs, which takes no object that would name its copy. `sites` remembers the answers. */
+enum { MAX_CALL_SITES = 64 };
+struct call_site {
+    const void *caller;
+    void *function;
+};
+void *function_for(struct call_site *sites, const void *caller, const char *name);
+
 /* protocols.c */
 bool protocols_hook(void *handle, unsigned minor);
 void protocols_publish(void);

@@ -80,6 +80,7 @@ struct thread {
     struct slot *free_slots;
     struct worker *last_worker;
     uint64_t ops_begun;
+    uint32_t socket;
     struct cursor cursors[STREAM_COUNT];
     struct worker *opening_worker;
     uct_ep_h *lanes; /* of the UCP endpoint being made */

@@ -260,7 +260,7 @@ struct transfer_record {
 struct arrival_record {
     uint64_t start;
     struct wire wire;
-    uint32_t nbytes;
+    uint32_t socket; /* 1 + the descriptor that the thread read last */
     uint16_t iface;
     uint8_t kind;
     uint8_t packet;
