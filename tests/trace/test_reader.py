@@ -48,7 +48,7 @@ def test_format_1_opens_whole():
         (2, 2, 2**20, "rndv/rkey_ptr", "self"): 1,
     }
     assert rows(trace.segments, "offset", "nbytes") == [(0, 2**19), (2**19, 2**19)]
-    assert trace.messages.total_ns.sum() == 11997603
+    assert trace.messages.total_ns.sum() == 
 
 
 def test_layouts_have_no_hidden_padding():
