@@ -104,6 +104,11 @@ def test_any_label_that_differs_splits_a_curve_and_only_repeats_are_pooled():
     }
 
 
+def test_no_two_imported_series_look_alike():
+    ax = plot.latency(pd.concat([known(transport=f"site {n}") for n in range(10)]), ax=Figure())
+    assert len({(line.get_color(), str(line._unscaled_dash_pattern)) for line in ax.lines}) == 10
+
+
 def test_zero_bytes_and_gaps_keep_their_place():
     ax = plot.latency(known(nbytes=[0, 1, 8], ns_per_op=[10, np.nan, 12]), ax=Figure())
     assert "0 B" in legible(ax.figure)

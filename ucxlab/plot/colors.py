@@ -28,7 +28,8 @@ _TRANSPORTS = {
     "knem": "#661100",
     UNKNOWN: "#A8A8A8",
 }
-_OTHERS = ("#4477AA", "#EE6677", "#228833", "#CCBB44", "#66CCEE", "#AA3377", "#EE7733", "#004488")
+# For any other name, such as an imported cluster's: hues that the transports of one host leave free.
+_OTHERS = ("#762A83", "#B8860B", "#C51B7D", "#8C510A", "#9970AB", "#6B6B00", "#E07B91")
 
 
 def color(transport: object) -> str:

@@ -76,17 +76,20 @@ def split(frame: pd.DataFrame, x: str, by: Sequence[str] | None) -> list[Series]
     variants = _variants(frame, others)
     one_transport = "transport" not in frame or frame["transport"].nunique(dropna=False) == 1
     named = others if one_transport and others else keys
-    found = []
+    found: list[Series] = []
     for rows in groups(frame, keys) if keys else [frame]:
-        alone = "transport" in rows and rows["transport"].nunique() == 1
-        transport = rows["transport"].iloc[0] if alone else None
-        base = colors.color(transport) if isinstance(transport, str) else colors.INK
+        alone = "transport" in rows and rows["transport"].nunique(dropna=False) == 1
+        base = colors.color(rows["transport"].iloc[0]) if alone else colors.INK
         place = variants.index(_label(rows, others))
         if place and (one_transport or len(variants) > len(style.DASHES)):
             base = colors.tint(base, (-0.5, 0.35, -0.25, 0.2, -0.75)[(place - 1) % 5])
         label = style.plain(_label(rows, named), 60)
         unnamed = "defaults" if named and all(str(name).isupper() for name in named) else "unlabelled"
-        found.append(Series(label or unnamed, base, style.DASHES[place % len(style.DASHES)], rows))
+        # Two unfamiliar transports can share a colour.
+        taken = [each.dashes for each in found if each.color == base]
+        usual = style.DASHES[place % len(style.DASHES)]
+        dashes = next((each for each in (usual, *style.DASHES[::-1]) if each not in taken), usual)
+        found.append(Series(label or unnamed, base, dashes, rows))
     return found
 
 
