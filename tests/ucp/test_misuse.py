@@ -457,3 +457,11 @@ def test_free_lets_go_of_memory_whose_key_was_given_out(pair):
         del buffer
         end(memory)
         assert (alive() is not None) == kept
+
+
+def test_closing_in_the_middle_of_a_copy(pair):
+    pair.ep.tag_send(bytes(8 * BIG), 1)
+    wait_until(lambda: pair.receiver.tag_probe(1), WAIT)
+    recv = pair.receiver.tag_recv(bytearray(8 * BIG), 1)
+    pair.receiver.close()
+    assert recv.nbytes == 8 * BIG

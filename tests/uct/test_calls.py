@@ -263,3 +263,12 @@ def test_tag_eager_zcopy_against_a_double(link, tmp_path):
     assert (ctypes.c_char * 16).in_dll(double, "seen_bytes").value == b"tag offload"
     double.complete()
     assert request.wait(WAIT).nbytes == 11
+
+
+def test_closing_waits_for_copies_that_outlast_the_grace(link, monkeypatch):
+    monkeypatch.setattr("ucxlab.native.progress.GRACE_S", 0.0001)
+    ep, far = link("cma")
+    remote, data = ep.interface.unpack(far.allocate(8 << 20).pack()), bytes(8 << 20)
+    requests = [ep.put("zcopy", data, remote) for _ in range(20)]
+    ep.interface.close()
+    assert [request.status for request in requests] == ["ok"] * 20

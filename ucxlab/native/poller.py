@@ -6,6 +6,8 @@ from typing import Any
 from ucxlab.native import progress, request, ucx
 from ucxlab.native.resource import Lease, Resource, lease
 
+_never_destroyed: list[object] = []
+
 
 class Poller(Resource):
     error = None  # only an endpoint has a peer that can fail
@@ -38,6 +40,9 @@ class Poller(Resource):
         return activity
 
     def _shut(self) -> None:
+        # cma aborts the process if it is closed with a copy queued.
+        if not progress.drain(lambda: request.pending_on(self)):
+            _never_destroyed.extend([self._lease, *(each._lease for each in request.pending_on(self))])
         progress.set_polled(self._worker_handle, False)
 
     def _closed(self) -> None:

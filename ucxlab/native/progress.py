@@ -3,7 +3,6 @@
 import itertools
 import numbers
 import os
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -18,8 +17,10 @@ _SPIN_NS = 50_000
 # An idle wait yields the core for this long, and then sleeps.
 _EAGER_S = 0.005
 _LONGEST_SLEEP_S = 0.001
-# How long closing waits for a peer.
+# How long closing waits for a silent peer, and how much longer for transfers that are moving.
 GRACE_S = 1.0
+_MOST_GRACES = 30
+_LONGEST_DRAIN_S = 30
 
 _workers: dict[int, bool] = {}  # handle: whether it is a UCT worker
 _pollers = ffi.new("ucxlab_poller[]", 0)
@@ -28,7 +29,8 @@ _numbers = itertools.count(1)
 _watched: list[tuple[Any, Callable[[], object]]] = []
 _due: deque[Callable[[], object]] = deque()
 _urgent: deque[Callable[[], object]] = deque()
-_handling = threading.Lock()
+_handling: dict[str, object] = {}
+_total_activity = 0
 
 
 def set_polled(handle: int, polled: bool, *, is_uct: bool = False) -> None:
@@ -69,6 +71,7 @@ def schedule_urgently(work: Callable[[], object]) -> None:
 
 def poll(request: Any = None, spin_ns: int = 0, only: Any = None) -> int:
     """Poll all workers, or `only` one, and return how much UCX did. No user's code runs."""
+    global _total_activity
     with lock:
         pollers = _pollers if only is None else only
         activity = lib.ucxlab_spin(pollers, len(pollers), 0 if request is None else id(request), spin_ns)
@@ -78,6 +81,7 @@ def poll(request: Any = None, spin_ns: int = 0, only: Any = None) -> int:
             if receive := _targets.get(event.target):
                 receive(event)
             activity += 1
+        _total_activity += activity
         if _watched:
             for watch in [watch for watch in _watched if watch[0].done]:
                 _watched.remove(watch)
@@ -93,13 +97,17 @@ def run_handlers() -> None:
             work = _urgent.popleft() if _urgent else None
         if work:
             work()
-    if _due and _handling.acquire(blocking=False):
-        try:
+    if not _due:
+        return
+    me = object()
+    try:  # claimed inside the block, so that Ctrl-C cannot leave it claimed
+        if _handling.setdefault("by", me) is me:
             # Not `while`: handlers that answer each other would never let the wait end.
             for _ in range(len(_due)):
                 _due.popleft()()
-        finally:
-            _handling.release()
+    finally:
+        if _handling.get("by") is me:
+            del _handling["by"]
 
 
 def pauses(
@@ -147,25 +155,29 @@ def wait_until(condition: Callable[[], object], timeout: float | None = None) ->
 
 
 def settle(request: Any) -> None:
-    """Give a request a moment to finish, as part of closing something."""
-    if not request.done:
-        block(pauses(lambda: request.done, GRACE_S, request, handlers=False))
+    """As part of closing something, wait for a request for as long as UCX has work to do."""
+    for _ in range(_MOST_GRACES):
+        before = _total_activity
+        if not request.done:
+            block(pauses(lambda: request.done, GRACE_S, request, handlers=False))
+        if request.done or _total_activity == before:
+            return
 
 
-def drain() -> None:
-    """Let the exchanges that are under way in this process end, as part of closing a worker."""
-    deadline = time.monotonic() + GRACE_S
-    while poll(spin_ns=_SPIN_NS) and time.monotonic() < deadline:
-        pass
+def drain(unfinished: Callable[[], object]) -> bool:
+    """As part of closing a worker, poll until UCX is idle. False if it is still copying for that worker."""
+    began = time.monotonic()
+    while poll(spin_ns=_SPIN_NS):
+        if time.monotonic() - began > (_LONGEST_DRAIN_S if unfinished() else GRACE_S):
+            return not unfinished()
+    return True
 
 
 def _reset_in_child() -> None:
-    global _handling
     _workers.clear()
     set_polled(0, False)
-    for waiting in (_targets, _watched, _due, _urgent):
+    for waiting in (_targets, _watched, _due, _urgent, _handling):
         waiting.clear()
-    _handling = threading.Lock()
 
 
 os.register_at_fork(after_in_child=_reset_in_child)

@@ -65,11 +65,12 @@ class Receiver:
             with lock:
                 if descriptor not in self._unfetched:
                     return
+                buffers.require_memory_type(span.memory_type, worker._context.memory_types, "This context")
+                self._unfetched.remove(descriptor)
                 into = span._replace(nbytes=nbytes)
                 request = operations.post(
                     lib.UCXLAB_AM_RECV, worker, None, worker.handle, into, None, descriptor
                 )
-                self._unfetched.remove(descriptor)
                 message = ActiveMessage(self._id, header, data, True)
                 progress.schedule(lambda: self._deliver(message, request), after=request)
         finally:

@@ -168,10 +168,9 @@ class Worker(Poller):
             if request._kind == lib.UCXLAB_EP_CLOSE:
                 progress.settle(request)
             request.cancel()
-        progress.drain()
+        super()._shut()
         while self._receivers:
             self._receivers.popitem()[1].close()
-        super()._shut()
 
     def _destroy(self) -> None:
         for request in (pending := pending_on(self)):
