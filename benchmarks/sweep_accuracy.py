@@ -4,16 +4,19 @@ Usage: sweep_accuracy.py [ROUNDS [WORKLOAD...]]
 """
 
 import sys
+import warnings
 
 import pandas as pd
 from sweep_perftest import CPUS, TESTS, perftest_ns
 
 import ucxlab
+from ucxlab.experiments import SweepWarning
 from ucxlab.experiments.stats import median_interval
 from ucxlab.units import format_size, format_time
 
 
 def main(rounds: int, workloads: list[str]) -> None:
+    warnings.simplefilter("ignore", SweepWarning)
     rows = []
     for _ in range(rounds):
         for workload in workloads:
@@ -22,6 +25,8 @@ def main(rounds: int, workloads: list[str]) -> None:
                 def beside(update, workload=workload, transport=transport):
                     """Straight after each of our points, while the sweep's workers sleep."""
                     ours = update.row
+                    if (ours["contention"] or 0) > 0.1:
+                        return  # something else had the cores
                     theirs = perftest_ns(workload, transport, ours["nbytes"], ours["iterations"])
                     rows.append((workload, transport, ours["nbytes"], ours["ns_per_op"], theirs))
 

@@ -219,7 +219,7 @@ def test_device_buffers_are_filled_and_read_through_ucx():
         IN_ONE_PROCESS
         + """
     for transport, workload in ("self", "tag_latency"), ("cma", "uct_put_bandwidth"):
-        link = links.link_for(team(transport), BUILTIN[workload])
+        link = links.connect(team(transport), BUILTIN[workload])
         buffer = buffers.Buffer(link, 5000, 2, "host", allocate=True, register=False)
         buffer.on_host = False
         buffer.fill(buffers.pattern(5000))

@@ -42,10 +42,13 @@ typedef struct lab_link lab_link;
 typedef void *(*lab_resolver)(const char *name);
 typedef unsigned (*lab_progress)(void *worker);
 
-/* Links live as long as the process; `messages` installs their active-message handlers.
- * On failure these return NULL or a ucs_status_t. */
-lab_link *lab_ucp_link(lab_resolver resolve, void *worker, void *ep, bool messages);
-lab_link *lab_uct_link(lab_resolver resolve, void *worker, void *ep, bool messages, lab_progress progress);
+lab_link *lab_new_link(void);
+void lab_free_link(lab_link *link);
+
+/* These return a ucs_status_t. `messages` installs the link's active-message handlers. */
+int lab_attach_ucp(lab_link *link, lab_resolver resolve, void *worker, void *ep, bool messages);
+int lab_attach_uct(lab_link *link, lab_resolver resolve, void *worker, void *ep, bool messages,
+                   lab_progress progress);
 int lab_prepare(lab_link *link, const lab_traffic *traffic);
 int lab_time(lab_link *link, lab_run *run);
 int lab_serve(lab_link *link, int fd);

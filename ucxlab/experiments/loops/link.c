@@ -8,16 +8,22 @@ static void ignore_completion(uct_completion_t *completion)
 {
 }
 
-lab_link *lab_new_link(const lab_layer *layer, lab_progress progress, void *worker, void *ep)
+lab_link *lab_new_link(void)
 {
-    lab_link *link = calloc(1, sizeof(*link));
-    if (link)
-        *link = (lab_link){.layer = layer,
-                           .progress = progress,
-                           .worker = worker,
-                           .ep = ep,
-                           .sends.func = ignore_completion};
-    return link;
+    return calloc(1, sizeof(lab_link));
+}
+
+void lab_free_link(lab_link *link)
+{
+    free(link->send.pieces);
+    free(link->recv.pieces);
+    free(link);
+}
+
+void lab_attach(lab_link *link, const lab_layer *layer, lab_progress progress, void *worker, void *ep)
+{
+    *link = (lab_link){
+        .layer = layer, .progress = progress, .worker = worker, .ep = ep, .sends.func = ignore_completion};
 }
 
 static void lay_out(lab_link *link, const lab_buffer *buffer, lab_cursor *cursor)

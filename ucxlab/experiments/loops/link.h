@@ -46,7 +46,7 @@ typedef struct {
 
 extern atomic_bool lab_abandoned;
 
-lab_link *lab_new_link(const lab_layer *layer, lab_progress progress, void *worker, void *ep);
+void lab_attach(lab_link *link, const lab_layer *layer, lab_progress progress, void *worker, void *ep);
 bool lab_rest(lab_link *link, lab_idle *idle);
 void lab_keep(lab_link *link, const void *data, size_t nbytes);
 

@@ -11,7 +11,7 @@
 #define DECLARE(name) __typeof__(name) *name;
 #define RESOLVE(name)                                                                                        \
     if (!(ucx.name = resolve(#name)))                                                                        \
-        return NULL;
+        return UCS_ERR_UNSUPPORTED;
 
 static struct {
     FUNCTIONS(DECLARE)
@@ -189,7 +189,7 @@ static void describe(void *piece, char *start, size_t nbytes, void *memh)
     *(ucp_dt_iov_t *)piece = (ucp_dt_iov_t){.buffer = start, .length = nbytes};
 }
 
-static bool handle(lab_link *link, unsigned id, ucp_am_recv_callback_t callback)
+static void handle(lab_link *link, unsigned id, ucp_am_recv_callback_t callback)
 {
     ucp_am_handler_param_t param = {
         .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB |
@@ -199,16 +199,18 @@ static bool handle(lab_link *link, unsigned id, ucp_am_recv_callback_t callback)
         .arg = link,
         .flags = UCP_AM_FLAG_WHOLE_MSG,
     };
-    return ucx.ucp_worker_set_am_recv_handler(link->worker, &param) == UCS_OK;
+    lab_fail(link, ucx.ucp_worker_set_am_recv_handler(link->worker, &param));
 }
 
-lab_link *lab_ucp_link(lab_resolver resolve, void *worker, void *ep, bool messages)
+int lab_attach_ucp(lab_link *link, lab_resolver resolve, void *worker, void *ep, bool messages)
 {
     static const lab_layer layer = {send_one,    receive_one,          flush,
                                     send_signal, sizeof(ucp_dt_iov_t), describe};
     FUNCTIONS(RESOLVE)
-    lab_link *link = lab_new_link(&layer, (lab_progress)ucx.ucp_worker_progress, worker, ep);
-    if (link && messages && !(handle(link, LAB_DATA_ID, on_data) && handle(link, LAB_SIGNAL_ID, on_signal)))
-        return NULL;
-    return link;
+    lab_attach(link, &layer, (lab_progress)ucx.ucp_worker_progress, worker, ep);
+    if (messages) {
+        handle(link, LAB_DATA_ID, on_data);
+        handle(link, LAB_SIGNAL_ID, on_signal);
+    }
+    return link->sends.status;
 }

@@ -138,16 +138,19 @@ static ucs_status_t on_signal(void *arg, void *data, size_t nbytes, unsigned fla
 }
 
 /* `progress` stands for uct_worker_progress, which is inline over a structure that differs by version. */
-lab_link *lab_uct_link(lab_resolver resolve, void *worker, void *ep, bool messages, lab_progress progress)
+int lab_attach_uct(lab_link *link, lab_resolver resolve, void *worker, void *ep, bool messages,
+                   lab_progress progress)
 {
     static const lab_layer layer = {send_one, receive_one, flush, send_signal, sizeof(uct_iov_t), describe};
     __typeof__(uct_iface_set_am_handler) *handle = resolve("uct_iface_set_am_handler");
-    lab_link *link = handle ? lab_new_link(&layer, progress, worker, ep) : NULL;
     uct_iface_h iface = ((uct_ep_h)ep)->iface;
 
-    if (link && messages &&
-        (handle(iface, LAB_DATA_ID, on_data, link, 0) != UCS_OK ||
-         handle(iface, LAB_SIGNAL_ID, on_signal, link, 0) != UCS_OK))
-        return NULL;
-    return link;
+    if (!handle)
+        return UCS_ERR_UNSUPPORTED;
+    lab_attach(link, &layer, progress, worker, ep);
+    if (messages) {
+        lab_fail(link, handle(iface, LAB_DATA_ID, on_data, link, 0));
+        lab_fail(link, handle(iface, LAB_SIGNAL_ID, on_signal, link, 0));
+    }
+    return link->sends.status;
 }

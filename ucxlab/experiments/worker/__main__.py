@@ -6,6 +6,7 @@ import os
 import socket
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -34,16 +35,24 @@ def _join(meeting: dict[str, Any]) -> Channel:
     return channel
 
 
-def _answer(team: Team, request: dict[str, Any]) -> dict[str, Any]:
+def _report(team: Team, request: dict[str, Any]) -> dict[str, Any]:
     job = team.job
+    if "survey" in request:
+        return survey.survey(job)
     try:
-        if "survey" in request:
-            return {"report": survey.survey(job)}
-        return {"report": {"status": "ok", **_TASKS[job["task"]](team, job["points"][request["point"]])}}
+        report = {"status": "ok", **_TASKS[job["task"]](team, job["points"][request["point"]])}
     except Refusal as refusal:
-        return {"report": team.withdraw(refusal)}
+        report = team.withdraw(refusal)
     except Unsupported as error:
-        return {"report": team.withdraw(Refusal("unsupported", str(error)))}
+        report = team.withdraw(Refusal("unsupported", str(error)))
+    # Not after a failure, when UCX may still hold buffers that are gone.
+    team.opened.close()
+    return report
+
+
+def _answer(make_report: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    try:
+        return {"report": make_report()}
     except Closed:
         raise
     except Failure as failure:
@@ -64,18 +73,9 @@ def _serve(job: dict[str, Any], channel: Channel) -> None:
         del os.environ[name]
     os.environ.update(job["environment"])
     team = Team(job, channel, place["rank"], place["sides"])
-    try:
-        answer: dict[str, Any] = {"report": host.settle(team)}
-    except Error as error:
-        answer = {"failure": "error", "message": str(error)}
+    channel.send(_answer(lambda: host.settle(team)))
     while True:
-        channel.send(answer)
-        try:
-            request = channel.receive()
-        except Closed:
-            # After a failure UCX may still hold buffers that are gone, so it is not called again.
-            return team.close() if "report" in answer else None
-        answer = _answer(team, request)
+        channel.send(_answer(lambda: _report(team, channel.receive())))
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from ucxlab.experiments._loops import ffi, lib
 from ucxlab.experiments.channel import Failure
 from ucxlab.experiments.worker import host, limits
 from ucxlab.experiments.worker.buffers import Buffer, pattern, slot_step
-from ucxlab.experiments.worker.links import link_for
+from ucxlab.experiments.worker.links import connect
 from ucxlab.experiments.worker.pace import Pace, percentiles
 from ucxlab.experiments.worker.team import Team
 from ucxlab.experiments.workloads import BUILTIN, Builtin
@@ -24,7 +24,7 @@ def measure(team: Team, point: dict[str, Any]) -> dict[str, Any]:
     workload = BUILTIN[point["workload"]]
     iov = point.get("iov") or 1
     limits.check_point(workload, point["nbytes"], iov, team.job["memory"], team.alone)
-    link = link_for(team, workload)
+    link = connect(team, workload)
     if workload.layer == "uct":
         limits.check_interface(link.capabilities, workload.op, point["method"], point["nbytes"], iov)
 

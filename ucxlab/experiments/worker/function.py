@@ -9,7 +9,7 @@ from typing import Any
 
 from ucxlab.errors import Error
 from ucxlab.experiments.worker import host
-from ucxlab.experiments.worker.links import UcpLink, link_for
+from ucxlab.experiments.worker.links import UcpLink, connect
 from ucxlab.experiments.worker.pace import Pace, percentiles
 from ucxlab.experiments.worker.team import Team
 
@@ -72,7 +72,7 @@ def measure(team: Team, point: dict[str, Any]) -> dict[str, Any]:
     sys.path[:] = team.job["python_path"]
     # From the job's private folder, never from the network.
     function = pickle.loads(Path(team.job["function_file"]).read_bytes())
-    link = link_for(team, None)
+    link = connect(team, None)
     side = Side(link, point)
     function(side)
     if side._report is None:

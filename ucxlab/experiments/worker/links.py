@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from ucxlab.errors import Error
 from ucxlab.experiments._loops import ffi, lib
 from ucxlab.experiments.channel import Failure
 from ucxlab.experiments.worker.team import Refusal, Team
@@ -28,11 +27,15 @@ class Link:
 
     def __init__(self, team: Team) -> None:
         self.team = team
-
-    def _start(self, make: Callable[..., Any], worker: int, *more: object) -> None:
-        self.native = make(_resolve, ffi.cast("void *", worker), ffi.cast("void *", self.ep.handle), *more)
+        self.native = ffi.gc(lib.lab_new_link(), lib.lab_free_link)
         if not self.native:
-            raise Error("UCX refused the workload's active-message handlers. Try another transport.")
+            raise MemoryError
+        # UCX may call back into it until the layer has closed.
+        team.opened.callback(ffi.release, self.native)
+
+    def _start(self, attach: Callable[..., int], worker: int, *more: object) -> None:
+        handles = (ffi.cast("void *", handle) for handle in (worker, self.ep.handle))
+        self.check(attach(self.native, _resolve, *handles, *more))
         self.exchange()
 
     def check(self, status: int) -> None:
@@ -55,11 +58,11 @@ class UcpLink(Link):
         super().__init__(team)
         # Passed as well as inherited, so that an absent transport is refused and not quietly replaced.
         config = {"TLS": team.job["environment"]["UCX_TLS"]}
-        self.owner = Context(config, features) if features else Context(config)
+        self.owner = team.opened.enter_context(Context(config, features) if features else Context(config))
         self.worker = self.owner.worker()
         self.ep = self.worker.connect(self._swap(self.worker.address))
         self.register, self.unpack = self.owner.map, self.ep.unpack
-        self._start(lib.lab_ucp_link, self.worker.handle, features is not None)
+        self._start(lib.lab_attach_ucp, self.worker.handle, features is not None)
 
     def copy(self, source: Any, target: Any) -> None:
         with self.worker.connect(self.worker.address) as loop:
@@ -73,7 +76,7 @@ class UctLink(Link):
         from ucxlab.uct import Interface
 
         super().__init__(team)
-        self.owner = Interface(team.job["transport"])
+        self.owner = team.opened.enter_context(Interface(team.job["transport"]))
         self.capabilities = self.owner.capabilities
         if team.alone:
             self.ep = self.owner.connect(self.owner)
@@ -85,7 +88,7 @@ class UctLink(Link):
         self.register, self.unpack = self.owner.register, self.owner.unpack
         messages = self.capabilities["am_bcopy_max_bytes"] is not None
         progress = ffi.cast("lab_progress", self.owner.progress_function)
-        self._start(lib.lab_uct_link, self.owner.worker_handle, messages, progress)
+        self._start(lib.lab_attach_uct, self.owner.worker_handle, messages, progress)
 
     def copy(self, source: Any, target: Any) -> None:
         """Only on an interface that is its own peer, as those of the GPU copy transports are."""
@@ -97,25 +100,18 @@ class UctLink(Link):
             self.ep.flush().wait()
 
 
-def link_for(team: Team, workload: Builtin | None) -> Any:
-    """A UCP context has only its workload's features, since they steer UCX's choice of lanes."""
-    key: Any = None
-    if workload and workload.layer == "uct":
-        key = "uct"
-    elif workload:
+def connect(team: Team, workload: Builtin | None) -> Any:
+    """A new link for each point: one that has carried other sizes is faster or slower for it, on tcp by 15%."""
+    try:
+        if workload is None:
+            return UcpLink(team, None)
+        if workload.layer == "uct":
+            return UctLink(team)
+        # Only the workload's features, since they steer UCX's choice of lanes.
         feature = workload.op if workload.two_sided else "atomic" if workload.atomic else "rma"
-        staging = {"tag"} if team.job["memory"] != "host" else set()
-        key = tuple(sorted({feature, "am", *staging}))
-    if key not in team.links and key not in team.refusals:
-        try:
-            team.links[key] = UctLink(team) if key == "uct" else UcpLink(team, key)
-        except Unsupported as error:
-            team.refusals[key] = "unsupported", str(error)
-        except UcxError as error:
-            team.refusals[key] = "error", f"Cannot connect. {error}"
-        except Refusal as refusal:
-            team.refusals[key] = refusal.status, str(refusal)
-            raise
-    if key in team.refusals:
-        raise Refusal(*team.refusals[key])
-    return team.links[key]
+        staging = ["tag"] if team.job["memory"] != "host" else []
+        return UcpLink(team, (feature, "am", *staging))
+    except Unsupported:
+        raise
+    except UcxError as error:
+        raise Refusal("error", f"Cannot connect. {error}") from None

@@ -20,8 +20,7 @@ class Team:
         self.job = job
         self.rank = rank
         self.alone = sides == 1
-        self.links: dict[object, Any] = {}  # connections, kept from one point to the next
-        self.refusals: dict[object, tuple[str, str]] = {}  # why the others cannot be made
+        self.opened = contextlib.ExitStack()  # what the current point must close
         self._channel = channel
 
     def exchange(self, value: Any = None, wait: Callable[[int], None] | None = None) -> Any:
@@ -54,7 +53,3 @@ class Team:
             barrier()
             yield
             barrier()
-
-    def close(self) -> None:
-        for link in self.links.values():
-            link.owner.close()
