@@ -164,7 +164,7 @@ def test_top_shows_rates_and_the_oldest_open_operation(tmp_path):
             ep.tag_send(bytes(8)).wait()
             time.sleep(0.001)
     """
-    with recording(tmp_path, sys.executable, "-c", program, env=QUICK_START) as recorder:
+    with recording(tmp_path, sys.executable, "-c", program, env={}) as recorder:
         eventually(lambda: list(tmp_path.glob("*.ucxtrace")) and len(ucxlab.load(tmp_path).messages))
         lines = [line.split() for line in run_cli("top", tmp_path, "-n", 1).stdout.splitlines()]
         os.killpg(recorder.pid, signal.SIGKILL)

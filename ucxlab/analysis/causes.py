@@ -107,6 +107,7 @@ def follow_arrivals(events: Events, *tables: Table) -> None:
         table.op[rows] = arrivals.op[table.arrival[rows]]
 
     _answer(events, (C.PACKET_ATS, C.PACKET_RTR), packets.RTS, "id")
+    _answer(events, (C.PACKET_SYNC_ACK,), (C.PACKET_SYNC_ONLY,), "id")
     _answer(events, (C.PACKET_ATP, C.PACKET_DATA), (C.PACKET_RTR,), "label")
     _drop_stale(events)
     _follow_replies(events)

@@ -24,6 +24,7 @@ INLINE size_t header_bytes(uint8_t id)
     case PACKET_EAGER_ONLY:
     case PACKET_EAGER_MIDDLE:
     case PACKET_ATS:
+    case PACKET_SYNC_ACK:
     case PACKET_DATA:
     case PACKET_GET_REPLY:
     case PACKET_ATOMIC_REPLY:
@@ -90,6 +91,7 @@ INLINE uint8_t wire_read(void *record, struct wire *wire, uint8_t id, const void
     case PACKET_GET_REPLY:
     case PACKET_ATOMIC_REPLY:
     case PACKET_EAGER_MIDDLE:
+    case PACKET_SYNC_ACK:
     case PACKET_ATS:
         wire->id = id_at(header, 0);
         first = 0;

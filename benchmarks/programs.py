@@ -1,0 +1,40 @@
+"""The C loop, and how the benchmarks run it under the probe."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from ucxlab import native
+from ucxlab.native import probe
+from ucxlab.trace import launch, manifest
+
+LIBRARIES = Path(native.locate())
+CPU = max(os.sched_getaffinity(0))
+SELF_ONLY = {
+    "LD_LIBRARY_PATH": str(LIBRARIES),
+    "UCX_TLS": "self",
+    "UCX_MEM_BISTRO_GRACE_DURATION": "0",
+    "UCX_WARN_UNUSED_ENV_VARS": "n",
+}
+
+
+def compile_loop(folder: Path) -> Path:
+    source, program = Path(__file__).with_name("loop.c"), folder / "loop"
+    paths = [f"-I{LIBRARIES.parent / 'include'}", f"-L{LIBRARIES}", f"-Wl,-rpath-link,{LIBRARIES}"]
+    subprocess.run(["cc", "-O2", source, "-o", program, *paths, "-lucp", "-lucs"], check=True)
+    return program
+
+
+def recording(folder: Path, level: str) -> dict[str, str]:
+    """The variables that make programs record to `folder`, which is emptied."""
+    prefix = manifest.claim(folder, manifest.new_run(), overwrite=True)
+    return launch.environment_for(folder / prefix, level, 8 << 30, probe.PATH)
+
+
+def numbers(*command: object, env: dict[str, str]) -> list[float]:
+    """What a pinned program prints."""
+    words = ["taskset", "-c", str(CPU), *map(str, command)]
+    done = subprocess.run(
+        words, env=os.environ | SELF_ONLY | env, stdout=subprocess.PIPE, text=True, check=True
+    )
+    return [float(word) for word in done.stdout.split()]
