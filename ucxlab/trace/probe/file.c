@@ -210,6 +210,15 @@ static bool add_chunk(struct thread *thread, enum stream stream)
     return true;
 }
 
+/* A thread's first chunks are made before its first clock read, or they would be timed as its first
+ * operation. */
+void file_prepare(struct thread *thread)
+{
+    for (int stream = STREAM_OP; stream < STREAM_COUNT && !session.full; stream++) {
+        add_chunk(thread, stream);
+    }
+}
+
 void *file_grow(struct thread *thread, enum stream stream, size_t size)
 {
     struct cursor *cursor = &thread->cursors[stream];

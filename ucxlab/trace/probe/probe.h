@@ -112,6 +112,7 @@ ssize_t read_text(const char *path, char *text, size_t capacity);
 /* file.c */
 int file_open(const char *prefix, uint64_t max_bytes, bool repeatedly);
 void file_detach(void);
+void file_prepare(struct thread *thread);
 void *file_grow(struct thread *thread, enum stream stream, size_t size);
 void *map_anonymous(void *at, size_t length, int protection);
 

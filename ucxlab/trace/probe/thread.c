@@ -1,6 +1,7 @@
 /* Each thread's state, and the pool of slots. Both are reused and never freed, so any thread may hold one. */
 #include "probe.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -60,13 +61,16 @@ void thread_reset(struct thread *thread)
 
 struct thread *thread_join_recording(void)
 {
+    int saved_errno = errno;
     lock();
     session_start_if_asked();
     struct thread *thread = level() == LEVEL_EVENTS ? thread_get() : NULL;
     if (thread) {
         thread_reset(thread);
+        file_prepare(thread);
     }
     unlock();
+    errno = saved_errno;
     return thread;
 }
 
