@@ -76,6 +76,6 @@ class Buffer:
 
     def close(self) -> None:
         if self.memory:
-            self.memory.close()
+            self.memory.free()
         if self._malloced:
             ffi.release(self._malloced)
