@@ -11,9 +11,13 @@ SUITES = {
     "bindings": ["tests/ucp", "tests/uct"],
     "probe": [
         *("tests/trace/test_recording.py", "tests/trace/test_double.py", "tests/analysis/test_edges.py"),
-        *("tests/real/test_calls.py", "tests/real/test_random_workload.py"),
         # The sanitizer's own bookkeeping grows, and its runtime is one more library.
-        *("-k", "not leak_nothing and not links_neither and not 32_bits and not 1.13"),
+        *("-k", "not leak_nothing and not links_neither and not 32_bits"),
+    ],
+    "programs": [
+        *("tests/real/test_calls.py", "tests/real/test_random_workload.py"),
+        # Between forked processes, UCX's test of cma overwrites its own iovec, which the sanitizer then follows.
+        *("-k", "1.22 and not cma"),
     ],
     "loops": ["tests/experiments/test_workloads.py"],
 }
@@ -35,7 +39,7 @@ def sanitized(tmp_path_factory):
     assert all(b"__asan_report" in library.read_bytes() for library in libraries)
     return tree, {
         "LD_PRELOAD": runtime,
-        "ASAN_OPTIONS": f"detect_leaks=0:allocator_may_return_null=1:log_path={tree}/report",
+        "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
         "PYTHONMALLOC": "malloc",
         "PYTHONPATH": str(tree),
         # UCX and the sanitizer would both patch mmap.
@@ -45,10 +49,11 @@ def sanitized(tmp_path_factory):
 
 @pytest.mark.timeout(1500)
 @pytest.mark.parametrize("suite", SUITES)
-def test_clean_under_address_sanitizer(sanitized, suite):
+def test_clean_under_address_sanitizer(sanitized, suite, tmp_path):
     tree, env = sanitized
+    env = env | {"ASAN_OPTIONS": f"{env['ASAN_OPTIONS']}:log_path={tmp_path}/report"}
     done = run(
         sys.executable, "-m", "pytest", "-q", *SUITES[suite], cwd=tree, env=env, check=False, timeout=1400
     )
-    assert [report.read_text() for report in tree.glob("report.*")] == []
+    assert [report.read_text() for report in tmp_path.glob("report.*")] == []
     assert done.returncode == 0, done.stdout[-6000:]

@@ -72,10 +72,7 @@ def test_only_twins_are_unpaired(workload):
     unpaired = sends[~sends.op_id.isin(workload.trace.messages.send_op)]
     senders = unpaired.groupby(["op", "peer", "tag"], dropna=False).process.transform("nunique")
     assert rows(unpaired[senders < 2], "op", "nbytes", "protocol") == []
-    # A rendezvous has a request id too, so its twins are rare: only where two senders chose the same.
-    assert (
-        unpaired.protocol.str.startswith("rndv").sum() <= 0.05 * sends.protocol.str.startswith("rndv").sum()
-    )
+    assert len(unpaired) <= 0.05 * len(sends)
 
 
 def test_both_ends_agree(workload):
