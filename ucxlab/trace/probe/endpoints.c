@@ -109,7 +109,8 @@ static ucs_status_t on_get_address(uct_ep_h handle, uct_ep_addr_t *address)
     ucs_status_t status = iface->ops.ep_get_address(handle, address);
     lock();
     struct endpoint *endpoint = *link_to(handle);
-    if (endpoint && status == UCS_OK) {
+    /* The first is the one that the peer connects by: tcp's changes once it is connected. */
+    if (endpoint && status == UCS_OK && !endpoint->facts.address) {
         endpoint->facts.address = hash_bytes(address, iface->ep_address_bytes);
         PUBLISH(endpoint, STREAM_ENDPOINT);
     }
