@@ -36,10 +36,14 @@ def query(trace_file, **queries):
 
     answers, names, batches = [], [], []
     for reply in _Stream.FromString(done.stdout).msg:
-        assert not (error := reply.fatal_error or reply.append_result.error or reply.query_result.error), error
+        assert not (error := reply.fatal_error or reply.append_result.error or reply.query_result.error), (
+            error
+        )
         names += reply.query_result.column_names
         batches += reply.query_result.batch
         if batches and batches[-1].is_last_batch:
-            answers.append([tuple(getattr(row, name) for name in names) for row in QueryResultIterator(names, batches)])
+            answers.append(
+                [tuple(getattr(row, name) for name in names) for row in QueryResultIterator(names, batches)]
+            )
             names, batches = [], []
     return dict(zip(queries, answers, strict=True))

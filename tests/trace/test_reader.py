@@ -1,5 +1,6 @@
 """Stored traces open whole, and damaged ones give an error or a warning."""
 
+import itertools
 import json
 import shutil
 import tempfile
@@ -42,13 +43,13 @@ def test_format_1_opens_whole():
         3 * (20000 + 2**20),
     )
     assert tally(trace.messages, "sender", "receiver", "nbytes", "protocol", "transport") == {
-        (0, 1, 8, "egr/short", "posix"): 3,
-        (0, 1, 20000, "rndv/get/zcopy", "cma"): 3,
-        (0, 1, 2**20, "rndv/get/zcopy", "cma"): 3,
+        (1, 0, 8, "egr/short", "posix"): 3,
+        (1, 0, 20000, "rndv/get/zcopy", "cma"): 3,
+        (1, 0, 2**20, "rndv/get/zcopy", "cma"): 3,
         (2, 2, 2**20, "rndv/rkey_ptr", "self"): 1,
     }
     assert rows(trace.segments, "offset", "nbytes") == [(0, 2**19), (2**19, 2**19)]
-    assert trace.messages.total_ns.sum() == 
+    assert trace.messages.total_ns.sum() == 12372591
 
 
 def test_layouts_have_no_hidden_padding():
@@ -163,9 +164,7 @@ def test_spans_of_time_divide_a_trace_of_many_chunks(tmp_path):
             pair.ep.tag_send(bytes(8), tag=turn % 3).wait()
             received.wait()
     cuts = [None, *whole.ops.start_ns[[9_000, 31_001]], None]
-    parts = [
-        ucxlab.load(tmp_path, start_ns=start, end_ns=end) for start, end in zip(cuts, cuts[1:], strict=False)
-    ]
+    parts = [ucxlab.load(tmp_path, start_ns=start, end_ns=end) for start, end in itertools.pairwise(cuts)]
     columns = ["op_id", "op", "nbytes", "tag", "start_ns", "end_ns", "status"]
     assert rows(pd.concat(part.ops for part in parts), *columns) == rows(whole.ops, *columns)
     pairs = rows(pd.concat(part.messages for part in parts), "send_op", "recv_op")

@@ -65,7 +65,8 @@ def test_it_dies_of_the_signal_that_ended_the_program(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["TERM", "INT", "USR1"])
 def test_signals_reach_the_program(tmp_path, name):
-    program = f"import signal, sys, time; signal.signal(signal.SIG{name}, lambda *_: sys.exit(9)); print(flush=True); time.sleep(60)"
+    handler = f"signal.signal(signal.SIG{name}, lambda *_: sys.exit(9))"
+    program = f"import signal, sys, time; {handler}; print(flush=True); time.sleep(60)"
     with recording(tmp_path, sys.executable, "-c", program, env={}) as recorder:
         recorder.stdout.readline()
         recorder.send_signal(signal.Signals[f"SIG{name}"])

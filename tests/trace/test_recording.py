@@ -149,7 +149,8 @@ def test_the_size_cap_stops_events_but_not_counts():
 def test_a_full_disk_stops_events_but_not_the_program(tmp_path):
     need(run("unshare", "--mount", "true", check=False).returncode == 0, "root, to mount a small disk")
     (tmp_path / "disk").mkdir()
-    script = 'mount -t tmpfs -o size=300k none disk && "$0" -m ucxlab record -o disk/trace -- "$@" && cp -r disk/trace .'
+    recorded = '"$0" -m ucxlab record -o disk/trace -- "$@"'
+    script = f"mount -t tmpfs -o size=300k none disk && {recorded} && cp -r disk/trace ."
     ucx = build()
     program = [sys.executable, ucx.compile("traffic.c"), 1, "tag", 20_000, 8]
     run("unshare", "--mount", "sh", "-c", script, *program, cwd=tmp_path, env=ucx.env | {"UCX_TLS": "self"})
