@@ -14,7 +14,12 @@ import ucxlab
 from support import run, run_cli
 
 # UCX 1.22 otherwise spins for 0.4 s at start-up while it patches mmap. Older versions lack the setting.
-QUICK_START = {"UCX_MEM_BISTRO_GRACE_DURATION": "0", "UCX_WARN_UNUSED_ENV_VARS": "n"}
+# That is safe only while no other thread runs, so numpy may start none.
+QUICK_START = {
+    "UCX_MEM_BISTRO_GRACE_DURATION": "0",
+    "UCX_WARN_UNUSED_ENV_VARS": "n",
+    "OPENBLAS_NUM_THREADS": "1",
+}
 
 
 def reports(output, kind):

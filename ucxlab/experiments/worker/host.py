@@ -42,7 +42,7 @@ def settle(team: Team) -> dict[str, Any]:
 
 
 def _load_ucx() -> None:
-    # UCX 1.21 and later wait 0.4 s for other threads to leave mmap before patching it. There are none.
+    # UCX 1.21 and later wait 0.4 s for other threads to leave mmap before patching it. Our guard never calls it.
     chosen = _GRACE in os.environ
     os.environ.setdefault(_GRACE, "0")
     native.library()

@@ -27,6 +27,7 @@ static __attribute__((noinline)) ucs_status_t record_arrival(const struct arriva
     struct frame outer = enter(thread, IN_ARRIVAL, arrival);
     ucs_status_t status = handler->callback(handler->arg, data, length, flags);
     thread->frame = outer;
+    thread->mapping_stack = NULL;
     return status;
 }
 
@@ -56,16 +57,20 @@ EXPORT ucs_status_t uct_iface_set_am_handler(uct_iface_h handle, uint8_t id, uct
 
 /*
  * An eager header names no sender, but the socket that it was read from does. The arguments after the
- * descriptor differ by version; all are words, and are passed on as they came.
+ * buffer differ by version; all are words, and are passed on as they came.
  */
-EXPORT ucs_status_t ucs_socket_recv_nb(int fd, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d,
+EXPORT ucs_status_t ucs_socket_recv_nb(int fd, void *buffer, uintptr_t b, uintptr_t c, uintptr_t d,
                                        uintptr_t e)
 {
     static struct call_site sites[MAX_CALL_SITES];
-    __typeof__(ucs_socket_recv_nb) *receive = function_for(sites, CALLER(), "ucs_socket_recv_nb");
+    /* A search takes the loader's lock, which UCX's own thread must not wait for. */
+    struct uct_library *uct = only_uct;
+    __typeof__(ucs_socket_recv_nb) *receive =
+        LIKELY(uct) ? uct->ucs_socket_recv_nb : function_for(sites, CALLER(), "ucs_socket_recv_nb");
     struct thread *thread = recorder();
-    if (thread) {
+    /* With no buffer, it is a look at the routing table between two packets of one read. */
+    if (thread && buffer) {
         thread->socket = fd + 1;
     }
-    return receive(fd, a, b, c, d, e);
+    return receive(fd, buffer, b, c, d, e);
 }

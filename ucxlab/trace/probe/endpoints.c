@@ -143,8 +143,7 @@ EXPORT ucs_status_t uct_ep_connect_to_ep_v2(uct_ep_h handle, const uct_device_ad
                                             const uct_ep_addr_t *address, const void *params)
 {
     struct uct_library *uct = UCT_NEAR(handle->iface->ops.ep_flush);
-    /* The parameters start with a mask and, under its first bit, the length: a listener's is shorter than
-     * ours. */
+    /* The parameters start with a mask and, under its first bit, the length, which is 0 after a listener. */
     const uint64_t *words = params;
     return connected(handle, device, words && words[0] & 1 ? words[1] : SIZE_MAX, address,
                      uct->uct_ep_connect_to_ep_v2(handle, device, address, params));

@@ -80,6 +80,14 @@ static char *arena_room(size_t span, bool repeatedly)
     return NULL;
 }
 
+/* A write fills the page cache in large pieces, where faults would read it in page by page. It may fail. */
+static void cache_zeros(int fd, size_t until)
+{
+    static char zeros[STEP];
+    size_t bytes = until - allocated;
+    syscall(SYS_pwrite64, fd, zeros, bytes < STEP ? bytes : STEP, allocated);
+}
+
 /* Returns an errno. The blocks are allocated first: a write to a hole on a full disk would be SIGBUS. */
 static int allocate(size_t until)
 {
@@ -97,6 +105,9 @@ static int allocate(size_t until)
         for (int tries = 0;
              tries < 100 && (error = posix_fallocate(fd, allocated, until - allocated)) == EINTR; tries++) {
         }
+    }
+    if (!error) {
+        cache_zeros(fd, until);
     }
     close(fd);
     if (error) {
