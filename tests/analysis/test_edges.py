@@ -114,3 +114,28 @@ def test_a_span_of_time_in_steady_traffic(nbytes, tmp_path):
     for first in range(10, 14):
         start, end = whole.ops.start_ns[[first, first + 20]]
         traffic.pairs(ucxlab.load(tmp_path, start_ns=start, end_ns=end).messages, whole.ops)
+
+
+@pytest.mark.parametrize("received", [0, 4, 10])
+def test_messages_that_are_left_unreceived(traffic, received):
+    with ucxlab.record() as trace:
+        for _ in range(10):
+            traffic.send()
+        traffic.settle()
+        for _ in range(received):
+            traffic.receive().wait(WAIT)
+    assert traffic.pairs(trace.messages, trace.ops) == received
+    assert trace.unexpected.depth.tolist() == [*range(1, 11), *range(9, 9 - received, -1)]
+
+
+def test_an_earlier_receive_before_messages_that_wait(traffic):
+    traffic.receive()
+    traffic.forget()
+    with ucxlab.record() as trace:
+        for _ in range(10):
+            traffic.send()
+        traffic.settle()
+        for _ in range(4):
+            traffic.receive().wait(WAIT)
+    assert traffic.pairs(trace.messages, trace.ops) == 0
+    assert trace.unexpected.empty

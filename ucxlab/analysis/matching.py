@@ -135,7 +135,8 @@ def _match_tags(events: Events) -> None:
     left_over = came[left_over & ~spoilt[queues.right_group]]
     worker = arrivals.worker[left_over]
     hidden = _may_follow(unknown, worker, arrivals.label[left_over], np.full(len(left_over), NEVER))
-    arrivals.taken[left_over[~hidden & ~pick(_began_earlier(events), worker, True)]] = NEVER
+    hidden |= pick(_began_earlier(events), worker, True) & ~arrivals.waits[left_over]
+    arrivals.taken[left_over[~hidden]] = NEVER
 
     good = (arrival >= 0) & ~doubtful
     arrivals.taken[arrival[good]] = takers.start[good]
@@ -179,7 +180,10 @@ def _may_be_shifted(
     next_came = (
         pd.Series(arrivals.start[came]).groupby(queues.right_group).shift(-1, fill_value=NEVER).to_numpy()
     )
-    doubtful |= earlier & ~queues.anywhere((end >= 0) & (end < pick(next_came, queues.right)))
+    too_early = (end >= 0) & (end < pick(next_came, queues.right))
+    # It would also have taken the first message, which then did not wait.
+    first_waited = queues.first & pick(arrivals.waits, arrival, False)
+    doubtful |= earlier & ~queues.anywhere(too_early | first_waited)
 
     # An unseen message would leave each to the next receive, which came too late for one that matched at once.
     backlog = ((workers.flags & C.OBJECT_BACKLOG) != 0) | events.processes.cut[workers.process]

@@ -285,7 +285,10 @@ class _Process:
     def _arrivals(self, records: Records) -> Table:
         fields = records.fields
         return Table(
-            start=self.clock.ns(fields["start"]), socket=fields["socket"].copy(), **self._wire(records)
+            start=self.clock.ns(fields["start"]),
+            socket=fields["socket"].copy(),
+            waits=fields["kind"] == C.ARRIVAL_WAITS,
+            **self._wire(records),
         )
 
     def _registrations(self, fields: np.ndarray) -> Table:

@@ -2,6 +2,12 @@
 #include "objects.h"
 #include "wire.h"
 
+INLINE bool begins_tag_message(uint8_t packet)
+{
+    return packet == PACKET_EAGER_ONLY || packet == PACKET_EAGER_FIRST || packet == PACKET_SYNC_ONLY ||
+           packet == PACKET_SYNC_FIRST || packet == PACKET_RTS;
+}
+
 static __attribute__((noinline)) ucs_status_t record_arrival(const struct arrival_handler *handler,
                                                              void *data, size_t length, unsigned flags)
 {
@@ -19,15 +25,20 @@ static __attribute__((noinline)) ucs_status_t record_arrival(const struct arriva
     if (UNLIKELY(footer) && length >= footer) {
         arrival->wire.id = id_at(data, length - footer);
     }
-    COMMIT(arrival->kind, 1);
-    if (arrival->packet >= PACKET_EAGER_ONLY && arrival->packet <= PACKET_RTS) {
-        worker_before_matching(handler->iface->worker);
-    }
+    COMMIT(arrival->kind, ARRIVAL_PLAIN);
+    struct worker *worker = begins_tag_message(arrival->packet) ? handler->iface->worker : NULL;
+    worker_before_matching(worker);
 
+    uint64_t tag = arrival->wire.label, ops_begun = thread->ops_begun;
     struct frame outer = enter(thread, IN_ARRIVAL, arrival);
     ucs_status_t status = handler->callback(handler->arg, data, length, flags);
     thread->frame = outer;
     thread->mapping_stack = NULL;
+    /* No receive is posted for a tag that is in the unexpected queue, unless a callback has sent it since. */
+    if (worker && UNLIKELY(worker->facts.flags & OBJECT_EARLIER) && thread->ops_begun == ops_begun &&
+        worker_has_unexpected(worker, tag, UINT64_MAX)) {
+        COMMIT(arrival->kind, ARRIVAL_WAITS);
+    }
     return status;
 }
 

@@ -66,6 +66,7 @@ extern int device_domains;
 /* Writes every open object to the recording that has just begun, or unties them from one that has ended. */
 void objects_publish(void);
 void worker_add_flags(struct worker *worker, enum object_flag flags);
+bool worker_has_unexpected(const struct worker *worker, ucp_tag_t tag, ucp_tag_t mask);
 void worker_look_for_backlog(struct worker *worker);
 void ifaces_publish(void);
 void endpoints_publish(void);

@@ -257,6 +257,9 @@ struct transfer_record {
     uint32_t unfollowed;
 };
 
+/* Only on a worker older than the recording, whose earlier receives are unseen, is a wait looked for. */
+enum arrival_kind { ARRIVAL_PLAIN = 1, ARRIVAL_WAITS };
+
 struct arrival_record {
     uint64_t start;
     struct wire wire;

@@ -89,10 +89,15 @@ void worker_add_flags(struct worker *worker, enum object_flag flags)
     unlock();
 }
 
-void worker_look_for_backlog(struct worker *worker)
+bool worker_has_unexpected(const struct worker *worker, ucp_tag_t tag, ucp_tag_t mask)
 {
     ucp_tag_recv_info_t info;
-    if (worker->handle && worker->ucp->ucp_tag_probe_nb(worker->handle, 0, 0, 0, &info)) {
+    return worker->handle && worker->ucp->ucp_tag_probe_nb(worker->handle, tag, mask, 0, &info);
+}
+
+void worker_look_for_backlog(struct worker *worker)
+{
+    if (worker_has_unexpected(worker, 0, 0)) {
         worker_add_flags(worker, OBJECT_BACKLOG);
     }
     worker->backlog_unknown = false;
