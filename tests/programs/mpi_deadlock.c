@@ -21,7 +21,8 @@ int main(int argc, char **argv)
     if (rank == 0) {
         MPI_Isend(buffer, sizeof buffer, MPI_BYTE, 1, 10, MPI_COMM_WORLD, &request);
     } else {
-        MPI_Irecv(buffer, 64, MPI_BYTE, (rank + 1) % 3, 10 + rank, MPI_COMM_WORLD, &request);
+        MPI_Irecv(buffer, 64, MPI_BYTE, (rank + 1) % 3, rank == 1 ? 11 : MPI_ANY_TAG, MPI_COMM_WORLD,
+                  &request);
     }
     dprintf(STDOUT_FILENO, "{\"pid\": %d, \"is\": \"waiting\", \"rank\": %d}\n", getpid(), rank);
     MPI_Wait(&request, MPI_STATUS_IGNORE);

@@ -118,7 +118,19 @@ def test_killed_deadlock_shows_who_waited_for_whom(tmp_path):
     assert rows(waiting, "process", "op", "mpi_tag", "peer") == [
         (0, "tag_send", 10, 1),
         (1, "tag_recv", 11, 2),
-        (2, "tag_recv", 12, 0),
+        (2, "tag_recv", 0, 0),
     ]
     unfinished = trace.findings().query("kind == 'unfinished'")
     assert sorted(op for ops in unfinished.op_ids for op in ops) == sorted(waiting.op_id)
+    assert unfinished.detail.str.contains("wildcard").tolist() == [False, False, True]
+
+
+def test_a_first_rendezvous_waits_for_the_connection_and_overlap_is_no_fault(tmp_path):
+    mpi = open_mpi_4()
+    trace = traced(tmp_path, *mpi.mpirun(2), compile_mpi("mpi_late.c"), env=mpi.env | SHARED_MEMORY).trace
+    (large,) = trace.messages.query("nbytes > 1000").itertuples()
+    assert large.setup_ns > 0 and large.queued_ns == 0
+    findings = trace.findings()
+    assert [large.send_op] in findings.op_ids[findings.kind == "connection_setup"].tolist()
+    overlapped = set(trace.messages.query("nbytes == 4").send_op)
+    assert len(overlapped) == 2 and not overlapped & set(findings.op_ids.sum())

@@ -6,6 +6,7 @@ import pandas as pd
 from ucxlab.analysis import packets
 from ucxlab.analysis.columns import frame, labels
 from ucxlab.analysis.join import Joined
+from ucxlab.analysis.keys import combine, latest
 from ucxlab.analysis.matching import NEVER
 from ucxlab.trace.events import Events
 from ucxlab.trace.layout import C
@@ -29,7 +30,10 @@ def messages(joined: Joined) -> pd.DataFrame:
     start = ops.start[send]
     left = np.maximum(events.transfers.start[pairs.first], start)
     queued = (ops.posted[send] >= 0) & (left > ops.posted[send])
-    connected = np.where(queued, np.clip(_first_use(events, pairs.first), start, left), start)
+    connected, first = start.copy(), pairs.first[queued]
+    if len(first):
+        ready = np.maximum(_first_use(events, first), _after_handshake(events, first))
+        connected[queued] = np.clip(ready, start[queued], left[queued])
     # A handler is there all along: its call is the end of the receive, not its posting.
     by_handler = (ops.kind[recv] == C.OP_AM_RECV) & ((ops.flags[recv] & C.OP_DELIVERED) != 0)
     wanted = np.where(by_handler, left, np.maximum(ops.start[recv], left))
@@ -76,6 +80,28 @@ def _first_use(events: Events, rows: np.ndarray) -> np.ndarray:
         | (endpoints.start < events.processes.start[endpoints.process])
     ] = 0
     return pick(first, transfers.endpoint[rows], 0)
+
+
+def _after_handshake(events: Events, rows: np.ndarray) -> np.ndarray:
+    """When traffic to each transfer's peer last resumed after waiting for an answer to wireup; else NONE.
+
+    Eager packets may need no handshake, so the first rendezvous on an endpoint in use can start one.
+    """
+    transfers = events.transfers
+    process, peer, start = transfers.process, transfers.peer, transfers.start
+    is_wireup = transfers.kind == packets.KINDS.index("wireup")
+    asked, used = np.flatnonzero(is_wireup & (peer >= 0)), np.flatnonzero(~is_wireup)
+    route = combine(process, peer)
+
+    def next_among(candidates: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        return pick(
+            start[candidates], latest(wanted, -start[asked] - 1, route[candidates], -start[candidates])
+        )
+
+    answered = next_among(asked, combine(peer[asked], process[asked]))
+    resumed = next_among(used, route[asked])
+    stalled = (answered >= 0) & (answered <= resumed)
+    return pick(resumed[stalled], latest(route[rows], start[rows], route[asked[stalled]], resumed[stalled]))
 
 
 def unexpected(events: Events) -> pd.DataFrame:

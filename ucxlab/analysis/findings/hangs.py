@@ -48,6 +48,8 @@ def unfinished(trace: Trace) -> Iterator[Finding]:
 def _describe(trace: Trace, op: Any, count: int, step: Any) -> str:
     peer = "a peer that the trace does not name" if pd.isna(op.peer) else who(trace, op.peer)
     facts = [] if pd.isna(op.tag) else [f"tag {format_tag(op.tag)}"]
+    if pd.notna(op.tag_mask) and op.tag_mask != _FULL_MASK:
+        facts += [f"a wildcard with mask {op.tag_mask:#x}"]
     facts += [] if pd.isna(op.nbytes) else [format_size(op.nbytes)]
     if pd.isna(op.posted_ns):
         last = "was still inside its call"

@@ -95,10 +95,13 @@ def progress_gap(trace: Trace) -> Iterator[Finding]:
     received = ready + _ns(messages["transfer_ns"])
     sender, receiver = (_ns(_of_ops(trace, messages[end], "worker")) for end in ("send_op", "recv_op"))
     sent = _ns(_of_ops(trace, messages["send_op"], "end_ns"))
+    # A rank looks at a message only in a call that makes progress, so a send that is over costs it nothing.
+    processes = trace.processes
+    in_mpi = messages["receiver"].isin(processes["process"][processes["rank"].notna()]).to_numpy()
     for (process, worker), group in gaps.groupby(["process", "worker"]):
         stalled, lengths = np.zeros(len(messages), bool), []
         for start, end in zip(group["start_ns"], group["end_ns"], strict=True):
-            needed = (receiver == worker) | ((sender == worker) & (sent >= end))
+            needed = ((receiver == worker) & (~in_mpi | (sent >= end))) | ((sender == worker) & (sent >= end))
             waiting = needed & (received >= end) & (end - np.maximum(ready, start) >= _GAP_NS)
             stalled |= waiting
             lengths += [end - start] * bool(waiting.any())
@@ -183,6 +186,6 @@ def connection_setup(trace: Trace) -> Iterator[Finding]:
                 f"{several(len(group), 'message')} of {who(trace, sender)} waited {format_time(lost)} for "
                 f"{several(group['receiver'].nunique(), 'connection')} to be set up.",
                 "UCX connects on first use, and needs both sides to call progress. Flush each new endpoint, or "
-                "exchange a first message, before the part that you time.",
+                "exchange a first large message, before the part that you time.",
                 group["send_op"],
             )
