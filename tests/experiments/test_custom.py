@@ -188,3 +188,10 @@ def test_the_exit_status_tells_ci_what_happened(tmp_path, lines, options, status
     (tmp_path / "spec.toml").write_text(common + lines)
     done = run_cli("sweep", "spec.toml", "-o", "out", *options, cwd=tmp_path, check=False)
     assert done.returncode == status and "Traceback" not in done.stderr and "time/op" in done.stdout
+
+
+def test_a_command_keeps_escaped_braces_and_is_told_that_it_used_no_ucx(tmp_path):
+    command = ["sh", "-c", 'echo "{nbytes} {{print}} ${UCX_TLS}" > "$0"', str(tmp_path / "got")]
+    row = quick(workloads={"command": command}, transports="tcp", sizes=64, trace=True).frame.iloc[0]
+    assert (tmp_path / "got").read_text() == "64 {print} tcp\n"
+    assert row["status"] == "ok" and "No process of the command used UCX" in row["message"]

@@ -1,6 +1,7 @@
 """Specs are read as people write them, and refused with the cause before anything runs."""
 
 import codecs
+import os
 
 import numpy as np
 import pytest
@@ -135,6 +136,10 @@ def test_variations_of_a_file_give_the_same_plan(tmp_path, data):
         ({"sizes": range(1, 5000), "iov": range(1, 1000)}, "4,994,001 points"),
         ({"sizes": "64G"}, "sizes: .*memory"),
         ({"cpus": [60000, 60001]}, "cpus: CPU 60000"),
+        ({"cpus": [min(os.sched_getaffinity(0)), 60001]}, "cpus: CPU 60001"),
+        ({"on_point": 5}, "on_point: 5"),
+        ({"stop": True}, "stop: True"),
+        ({"workloads": {"command": "echo {size}"}}, "workloads: .*{size}.*Did you mean 'nbytes'"),
         ({"ucx": "/no/such/prefix"}, "/no/such/prefix"),
         ({"launcher": "no-such-launcher -n 2"}, "launcher: 'no-such-launcher'"),
         ({"workloads": {"command": "no-such-program"}}, "'no-such-program' was not found"),

@@ -12,6 +12,7 @@ import pandas as pd
 from ucxlab.datasets import logs, osu, perftest
 from ucxlab.errors import Error
 from ucxlab.experiments.sizes import parse_size
+from ucxlab.paths import user_path
 
 _COLUMNS = {
     "workload": "category",
@@ -53,7 +54,7 @@ def read_benchmark(
     ucx_perftest's client prints no size, so `nbytes` supplies it: one for all of its runs, or a list with
     one for each. `transport` and `workload` label every row, so that they plot beside a sweep's.
     """
-    path = Path(path).expanduser()
+    path = user_path(path)
     results = _results(path)
     if nbytes is not None:
         _supply_sizes(path, [result for result in results if "size_bounds" in result], nbytes)

@@ -16,6 +16,7 @@ from ucxlab.datasets.staging import staged
 from ucxlab.errors import Error, suggest
 from ucxlab.experiments import columns
 from ucxlab.experiments.results import Results
+from ucxlab.paths import user_path
 from ucxlab.trace.schema import FRAMES
 from ucxlab.trace.trace import Trace
 
@@ -48,8 +49,7 @@ def export(
     storage = str(to).strip().lower()
     if storage not in _FORMATS:
         raise Error(f"Cannot export to {to!r}.{suggest(storage, _FORMATS)} Choose {', '.join(_FORMATS)}.")
-    if not isinstance(out, str | os.PathLike) or not os.fspath(out):
-        raise Error(f"{out!r} is not a path. Say where to write, as in export(trace, 'my-dataset').")
+    out = user_path(out)
     if isinstance(source, str | os.PathLike):
         source = load_any(source)
     if not isinstance(source, Trace | Results):
@@ -62,7 +62,6 @@ def export(
             "results.trace(...), or a folder under the sweep's traces/."
         )
 
-    out = Path(out).expanduser()
     with staged(out, folder=storage != "perfetto", overwrite=overwrite, source=source.path) as draft:
         if isinstance(source, Trace) and storage == "perfetto":
             with draft.open("wb") as file:

@@ -11,6 +11,7 @@ from ucxlab.datasets import logs, manifest, tables
 from ucxlab.errors import Error
 from ucxlab.experiments.results import Results, load_results
 from ucxlab.experiments.store import is_sweep
+from ucxlab.paths import user_path
 from ucxlab.trace import folder
 from ucxlab.trace.run import check_processes, check_window
 from ucxlab.trace.schema import FRAMES
@@ -81,9 +82,7 @@ class _Frames(Mapping[str, pd.DataFrame]):
 
 
 def _path(path: str | os.PathLike[str]) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise Error(f"{path!r} is not a path. {_REMEDY}")
-    path = Path(path).expanduser().absolute()
+    path = user_path(path).absolute()
     try:
         if path.is_dir():
             next(path.iterdir(), None)

@@ -57,8 +57,8 @@ def write(trace: Trace, processes: pd.DataFrame, file: BinaryIO) -> None:
     frames = {name: trace.frame(name) for name in _LAYERS}
     if all(frame.empty for frame in frames.values()):
         raise Error(
-            "The trace has no events to put on a timeline. Record it at level `events`, "
-            "or export its counts to parquet or csv."
+            "The trace has no events to put on a timeline. Record it at level `events` and with room for "
+            "them, or export its counts to parquet or csv."
         )
     earliest = min(int(frame["start_ns"].min()) for frame in frames.values() if len(frame))
     writer = _Writer(file, processes, shift_ns=max(0, -earliest))

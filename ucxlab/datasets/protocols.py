@@ -12,6 +12,7 @@ import pandas as pd
 
 from ucxlab.datasets import logs
 from ucxlab.errors import Error
+from ucxlab.paths import user_path
 
 _COLUMNS = {
     "process": "Int64",
@@ -47,7 +48,7 @@ def read_protocols(path: str | os.PathLike[str]) -> pd.DataFrame:
     Ranges include both ends, and an open one has a null `last_byte`. `process` is the pid, and `count`
     is there only under `used`. See docs/datasets.md for the other columns.
     """
-    path = Path(path).expanduser()
+    path = user_path(path)
     numbers = itertools.count()
     rows = list(_ranges(path, numbers))
     if not rows:

@@ -9,6 +9,7 @@ import pandas as pd
 from ucxlab.errors import Error
 from ucxlab.experiments import comparison, curves, store, tables
 from ucxlab.experiments.settings import settings_of
+from ucxlab.paths import user_path
 
 if TYPE_CHECKING:
     from ucxlab.trace.trace import Trace
@@ -122,7 +123,7 @@ class Results:
 
 def load_results(path: str | os.PathLike[str]) -> Results:
     """Open a sweep's folder, also while the sweep is running or after it was killed."""
-    folder = Path(path).expanduser().absolute()
+    folder = user_path(path).absolute()
     if (folder / "dataset.json").is_file():
         from ucxlab.datasets.opening import load_exported_results
 

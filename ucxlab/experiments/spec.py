@@ -15,7 +15,7 @@ from ucxlab.experiments import transports
 from ucxlab.experiments.custom import Custom, custom_workload
 from ucxlab.experiments.settings import meaning, setting_name, setting_value
 from ucxlab.experiments.sizes import parse_sizes
-from ucxlab.experiments.values import choice, count, fields, naming, seconds, several, switch, words
+from ucxlab.experiments.values import choice, count, fields, filled, naming, seconds, several, switch, words
 from ucxlab.experiments.workloads import BUILTIN, workload_name
 
 BUFFERS = ("malloc", "ucx", "malloc-fresh", "ucx-fresh")
@@ -132,6 +132,9 @@ def make_spec(**arguments: Any) -> Spec:
     with naming("config"):
         grids = several(given.get("config", {}), _grid)
     axes |= _setting_axes(grids)
+    with naming("workloads"):
+        for workload in custom.values():
+            filled(workload.description.get("command", []), axes)
 
     options = {}
     for option, check in _OPTIONS.items():

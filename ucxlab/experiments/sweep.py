@@ -21,6 +21,8 @@ from ucxlab.experiments.crew import Stopped
 from ucxlab.experiments.results import Results
 from ucxlab.experiments.runner import Runner
 from ucxlab.experiments.spec import Spec, make_spec
+from ucxlab.experiments.values import naming
+from ucxlab.paths import user_path
 
 _MUCH_CONTENTION = 0.2
 
@@ -83,15 +85,18 @@ def run(
     on_point: Callable[[Update], object] | None = None,
     stop: threading.Event | None = None,
 ) -> Results:
+    if on_point is not None and not callable(on_point):
+        raise Error(f"on_point: {on_point!r} is not a function. Give one that takes an update.")
+    if stop is not None and not hasattr(stop, "is_set"):
+        raise Error(f"stop: {stop!r} is not a threading.Event. Give one, and set it to end the sweep.")
     points = plan.points_of(spec)
     stop = stop or threading.Event()
     if out is None:
         temporary = _TemporaryFolder(spec)
         path = temporary.path
-    elif isinstance(out, str | os.PathLike) and os.fspath(out):
-        temporary, path = None, Path(out).expanduser().absolute()
     else:
-        raise Error(f"out: {out!r} is not the path of a folder.")
+        with naming("out"):
+            temporary, path = None, user_path(out).absolute()
 
     with store.writing(path) as folder:
         meta = _agree(path, preflight.survey(spec, points, folder.scratch))
@@ -136,7 +141,7 @@ def rehearse(spec: Spec, out: str | os.PathLike[str] | None) -> tuple[int, int]:
     meta = preflight.survey(spec, points, scratch.path)
     if out is None:
         return len(points), 0
-    path = Path(out).expanduser()
+    path = user_path(out)
     store.check_free(path)
     return len(points), len(store.read_passes(path, _agree(path, meta))) if store.is_sweep(path) else 0
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from ucxlab.errors import Error, suggest
 
 T = TypeVar("T")
+_PLACEHOLDER = re.compile(r"\{(\{\w+\})\}|(?<!\$)\{([A-Za-z_]\w*)\}")
 MOST_POINTS = 20_000
 UNITS_NS = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9}
 _SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "": 1, "min": 60, "h": 3600}
@@ -79,6 +80,22 @@ def switch(value: object) -> bool:
     if not isinstance(value, bool):
         raise Error(f"{value!r} is neither true nor false.")
     return value
+
+
+def filled(command: list[str], point: Mapping[str, object]) -> list[str]:
+    """`{name}` becomes the point's value and `{{name}}` becomes `{name}`. A shell's `${name}` stays."""
+
+    def value(field: re.Match[str]) -> str:
+        escaped, name = field.groups()
+        if name and name not in point:
+            nearest = " Did you mean 'nbytes'?" if name.lower() in ("size", "sizes") else suggest(name, point)
+            raise Error(
+                f"The command has {field[0]}, which is no axis of this sweep.{nearest} Choose from "
+                f"{', '.join(point)}, or write {{{field[0]}}} to pass it on as it is."
+            )
+        return escaped or str(point[name])
+
+    return [_PLACEHOLDER.sub(value, word) for word in command]
 
 
 def words(command: object) -> list[str]:

@@ -11,6 +11,7 @@ from ucxlab.errors import Error
 from ucxlab.experiments.results import Results
 from ucxlab.notebook import results_page, trace_page
 from ucxlab.notebook.pages import render
+from ucxlab.paths import user_path
 from ucxlab.trace.trace import Trace
 
 _MARK = b'<meta name="generator" content="ucxlab'
@@ -28,7 +29,7 @@ def report(
     The page loads nothing and runs no script. It replaces an earlier report, but another file only with
     `overwrite=True`.
     """
-    path = Path(path).expanduser()
+    path = user_path(path)
     _check_target(path, overwrite)
     subject: Any = source
     if isinstance(source, str | os.PathLike):

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
 
+from ucxlab.paths import user_path
 from ucxlab.trace import manifest
 from ucxlab.trace.run import Run
 from ucxlab.trace.trace import Trace
@@ -20,5 +20,5 @@ def read(
     end_ns: float | None = None,
 ) -> Trace:
     """The trace in a folder. Only the chosen processes' events, begun in the chosen span, are read."""
-    folder = Path(path).expanduser().absolute()
+    folder = user_path(path).absolute()
     return Trace.of_run(Run(folder, processes, start_ns, end_ns), folder)

@@ -9,11 +9,11 @@ import tempfile
 import warnings
 import weakref
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from ucxlab.errors import Error, TraceWarning
 from ucxlab.native import probe
+from ucxlab.paths import user_path
 from ucxlab.trace import manifest, options
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Recording:
         if path is None:
             path = tempfile.mkdtemp(prefix="ucxlab-")
             weakref.finalize(self, _remove_own, path, os.getpid())
-        self.path = Path(path).expanduser().absolute()
+        self.path = user_path(path).absolute()
         self.running = False
         self._level, self._max_bytes, self._overwrite, self._join = level, max_bytes, overwrite, join
 

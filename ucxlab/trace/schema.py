@@ -85,7 +85,7 @@ FRAMES: dict[str, Frame] = {
                 "category",
                 "tag_send, tag_recv, am_send, am_recv, stream_send, stream_recv, put, get, atomic or flush.",
             ),
-            "nbytes": Column("Int64", "Payload; for a receive, what arrived."),
+            "nbytes": Column("Int64", "Payload; for a receive, the message's, even if truncated."),
             "tag": Column("UInt64", "Tag, or active-message id. A finished receive has the sender's tag."),
             "tag_mask": Column("UInt64", "Mask of a tag receive."),
             "peer": _PEER,

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from ucxlab.errors import Error, suggest
+from ucxlab.paths import user_path
 from ucxlab.trace import manifest
 from ucxlab.trace.schema import FRAMES
 
@@ -118,7 +119,7 @@ class Trace:
         """Copy the whole recording to a folder that `ucxlab.load` opens."""
         if self.path is None or not (self.path / manifest.NAME).is_file():
             raise Error("This trace has no recorded files. Use `trace.export` to store it.")
-        folder, prefix = Path(path).expanduser().absolute(), manifest.read_run(self.path) + "-"
+        folder, prefix = user_path(path).absolute(), manifest.read_run(self.path) + "-"
         if folder.resolve() != self.path.resolve():
             renamed = manifest.claim(folder, manifest.new_run(), overwrite=overwrite)
             try:

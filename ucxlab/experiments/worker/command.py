@@ -11,8 +11,9 @@ from typing import Any
 from ucxlab import native
 from ucxlab.errors import Error
 from ucxlab.experiments.channel import Failure, describe_exit
-from ucxlab.experiments.values import UNITS_NS
+from ucxlab.experiments.values import UNITS_NS, filled
 from ucxlab.experiments.worker.team import Team
+from ucxlab.trace import manifest
 
 _OWN_REPORT = r"(?m)^\s*ns_per_op\s*[=:]\s*(\S+)"
 _TAIL_BYTES = 1 << 20
@@ -20,12 +21,11 @@ _TAIL_BYTES = 1 << 20
 
 def measure(team: Team, point: dict[str, Any]) -> dict[str, Any]:
     workload = team.job["workload"]
-    command = [
-        re.sub(r"\{(\w+)\}", lambda field: str(point.get(field[1], field[0])), word)
-        for word in workload["command"]
-    ]
+    command = filled(workload["command"], point)
     if team.job["traced"]:
         _run([sys.executable, "-P", "-m", "ucxlab", "record", "-o", point["trace"], "--", *command], point)
+        if not os.path.exists(os.path.join(point["trace"], manifest.NAME)):
+            raise Error("No process of the command used UCX. Set trace = false if that is expected.")
         return {"operations": workload.get("operations")}
 
     start = time.perf_counter_ns()

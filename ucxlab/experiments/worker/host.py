@@ -28,13 +28,13 @@ def settle(team: Team) -> dict[str, Any]:
     first, second = (mine, theirs) if team.rank == 0 else (theirs, mine)
     together = not team.alone and name == theirs["host"]
     cpus = team.job["cpus"] or _choose(first["cores"], second["cores"], together)
-    try:
-        os.sched_setaffinity(0, {cpus[team.rank]})
-    except (OSError, ValueError):
-        allowed = sorted(os.sched_getaffinity(0))
-        raise Error(
-            f"cpus: CPU {cpus[team.rank]} is not available on {name}. Choose from {allowed}."
-        ) from None
+    allowed = sorted(os.sched_getaffinity(0))
+    # A survey by one process stands for both sides.
+    for cpu in cpus if team.alone and team.job["task"] == "survey" else [cpus[team.rank]]:
+        try:
+            os.sched_setaffinity(0, {cpu})
+        except (OSError, ValueError):
+            raise Error(f"cpus: CPU {cpu} is not available on {name}. Choose from {allowed}.") from None
     crowded = together and cpus[0] == cpus[1]
     lib.lab_set_patience(0 if crowded else _PATIENCE_NS)
     _load_ucx()
