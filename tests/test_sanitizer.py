@@ -11,8 +11,9 @@ SUITES = {
     "bindings": ["tests/ucp", "tests/uct"],
     "probe": [
         *("tests/trace/test_recording.py", "tests/trace/test_double.py", "tests/analysis/test_edges.py"),
-        # The sanitizer's own bookkeeping grows, and its runtime is one more library.
-        *("-k", "not leak_nothing and not links_neither and not 32_bits"),
+        # The sanitizer's own bookkeeping grows, and its runtime is one more library. Without
+        # memory events, UCX has no cache of memory types.
+        *("-k", "not leak_nothing and not links_neither and not 32_bits and not ucx_has_detected"),
     ],
     "programs": [
         *("tests/real/test_calls.py", "tests/real/test_random_workload.py"),

@@ -32,7 +32,9 @@ def messages(joined: Joined) -> pd.DataFrame:
     queued = (ops.posted[send] >= 0) & (left > ops.posted[send])
     connected, first = start.copy(), pairs.first[queued]
     if len(first):
-        ready = np.maximum(_first_use(events, first), _after_handshake(events, first))
+        ready = np.maximum(
+            _first_use(events, first), _after_handshake(events, first, ops.posted[send[queued]])
+        )
         connected[queued] = np.clip(ready, start[queued], left[queued])
     # A handler is there all along: its call is the end of the receive, not its posting.
     by_handler = (ops.kind[recv] == C.OP_AM_RECV) & ((ops.flags[recv] & C.OP_DELIVERED) != 0)
@@ -82,10 +84,11 @@ def _first_use(events: Events, rows: np.ndarray) -> np.ndarray:
     return pick(first, transfers.endpoint[rows], 0)
 
 
-def _after_handshake(events: Events, rows: np.ndarray) -> np.ndarray:
-    """When traffic to each transfer's peer last resumed after waiting for an answer to wireup; else NONE.
+def _after_handshake(events: Events, rows: np.ndarray, posted: np.ndarray) -> np.ndarray:
+    """When traffic to each transfer's peer resumed after the last wait for an answer to wireup; else NONE.
 
-    Eager packets may need no handshake, so the first rendezvous on an endpoint in use can start one.
+    Eager packets may need no handshake, so the first rendezvous on an endpoint in use can start one. A send
+    that was `posted` before that was waiting for room.
     """
     transfers = events.transfers
     process, peer, start = transfers.process, transfers.peer, transfers.start
@@ -101,7 +104,8 @@ def _after_handshake(events: Events, rows: np.ndarray) -> np.ndarray:
     answered = next_among(asked, combine(peer[asked], process[asked]))
     resumed = next_among(used, route[asked])
     stalled = (answered >= 0) & (answered <= resumed)
-    return pick(resumed[stalled], latest(route[rows], start[rows], route[asked[stalled]], resumed[stalled]))
+    asked, resumed = asked[stalled], resumed[stalled]
+    return pick(resumed, latest(route[rows], posted, route[asked], start[asked]))
 
 
 def unexpected(events: Events) -> pd.DataFrame:

@@ -29,13 +29,14 @@ static __attribute__((noinline)) ucs_status_t record_arrival(const struct arriva
     struct worker *worker = begins_tag_message(arrival->packet) ? handler->iface->worker : NULL;
     worker_before_matching(worker);
 
-    uint64_t tag = arrival->wire.label, ops_begun = thread->ops_begun;
+    uint64_t tag = arrival->wire.label;
     struct frame outer = enter(thread, IN_ARRIVAL, arrival);
     ucs_status_t status = handler->callback(handler->arg, data, length, flags);
     thread->frame = outer;
     thread->mapping_stack = NULL;
-    /* No receive is posted for a tag that is in the unexpected queue, unless a callback has sent it since. */
-    if (worker && UNLIKELY(worker->facts.flags & OBJECT_EARLIER) && thread->ops_begun == ops_begun &&
+    /* No receive is posted for a tag that is in the unexpected queue, unless another has arrived since. */
+    if (worker && UNLIKELY(worker->facts.flags & OBJECT_EARLIER) &&
+        thread->cursors[STREAM_ARRIVAL].next == (char *)(arrival + 1) &&
         worker_has_unexpected(worker, tag, UINT64_MAX)) {
         COMMIT(arrival->kind, ARRIVAL_WAITS);
     }
@@ -76,8 +77,9 @@ EXPORT ucs_status_t ucs_socket_recv_nb(int fd, void *buffer, uintptr_t b, uintpt
     static struct call_site sites[MAX_CALL_SITES];
     /* A search takes the loader's lock, which UCX's own thread must not wait for. */
     struct uct_library *uct = only_uct;
+    bool known = uct && (uintptr_t)CALLER() - uct->code < uct->code_bytes;
     __typeof__(ucs_socket_recv_nb) *receive =
-        LIKELY(uct) ? uct->ucs_socket_recv_nb : function_for(sites, CALLER(), "ucs_socket_recv_nb");
+        LIKELY(known) ? uct->ucs_socket_recv_nb : function_for(sites, CALLER(), "ucs_socket_recv_nb");
     struct thread *thread = recorder();
     /* With no buffer, it is a look at the routing table between two packets of one read. */
     if (thread && buffer) {

@@ -163,6 +163,9 @@ static struct uct_library *uct_defining(void *open)
     void *handle = pin(open, &copy.path);
     UCT_FUNCTIONS(LOOK_UP)
     copy.short_iov_by_short = dlsym(handle, "uct_base_ep_am_short_iov");
+    /* A library's code lies before its dynamic section. */
+    copy.code = object_at(open)->l_addr;
+    copy.code_bytes = (uintptr_t)object_at(open)->l_ld - copy.code;
     dlerror();
 
     session_start_if_asked();

@@ -54,6 +54,7 @@ struct ucp_library {
 struct uct_library {
     UCT_FUNCTIONS(FUNCTION_POINTER)
     void *short_iov_by_short;
+    uintptr_t code, code_bytes;
     const char *path;
 };
 
