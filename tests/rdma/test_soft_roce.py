@@ -85,8 +85,11 @@ def test_exhausted_send_queue(guest):
 def test_protocols_on_verbs(guest):
     trace = ucxlab.load(guest("ucp")[0])
     moved = zcopy(trace.counts).set_index("op")["nbytes"]
-    assert (moved["put"], moved["get"]) == (10 * 65536, 10 * (65536 + (1 << 20)))
+    # UCX widens the 48 bytes before an alignment boundary to 65, the shortest get that rc_verbs takes.
+    assert (moved["put"], moved["get"]) == (10 * 65536, 10 * (65536 + (1 << 20)) + 5 * (65 - 48))
     large = trace.messages[trace.messages["nbytes"] == 1 << 20]
+    pieces = zcopy(trace.transfers).groupby("op_id")["nbytes"].agg(list)
+    assert pieces[large["recv_op"].tolist()].tolist() == [[1 << 20], [65, (1 << 20) - 48]] * 5
     assert large[["protocol", "transport"]].to_numpy().tolist() == [["rndv/get/zcopy", "rc_verbs"]] * 10
     assert len(trace.registrations) > 0
 

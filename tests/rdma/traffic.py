@@ -48,11 +48,10 @@ def protocol_calls():
         ep.flush().wait(WAIT)
         remote = ep.unpack(target.pack())
         for seed in range(REPEATS):
-            data, inbox, fetched = (
-                random.Random(seed).randbytes(TAG_BYTES),
-                bytearray(TAG_BYTES),
-                bytearray(RMA_BYTES),
-            )
+            data, fetched = random.Random(seed).randbytes(TAG_BYTES), bytearray(RMA_BYTES)
+            # UCX splits a fetch by its buffer's alignment: on a page, or 48 bytes before a 512-byte boundary.
+            offset = (512 - 48) * (seed % 2)
+            inbox = memoryview(mmap.mmap(-1, offset + TAG_BYTES, flags=mmap.MAP_PRIVATE))[offset:]
             ep.am_send(1, data[:AM_BYTES], protocol="eager").wait(WAIT)
             ep.put(data[:RMA_BYTES], remote).wait(WAIT)
             ep.flush().wait(WAIT)
