@@ -100,8 +100,10 @@ def progress_gap(trace: Trace) -> Iterator[Finding]:
     in_mpi = messages["receiver"].isin(processes["process"][processes["rank"].notna()]).to_numpy()
     for (process, worker), group in gaps.groupby(["process", "worker"]):
         stalled, lengths = np.zeros(len(messages), bool), []
+        involved = (receiver == worker) | (sender == worker)
+        always_needed = (receiver == worker) & ~in_mpi
         for start, end in zip(group["start_ns"], group["end_ns"], strict=True):
-            needed = ((receiver == worker) & (~in_mpi | (sent >= end))) | ((sender == worker) & (sent >= end))
+            needed = always_needed | (involved & (sent >= end))
             waiting = needed & (received >= end) & (end - np.maximum(ready, start) >= _GAP_NS)
             stalled |= waiting
             lengths += [end - start] * bool(waiting.any())
