@@ -93,11 +93,13 @@ def test_packets_that_were_under_way_already():
             traffic.send()
         traffic.forget()
         with ucxlab.record() as trace:
+            receives = []
             for _ in range(40):
                 traffic.send()
-                traffic.receive()
-            pair.receiver.progress()
-        assert 0 < (trace.ops.status[trace.ops.op == "tag_recv"] == "ok").sum() < 40
+                receives.append(traffic.receive())
+            # One poll may find nothing: UCX skips an interface until its async thread has seen a packet there.
+            receives[7].wait(WAIT)
+        assert 8 <= (trace.ops.status[trace.ops.op == "tag_recv"] == "ok").sum() < 40
         assert traffic.pairs(trace.messages, trace.ops) == 0
 
 

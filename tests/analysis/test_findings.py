@@ -114,6 +114,7 @@ def test_unexpected_backlog():
 
 def test_unfinished_names_operation_tag_peer_and_last_step(tmp_path):
     with connected() as pair, ucxlab.record(tmp_path) as trace:
+        exchange(pair, LARGE)
         requests = [pair.ep.tag_send(bytes(LARGE), tag=5), pair.receiver.tag_recv(bytearray(8), tag=6)]
         poll(pair, 0.01)
         assert not any(request.done for request in requests)

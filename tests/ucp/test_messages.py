@@ -1,6 +1,7 @@
 """Tags, active messages and streams."""
 
 import asyncio
+import time
 
 import numpy as np
 import pytest
@@ -140,7 +141,11 @@ def test_progress_polls_one_worker_only(pair):
     pair.ep.tag_send(b"x")
     pair.sender.progress()
     assert not recv.done
-    assert any(pair.receiver.progress() and recv.done for _ in range(10_000))
+    # The first packet shows only after UCX's async thread has had a turn.
+    deadline = time.monotonic() + WAIT
+    while not recv.done and time.monotonic() < deadline:
+        pair.receiver.progress()
+    assert recv.done
 
 
 def test_public_names_are_the_bindings():
