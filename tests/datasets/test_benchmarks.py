@@ -211,6 +211,7 @@ def test_however_it_was_saved(read, way):
     [
         ("", "nothing"),
         ("Waiting for connection...\n" + RUNS[: RUNS.index("+--------------+")], "server's side"),
+        (RUNS[: RUNS.index("+--------------+")], "'tag match latency', with message size '64'"),
         ("# OSU MPI Latency Test v7.4\n# Size  Latency (us)\n", "heading of an OSU"),
         ("[1.2] [node:7:0] a.c:1 UCX  ERROR no route\n", "Line 1 reports 'UCX  ERROR no route'"),
         ("| perftest self cfg#0 | tagged message |\n", "read_protocols"),

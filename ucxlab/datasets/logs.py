@@ -26,6 +26,7 @@ _PREFIX = re.compile(
 )
 # UCX does not wait for the end of another writer's line.
 _UCX_LOG_START = re.compile(r"(?<=.)(?=\[\d{9,}\.\d{6}\] \[)")
+PERFTEST_BANNER = re.compile(r"\|\s*(API|Test|Message size|Window size):\s*(.*?)\s*\|")
 _SIGNS = {
     r"^\|\s*Message size:": (
         "ucx_perftest's banner but no result: this is the server's side, or the run failed. "
@@ -79,16 +80,23 @@ def describe(path: Path) -> str:
             return kind
     first = failure = None
     seen = set()
+    banner: dict[str, str] = {}
     for line in read_lines(path):
         first = first or line
         if failure is None and re.search(r"UCX +(ERROR|FATAL)", line.text):
             failure = line
+        if entry := PERFTEST_BANNER.match(line.text):
+            banner[entry[1]] = entry[2][:60]
         seen |= {sign for sign in _SIGNS if re.search(sign, line.text)}
     if first is None:
         return "nothing"
     if not seen and not "".join(first.text.split()).isprintable():
         return "binary data"
     found = next((_SIGNS[sign] for sign in _SIGNS if sign in seen), f"text that begins {first.text[:60]!r}")
+    if {"Test", "Message size"} <= banner.keys():
+        found += (
+            f". The last test announced is {banner['Test']!r}, with message size {banner['Message size']!r}"
+        )
     if failure:
         found += f". Line {failure.number} reports {failure.text[failure.text.index('UCX ') :][:200]!r}"
     return found

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ucxlab.datasets.logs import Line
+from ucxlab.datasets.logs import PERFTEST_BANNER, Line
 
 _MIB = 1 << 20
 
@@ -46,7 +46,6 @@ _TABLE_ROW = re.compile(
 _BARE_CSV_ROW = re.compile(r"\d+(,\d+\.\d{3}){3}(,\d+\.\d\d){2},\d+,\d+")
 _CSV_HEADING = re.compile(r"""iterations"?\s*(?P<mark>[,;\t]).*overall_lat""")
 _THREAD = re.compile(r"\[thread \d+\]")
-_BANNER = re.compile(r"\|\s*(API|Test|Message size|Window size):\s*(.*?)\s*\|")
 
 
 class _Row(NamedTuple):
@@ -88,7 +87,7 @@ class Reader:
         text = line.text
         if self._read_row(line):
             return
-        if banner := _BANNER.match(text):
+        if banner := PERFTEST_BANNER.match(text):
             self._read_banner(*banner.groups())
         elif "ucx_perftest" in text and re.search(r"\s-t\s*\w", text):
             self._announced = {"s": "8"} | dict(re.findall(r"\s-([tsO])\s*([\w,]+)", text))
