@@ -1,10 +1,10 @@
 """Tags, active messages and streams."""
 
 import asyncio
-import time
 
 import numpy as np
 import pytest
+from support.sweeps import eventually
 from support.ucx_pair import WAIT, pattern
 
 import ucxlab
@@ -142,10 +142,7 @@ def test_progress_polls_one_worker_only(pair):
     pair.sender.progress()
     assert not recv.done
     # The first packet shows only after UCX's async thread has had a turn.
-    deadline = time.monotonic() + WAIT
-    while not recv.done and time.monotonic() < deadline:
-        pair.receiver.progress()
-    assert recv.done
+    eventually(lambda: pair.receiver.progress() and recv.done, WAIT)
 
 
 def test_public_names_are_the_bindings():
