@@ -39,6 +39,7 @@ class BuildNative(build_ext):
 probe = Extension(
     PROBE,
     sources("ucxlab/trace/probe", "*.c"),
+    include_dirs=["ucxlab/trace/probe"],
     libraries=["dl", "pthread"],
     extra_compile_args=["-std=gnu11", "-O2", "-Wextra", "-fvisibility=hidden", "-D_GNU_SOURCE"],
     extra_link_args=["-Wl,-z,nodelete", "-Wl,-z,now", "-Wl,-Bsymbolic-functions"],

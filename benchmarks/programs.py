@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ucxlab import native
 from ucxlab.native import probe
-from ucxlab.trace import launch, manifest
+from ucxlab.trace.record import launch, manifest
 
 LIBRARIES = Path(native.locate())
 CPU = max(os.sched_getaffinity(0))

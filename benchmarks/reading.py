@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pyarrow.parquet  # noqa: F401  (imports are not timed)
 
-import ucxlab.analysis.frames
-import ucxlab.datasets.opening
-from ucxlab.datasets.export import export
+import ucxlab.api.opening
+import ucxlab.trace.joins.frames
+from ucxlab.api.export import export
 
 
 def peak_bytes() -> int:

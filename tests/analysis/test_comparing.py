@@ -8,7 +8,7 @@ from support.ucx_builds import build
 
 import ucxlab
 from ucxlab.analysis.selection import select
-from ucxlab.trace import layout
+from ucxlab.trace.format import layout
 
 PHASES = ["setup_ns", "queued_ns", "receiver_wait_ns", "transfer_ns", "ack_ns"]
 

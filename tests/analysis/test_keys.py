@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ucxlab.analysis.keys import latest, line_up
+from ucxlab.trace.joins.keys import latest, line_up
 
 ROWS = st.lists(st.tuples(st.integers(0, 4), st.integers(0, 9)), max_size=30)
 

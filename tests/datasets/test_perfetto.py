@@ -12,7 +12,7 @@ from support.datasets import made_up_trace
 from support.perfetto import query
 
 import ucxlab
-from ucxlab.datasets import protobuf
+from ucxlab.formats import protobuf
 
 PROBLEMS = "select name, value from stats where value > 0 and severity != 'info'"
 SLICES = """

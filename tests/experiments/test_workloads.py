@@ -201,7 +201,7 @@ def test_a_damaged_payload_is_noticed_and_workers_import_no_pandas():
     done = run_python(
         IN_ONE_PROCESS
         + """
-    import ucxlab.experiments.worker.__main__, ucxlab.trace.recording
+    import ucxlab.experiments.worker.__main__, ucxlab.trace.record.recording
     fill = buffers.Buffer.fill
     buffers.Buffer.fill = lambda self, data: fill(self, data[:70] + bytes(1) + data[71:])
     try:

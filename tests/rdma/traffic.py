@@ -6,7 +6,7 @@ import sys
 
 import ucxlab
 from ucxlab import uct
-from ucxlab.trace.recording import Recording
+from ucxlab.trace.record.recording import Recording
 
 REPEATS, BURST, WAIT = 10, 200, 120
 AM_BYTES, RMA_BYTES, TAG_BYTES = 4096, 65536, 1 << 20

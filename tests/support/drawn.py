@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
+from ucxlab.api.trace import Trace
 from ucxlab.trace.schema import FRAMES
-from ucxlab.trace.trace import Trace
 
 
 def frame(name, rows=()):

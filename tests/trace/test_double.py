@@ -22,7 +22,7 @@ def drive(double, tmp_path):
 
     def run(scenario, compare=True):
         call = f"ctypes.CDLL({str(double)!r}).drive({scenario.encode()!r})"
-        setup = "import ctypes, sys; from ucxlab.trace.recording import Recording"
+        setup = "import ctypes, sys; from ucxlab.trace.record.recording import Recording"
         seen = run_python(f"{setup}\nwith Recording(sys.argv[1]): {call}", tmp_path).stdout
         assert not compare or seen == run_python(f"import ctypes; {call}").stdout
         return ucxlab.load(tmp_path), seen.splitlines()

@@ -16,7 +16,7 @@ from support import run_cli
 from support.programs import rows, tally, totals
 
 import ucxlab
-from ucxlab.trace import layout
+from ucxlab.trace.format import layout
 from ucxlab.trace.schema import FRAMES
 
 STORED = Path(__file__).with_name("stored-v1")

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from ucxlab.analysis.summary import completion_times, size_classes
+from ucxlab.api import folder
+from ucxlab.api.trace import Trace
 from ucxlab.errors import Error
-from ucxlab.trace import folder
-from ucxlab.trace.trace import Trace
 from ucxlab.units import format_size, format_time
 
 # Two runs of the same program differ by this much with nothing changed.

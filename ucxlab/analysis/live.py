@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ucxlab.analysis import overview
-from ucxlab.analysis.packets import OPS
-from ucxlab.trace.events import IN_PROGRESS
-from ucxlab.trace.layout import C
-from ucxlab.trace.run import Run
+from ucxlab.trace.format.events import IN_PROGRESS
+from ucxlab.trace.format.layout import C
+from ucxlab.trace.format.run import Run
+from ucxlab.trace.joins import overview
+from ucxlab.trace.joins.packets import OPS
 
 _KEYS = ["pid", "host", "transport", "op", "method"]
 _TOTALS = ["count", "nbytes", "no_resource"]

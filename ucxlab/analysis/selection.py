@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from ucxlab.trace.run import check_processes, check_window
+from ucxlab.api.trace import Trace
+from ucxlab.trace.format.run import check_processes, check_window
 from ucxlab.trace.schema import FRAMES
-from ucxlab.trace.trace import Trace
 
 
 class _Lazy(Mapping[str, pd.DataFrame]):

@@ -31,8 +31,8 @@ def command(
     end_ns: int | None,
 ) -> None:
     """Write a trace or a sweep as Parquet, CSV or a Perfetto timeline."""
-    from ucxlab.datasets.export import export
-    from ucxlab.datasets.opening import load
+    from ucxlab.api.export import export
+    from ucxlab.api.opening import load
 
     whole = not processes and start_ns is None and end_ns is None
     source = folder if whole else load(folder, processes or None, start_ns, end_ns)

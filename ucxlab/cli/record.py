@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from ucxlab.trace import launch, manifest, options
+from ucxlab.trace.record import launch, manifest, options
 
 
 @click.command("record", context_settings={"allow_interspersed_args": False})

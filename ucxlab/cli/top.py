@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from ucxlab.errors import Error, TraceWarning
-from ucxlab.trace import manifest
+from ucxlab.trace.record import manifest
 
 _PATIENCE_S = 10
 

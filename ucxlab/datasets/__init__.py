@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from ucxlab.errors import Error, suggest
 
 if TYPE_CHECKING:
-    from ucxlab.experiments.results import Results
-    from ucxlab.trace.trace import Trace
+    from ucxlab.api.results import Results
+    from ucxlab.api.trace import Trace
 
 __all__ = ["load", "load_any", "names"]
 
@@ -32,6 +32,6 @@ def load(name: str) -> Any:
 
 def load_any(path: str | os.PathLike[str]) -> "Trace | Results":
     """Open a trace or a sweep, as recorded or as exported."""
-    from ucxlab.datasets import opening
+    from ucxlab.api import opening
 
     return opening.load_any(path)

@@ -12,7 +12,7 @@ _INITIATING = ("tag_send", "am_send", "stream_send", "put", "get", "atomic")
 
 
 def observe(folder: Path, point: dict[str, Any], operations: int | None) -> dict[str, Any]:
-    from ucxlab.trace.folder import read
+    from ucxlab.api.folder import read
 
     trace = read(folder)
     counts, processes = trace.counts, trace.processes

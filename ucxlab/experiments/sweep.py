@@ -15,10 +15,10 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from ucxlab.api.results import Results
 from ucxlab.errors import Error
 from ucxlab.experiments import SweepWarning, plan, preflight, store, tables
 from ucxlab.experiments.crew import Stopped
-from ucxlab.experiments.results import Results
 from ucxlab.experiments.runner import Runner
 from ucxlab.experiments.spec import Spec, make_spec
 from ucxlab.experiments.values import naming

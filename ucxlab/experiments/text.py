@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from ucxlab.api.results import Results
 from ucxlab.experiments.plan import passes_of
-from ucxlab.experiments.results import Results
 from ucxlab.experiments.settings import meaning
 from ucxlab.experiments.spec import Spec
 from ucxlab.units import format_size, format_time

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ucxlab.api.results import Results
 from ucxlab.errors import Error
 from ucxlab.experiments import plan, proposals, stats, tables
 from ucxlab.experiments.comparison import verdict
 from ucxlab.experiments.proposals import TUNED, Settings
-from ucxlab.experiments.results import Results
 from ucxlab.experiments.spec import make_spec
 from ucxlab.experiments.sweep import run as run_sweep
 from ucxlab.experiments.sweep import warn_about
@@ -131,7 +131,7 @@ def _operation(workload: str) -> str | None:
 
 
 def _sent(trace: Any, op: str | None) -> pd.DataFrame:
-    from ucxlab.trace.folder import read
+    from ucxlab.api.folder import read
 
     if isinstance(trace, str | os.PathLike):
         trace = read(trace)

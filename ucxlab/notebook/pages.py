@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jinja2
 import pandas as pd
 
-from ucxlab.datasets import manifest
+from ucxlab.formats.dataset import manifest
 
 _MOST_CASES = 8
 _TEMPLATES = jinja2.Environment(

@@ -8,10 +8,10 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from ucxlab.api.results import Results
 from ucxlab.errors import Error
 from ucxlab.experiments import transports as transport_names
 from ucxlab.experiments import workloads as workload_names
-from ucxlab.experiments.results import Results
 from ucxlab.experiments.spec import make_spec
 from ucxlab.experiments.sweep import sweep
 from ucxlab.notebook import calls, viewer

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from ucxlab import __version__
-from ucxlab.datasets.opening import load_any
+from ucxlab.api.opening import load_any
+from ucxlab.api.results import Results
+from ucxlab.api.trace import Trace
 from ucxlab.errors import Error
-from ucxlab.experiments.results import Results
 from ucxlab.notebook import results_page, trace_page
 from ucxlab.notebook.pages import render
 from ucxlab.paths import user_path
-from ucxlab.trace.trace import Trace
 
 _MARK = b'<meta name="generator" content="ucxlab'
 _ROWS = 2000

@@ -4,7 +4,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from ucxlab.experiments.results import Results
+from ucxlab.api.results import Results
 from ucxlab.notebook import viewer
 from ucxlab.notebook.calls import Plot
 from ucxlab.units import format_size

@@ -6,8 +6,8 @@ from ucxlab.notebook import results_page, trace_page
 from ucxlab.notebook.pages import render
 
 if TYPE_CHECKING:
-    from ucxlab.experiments.results import Results
-    from ucxlab.trace.trace import Trace
+    from ucxlab.api.results import Results
+    from ucxlab.api.trace import Trace
 
 _ROWS = 20
 # Displaying a variable should be instant, and findings join every message.

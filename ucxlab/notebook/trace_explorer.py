@@ -6,12 +6,12 @@ import ipywidgets as widgets
 import numpy as np
 import pandas as pd
 
+from ucxlab.api.trace import Trace
 from ucxlab.notebook import viewer
 from ucxlab.notebook.calls import Plot
 from ucxlab.plot.columns import floats
 from ucxlab.plot.filters import choices, narrow
 from ucxlab.plot.trace_views import VIEWS
-from ucxlab.trace.trace import Trace
 from ucxlab.units import format_size, format_time
 
 _LISTS = {"process": "Process", "transport": "Transport", "op": "Operation", "protocol": "Protocol"}

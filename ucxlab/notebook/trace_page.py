@@ -3,10 +3,10 @@
 import pandas as pd
 
 from ucxlab.analysis.summary import completion_times
+from ucxlab.api.trace import Trace
 from ucxlab.notebook.calls import Plot
 from ucxlab.notebook.pages import Columns, Finding, Table, count, listed, table
 from ucxlab.plot.columns import plural, size_range
-from ucxlab.trace.trace import Trace
 from ucxlab.units import format_size, format_time
 
 TITLE = "Trace"

@@ -14,7 +14,7 @@ from ucxlab.plot.shares import PHASES
 from ucxlab.units import format_size, format_time
 
 if TYPE_CHECKING:
-    from ucxlab.trace.trace import Trace
+    from ucxlab.api.trace import Trace
 
 _MOST_BARS = 2000
 

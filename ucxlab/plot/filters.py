@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ucxlab.api.trace import Trace
 from ucxlab.errors import Error, suggest
 from ucxlab.experiments.sizes import parse_size
 from ucxlab.plot.columns import floats
 from ucxlab.trace.schema import FRAMES
-from ucxlab.trace.trace import Trace
 
 FILTERS = ("process", "transport", "op", "protocol", "nbytes", "time_ns")
 _COUNTED_BY = ["process", "transport", "device", "op", "method"]

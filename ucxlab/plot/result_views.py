@@ -8,9 +8,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ucxlab.api.results import Results
 from ucxlab.errors import Error
 from ucxlab.experiments import tables
-from ucxlab.experiments.results import Results
 from ucxlab.experiments.sizes import parse_sizes
 from ucxlab.plot import lines, series, shares, style
 from ucxlab.plot.columns import choose

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ucxlab.api.trace import Trace
 from ucxlab.errors import Error, suggest
 from ucxlab.plot import anatomies, distributions, queues, shares, style, timelines
 from ucxlab.plot.columns import choose
 from ucxlab.plot.filters import FILTERS, narrow
 from ucxlab.plot.matrices import traffic
-from ucxlab.trace.trace import Trace
 
 
 class View(NamedTuple):

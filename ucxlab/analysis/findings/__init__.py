@@ -3,7 +3,7 @@
 import pandas as pd
 
 from ucxlab.analysis.findings import hangs, routes, waits
-from ucxlab.trace.trace import Trace
+from ucxlab.api.trace import Trace
 
 _RULES = (
     hangs.unfinished,

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ucxlab.analysis.findings.words import Finding, sentence, several, who
-from ucxlab.trace.trace import Trace
+from ucxlab.api.trace import Trace
 from ucxlab.units import format_size, format_tag
 
 # In a program that still runs, an operation is merely under way until it is this old.

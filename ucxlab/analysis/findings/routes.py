@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ucxlab.analysis.findings.words import Finding, several
-from ucxlab.trace.trace import Trace
+from ucxlab.api.trace import Trace
 from ucxlab.units import format_size
 
 _SHARED_MEMORY = {"sm", "shm", "mm", "posix", "sysv", "xpmem"}

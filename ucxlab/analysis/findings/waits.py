@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ucxlab.analysis.findings.words import Finding, sentence, several, who
-from ucxlab.trace.trace import Trace
+from ucxlab.api.trace import Trace
 from ucxlab.units import format_size, format_time
 
 _MS = 10**6

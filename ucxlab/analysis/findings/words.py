@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ucxlab.trace.trace import Trace
+from ucxlab.api.trace import Trace
 
 
 class Finding(NamedTuple):

@@ -13,7 +13,7 @@ from ucxlab.errors import Error
 from ucxlab.experiments.channel import Failure, describe_exit
 from ucxlab.experiments.values import UNITS_NS, filled
 from ucxlab.experiments.worker.team import Team
-from ucxlab.trace import manifest
+from ucxlab.trace.record import manifest
 
 _OWN_REPORT = r"(?m)^\s*ns_per_op\s*[=:]\s*(\S+)"
 _TAIL_BYTES = 1 << 20

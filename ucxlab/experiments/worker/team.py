@@ -47,7 +47,7 @@ class Team:
     @contextlib.contextmanager
     def recording(self, point: dict[str, Any], barrier: Callable[[], object]) -> Iterator[None]:
         """Trace both sides, from before either has sent anything until both are done."""
-        from ucxlab.trace.recording import Recording
+        from ucxlab.trace.record.recording import Recording
 
         with Recording(point["trace"], "events", join=True):
             barrier()

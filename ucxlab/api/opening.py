@@ -1,0 +1,118 @@
+"""`ucxlab.load` and its kin: they tell what a folder holds, and open it."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from ucxlab.analysis.selection import select
+from ucxlab.api import folder
+from ucxlab.api.results import Results, load_results
+from ucxlab.api.trace import Trace
+from ucxlab.errors import Error
+from ucxlab.experiments.store import is_sweep
+from ucxlab.formats.dataset import manifest, tables
+from ucxlab.formats.tools import logs
+from ucxlab.paths import user_path
+from ucxlab.trace.format.run import check_processes, check_window
+from ucxlab.trace.schema import FRAMES
+
+_REMEDY = "Give the folder that `ucxlab record` or `ucxlab export` wrote."
+
+
+def load(
+    path: str | os.PathLike[str],
+    processes: int | Iterable[int] | None = None,
+    start_ns: int | None = None,
+    end_ns: int | None = None,
+) -> Trace:
+    """Open a trace folder or an exported trace, or only some processes and a span of time in it."""
+    path = _path(path)
+    if _holds_sweep(path):
+        raise Error(f"{path} holds a sweep, not a trace. Open it with ucxlab.load_results.")
+    if manifest.is_dataset(path):
+        trace = Trace(_Frames(path), path)
+        if processes is None and start_ns is None and end_ns is None:
+            return trace
+        chosen = check_processes(processes, trace.processes["process"])
+        frames = _Frames(path, set(chosen), check_window(start_ns, end_ns))
+        return select(Trace(frames, path), chosen, start_ns, end_ns)
+    if not folder.is_trace(path):
+        raise Error(f"{path} is not a trace: {_contents(path)}")
+    return folder.read(path, processes=processes, start_ns=start_ns, end_ns=end_ns)
+
+
+def load_any(path: str | os.PathLike[str]) -> Trace | Results:
+    """Open a trace or a sweep, as recorded or as exported."""
+    path = _path(path)
+    if not _holds_sweep(path):
+        return load(path)
+    return load_exported_results(path) if manifest.is_dataset(path) else load_results(path)
+
+
+def load_exported_results(path: Path) -> Results:
+    described = manifest.read(path)
+    if described["kind"] != "sweep":
+        raise Error(f"{path} holds a trace, not a sweep. Open it with ucxlab.load.")
+    try:
+        return Results(tables.read(path, described["frames"]["repeats"]), described["sweep"], path)
+    except KeyError as error:
+        raise manifest.damaged(path / manifest.NAME, error) from None
+
+
+class _Frames(Mapping[str, pd.DataFrame]):
+    """An exported trace's frames, each read when it is first asked for."""
+
+    def __init__(
+        self, path: Path, processes: Collection[int] | None = None, window: tuple[int, int] | None = None
+    ) -> None:
+        self._path, self._processes, self._window = path, processes, window
+        self._entries = manifest.read(path)["frames"]
+        if missing := FRAMES.keys() - self._entries.keys():
+            raise manifest.damaged(path / manifest.NAME, KeyError(min(missing)))
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        return tables.read(self._path, self._entries[name], self._processes, self._window)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(FRAMES)
+
+    def __len__(self) -> int:
+        return len(FRAMES)
+
+
+def _path(path: str | os.PathLike[str]) -> Path:
+    path = user_path(path).absolute()
+    try:
+        if path.is_dir():
+            next(path.iterdir(), None)
+        else:
+            path.stat()
+    except FileNotFoundError:
+        raise Error(f"{path} does not exist. {_REMEDY}") from None
+    except (OSError, ValueError) as error:
+        raise Error(f"Cannot open {path}: {getattr(error, 'strerror', error)}. {_REMEDY}") from None
+    return path
+
+
+def _holds_sweep(path: Path) -> bool:
+    return manifest.read(path)["kind"] == "sweep" if manifest.is_dataset(path) else is_sweep(path)
+
+
+def _contents(path: Path) -> str:
+    def opens(place: Path) -> bool:
+        return os.access(place, os.R_OK | os.X_OK) and (
+            place.is_dir() and (manifest.is_dataset(place) or is_sweep(place) or folder.is_trace(place))
+        )
+
+    if above := next((parent for parent in path.parents[:2] if opens(parent)), None):
+        return f"it is only a part of {above}. Give that folder."
+    if not path.is_dir():
+        held = f"a file that holds {logs.describe(path)}" if path.is_file() else "not a folder"
+        return f"it is {held}. {_REMEDY}"
+    entries = sorted(path.iterdir())
+    if below := next((entry for entry in entries[:100] if opens(entry)), None):
+        return f"it holds other folders. Give one that ucxlab wrote, such as {below}."
+    names = ", ".join(entry.name for entry in entries[:5]) + (", ..." if len(entries) > 5 else "")
+    return f"it holds {names or 'nothing'}. {_REMEDY}"

@@ -1,0 +1,136 @@
+"""`Results`: a sweep's rows, and the questions that can be put to them."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from ucxlab.errors import Error
+from ucxlab.experiments import comparison, curves, store, tables
+from ucxlab.experiments.settings import settings_of
+from ucxlab.paths import user_path
+
+if TYPE_CHECKING:
+    from ucxlab.api.trace import Trace
+
+
+class Results:
+    """What a sweep measured.
+
+    Attributes:
+        frame: A row per point and repeat.
+        meta: The spec, the seed, the machine, and each UCX's version and settings.
+        path: The sweep's folder, if it has one.
+    """
+
+    def __init__(self, frame: pd.DataFrame, meta: dict[str, Any], path: Path | None = None) -> None:
+        self.frame = frame
+        self.meta = meta
+        self.path = path
+        self._keep_alive: object = None  # owns a temporary folder
+
+    @property
+    def axes(self) -> list[str]:
+        """The columns that tell points apart."""
+        return list(self.meta["axes"])
+
+    @property
+    def complete(self) -> bool:
+        """False if the sweep was stopped early."""
+        return len(self.frame) >= len(self.meta["points"]) * self.meta["spec"]["repeats"]
+
+    def summary(self) -> pd.DataFrame:
+        """A row per point: medians over its repeats, with confidence intervals."""
+        return tables.summarize(self.frame, self.axes)
+
+    def compare(self, baseline: object) -> pd.DataFrame:
+        """Each point's time over its baseline's, with an interval and a verdict.
+
+        The baseline is an axis value (`"posix"`), a table of them (`{"RNDV_THRESH": "auto"}`), or the
+        `Results` of another sweep.
+        """
+        if isinstance(baseline, Results):
+            return comparison.against_sweep(self.frame, self.axes, baseline.frame, baseline.axes)
+        return comparison.against_points(self.frame, self.axes, baseline)
+
+    def crossovers(self, by: str | None = None) -> pd.DataFrame:
+        """Where one value of an axis overtakes another: along `by`, or along every axis but workload."""
+        along = [tables.axis_name(by, self.axes)] if by else [a for a in self.axes if a != "workload"]
+        return curves.crossovers(self.frame, self.axes, [axis for axis in along if axis != "nbytes"])
+
+    def fit(self) -> pd.DataFrame:
+        """Latency and bandwidth fitted to each range of sizes that one protocol served."""
+        return curves.fit(self.summary(), self.axes)
+
+    def trace(self, point: int | None = None, **where: Any) -> "Trace":
+        """The traced pass of one point, chosen by its number or by enough of its axis values."""
+        from ucxlab.api.folder import read
+
+        index = self._one(point, where)
+        folder = store.trace_folder(self.path, index) if self.path else None
+        if folder is None or not folder.is_dir():
+            raise Error(
+                "That point has no trace here. One is kept in the sweep's own folder for each point that "
+                "ran with trace=True and did not fail."
+            )
+        trace = read(folder)
+        vars(trace)["_results"] = self  # a temporary folder must outlive the frames that are read lazily
+        return trace
+
+    def settings(self, point: int | None = None, **where: Any) -> dict[str, str]:
+        """UCX's effective settings for one point, chosen as for `trace`."""
+        values = self.meta["points"][self._one(point, where)]
+        builds = self.meta["builds"]
+        build = builds[values["ucx"]] if "ucx" in values else next(iter(builds.values()))
+        own = settings_of(values, bool(self.meta["spec"]["launcher"]), self.meta["environment"])
+        return build["settings"] | own
+
+    def _one(self, point: int | None, where: dict[str, Any]) -> int:
+        if point is not None:
+            if where or point not in range(len(self.meta["points"])):
+                raise Error("Give either a number from the `point` column, or axis values such as nbytes=8.")
+            return int(point)
+        found = self.frame[tables.matching(self.frame, self.axes, where)].drop_duplicates("point")
+        if len(found) == 1:
+            return int(found["point"].iloc[0])
+        if found.empty:
+            raise Error(f"No point has {where}. See .summary() for those there are.")
+        open_axes = [axis for axis in self.axes if found[axis].nunique(dropna=False) > 1]
+        raise Error(f"{len(found)} points match. Choose one by also giving {', '.join(open_axes)}.")
+
+    def plot(self, kind: str | None = None, **options: Any) -> Any:
+        """Draw the results: see `ucxlab.plot.results`."""
+        from ucxlab import plot
+
+        return plot.results(self, kind, **options)
+
+    def explore(self) -> Any:
+        """A widget for choosing the axes, the metric and the baseline."""
+        from ucxlab import notebook
+
+        return notebook.explore_results(self)
+
+    def _repr_html_(self) -> str:
+        from ucxlab import notebook
+
+        return notebook.results_html(self)
+
+    def __repr__(self) -> str:
+        shape = " x ".join(f"{len(values)} {axis}" for axis, values in self.meta["axes"].items())
+        return f"<Results: {shape}; {len(self.frame)} rows{'' if self.complete else ', incomplete'}>"
+
+
+def load_results(path: str | os.PathLike[str]) -> Results:
+    """Open a sweep's folder, also while the sweep is running or after it was killed."""
+    folder = user_path(path).absolute()
+    if (folder / "dataset.json").is_file():
+        from ucxlab.api.opening import load_exported_results
+
+        return load_exported_results(folder)
+    meta = store.read_meta(folder)
+    try:
+        frame = tables.frame_of(meta, store.read_passes(folder, meta))
+    except (KeyError, TypeError, ValueError) as error:
+        raise Error(f"The sweep in {folder} is damaged ({error!r}). Restore it, or run it anew.") from None
+    return Results(frame, meta, folder)

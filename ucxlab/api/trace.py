@@ -1,0 +1,139 @@
+"""`Trace`: a holder of frames. Its methods import the layers above on first use."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from ucxlab.errors import Error, suggest
+from ucxlab.paths import user_path
+from ucxlab.trace.record import manifest
+from ucxlab.trace.schema import FRAMES
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ucxlab.trace.format.run import Run
+    from ucxlab.trace.record.recording import Recording
+
+
+class _Frame:
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+        self.__doc__ = f"One row per {FRAMES[name].row}."
+
+    def __get__(self, trace: "Trace", owner: type | None = None) -> "pd.DataFrame":
+        return self if trace is None else trace.frame(self._name)
+
+
+class Trace:
+    """What UCX did in one run, as pandas frames. `ucxlab.record` and `ucxlab.load` make one."""
+
+    processes = _Frame()
+    settings = _Frame()
+    counts = _Frame()
+    ops = _Frame()
+    transfers = _Frame()
+    segments = _Frame()
+    registrations = _Frame()
+    messages = _Frame()
+    unexpected = _Frame()
+    workers = _Frame()
+    gaps = _Frame()
+    clocks = _Frame()
+
+    def __init__(self, source: Mapping[str, "pd.DataFrame"], path: Path | None = None) -> None:
+        self.path = path
+        self._source = source
+        self._frames: dict[str, pd.DataFrame] = {}
+        self._recording: Recording | None = None
+
+    @classmethod
+    def of_run(cls, run: "Run", path: Path) -> Self:
+        from ucxlab.trace.joins.frames import Frames
+
+        return cls(Frames(run), path)
+
+    @classmethod
+    def of_recording(cls, recording: "Recording") -> Self:
+        trace = cls({}, recording.path)
+        trace._recording = recording
+        return trace
+
+    def frame(self, name: str) -> "pd.DataFrame":
+        if name not in FRAMES:
+            raise Error(
+                f"A trace has no frame {name!r}.{suggest(str(name), FRAMES)} It has {', '.join(FRAMES)}."
+            )
+        if self._recording and not self._source:
+            from ucxlab.trace.format.run import Run
+            from ucxlab.trace.joins.frames import Frames
+
+            frames = Frames(Run(self._recording.path))
+            if self._recording.running:
+                return frames[name]
+            self._source = frames
+        if name not in self._frames:
+            self._frames[name] = self._source[name]
+        # A column that the caller adds or drops must not change later analyses.
+        return self._frames[name].copy(deep=False)
+
+    def findings(self) -> "pd.DataFrame":
+        """One row per thing worth attention: `kind`, `detail`, `advice` and the `op_ids` concerned."""
+        from ucxlab.analysis.findings import findings
+
+        return findings(self)
+
+    def summary(self, by: str | Sequence[str] = ("op", "protocol", "transport")) -> "pd.DataFrame":
+        """Count, bytes and completion times of `ops`, by any of its columns or by "size" class."""
+        from ucxlab.analysis.summary import completion_times
+
+        return completion_times(self.ops, by)
+
+    def traffic_matrix(self, value: str = "nbytes") -> "pd.DataFrame":
+        """Payload bytes, or the "count" of operations, from each process (rows) to each (columns)."""
+        from ucxlab.analysis.summary import traffic_matrix
+
+        return traffic_matrix(self.ops, self.processes, value)
+
+    def plot(self, kind: str = "timeline", **options: Any) -> Any:
+        """Draw one of `ucxlab.plot`'s pictures, and return the Axes."""
+        from ucxlab import plot
+
+        return plot.trace(self, kind, **options)
+
+    def explore(self) -> Any:
+        """A widget that filters the trace and draws it."""
+        from ucxlab import notebook
+
+        return notebook.explore_trace(self)
+
+    def export(self, *arguments: Any, **options: Any) -> Any:
+        """`ucxlab.export` of this trace."""
+        from ucxlab.api.export import export
+
+        return export(self, *arguments, **options)
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+        """Copy the whole recording to a folder that `ucxlab.load` opens."""
+        if self.path is None or not (self.path / manifest.NAME).is_file():
+            raise Error("This trace has no recorded files. Use `trace.export` to store it.")
+        folder, prefix = user_path(path).absolute(), manifest.read_run(self.path) + "-"
+        if folder.resolve() != self.path.resolve():
+            renamed = manifest.claim(folder, manifest.new_run(), overwrite=overwrite)
+            try:
+                for file in manifest.files(self.path, prefix):
+                    shutil.copyfile(file, folder / (renamed + file.name.removeprefix(prefix)))
+            except OSError as error:
+                raise Error(f"Cannot save the trace to {folder}: {error.strerror}.") from None
+        return folder
+
+    def __repr__(self) -> str:
+        count, nbytes = self.counts[["count", "nbytes"]].sum()
+        return f"<Trace: {len(self.processes)} process(es), {count:,} transfers, {nbytes:,} bytes>"
+
+    def _repr_html_(self) -> str:
+        from ucxlab import notebook
+
+        return notebook.trace_html(self)

@@ -1,0 +1,1 @@
+"""Exported datasets: Parquet or CSV tables, with a manifest and a card."""

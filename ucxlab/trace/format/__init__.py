@@ -1,0 +1,1 @@
+"""A reader for each stored version of a trace. All give the same events."""

@@ -1,0 +1,74 @@
+"""From the probes' counter readings to nanoseconds since the trace began."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from ucxlab.trace.format.file import ProcessFile, text_of
+
+# Each reading of the two clocks is off by some tens of nanoseconds, so near ones would only add noise.
+_KNOT_SPACING_NS = 10**9
+_FAR = float(1 << 52)
+# A reading further than this from the line through the others was torn or damaged. NTP slews by 0.05% at most.
+_OUTLIER_SHARE, _OUTLIER_NS = 0.002, 20_000
+
+
+class Clock:
+    """One host's counter. All its processes share this one map, so their events keep their true order."""
+
+    def __init__(self, number: int, files: list[ProcessFile], origin_wall_ns: int) -> None:
+        self.number = number
+        first = min(files, key=lambda file: file.header["start"]["ticks"])
+        self._zero, zero_ns = first.header["start"].item()
+        pairs = np.array(
+            sorted({(ticks - self._zero, ns - zero_ns) for file in files for ticks, ns in file.clock_pairs}),
+            float,
+        )
+        ticks, ns = pairs[(pairs > 0).all(axis=1)].T
+        rate = _weighted_median(ns / ticks, np.arange(1, len(ticks) + 1)) if len(ticks) else 1.0
+        knots = [(0.0, 0.0)]
+        for knot in zip(ticks, ns, strict=True):
+            if (
+                abs(knot[1] - knot[0] * rate) > knot[1] * _OUTLIER_SHARE + _OUTLIER_NS
+                or knot[1] <= knots[-1][1]
+            ):
+                continue
+            if len(knots) > 1 and knots[-1][1] - knots[-2][1] < _KNOT_SPACING_NS:
+                knots.pop()
+            knots.append(knot)
+        if len(knots) > 2 and knots[-1][1] - knots[-2][1] < _KNOT_SPACING_NS:
+            del knots[-2]
+        self.ns_per_tick = knots[-1][1] / knots[-1][0] if len(knots) > 1 else rate
+        knots.append((knots[-1][0] + _FAR, knots[-1][1] + _FAR * self.ns_per_tick))
+        self._ticks, self._ns = np.array(knots).T.copy()
+        self.origin_wall_ns = origin_wall_ns
+        self._begins_ns = min(max(int(first.header["wall_ns"]) - origin_wall_ns, 0), 1 << 61)
+
+    def ns(self, ticks: np.ndarray) -> np.ndarray:
+        elapsed = (ticks - np.uint64(self._zero)).view(np.int64).astype(float)
+        elapsed = (
+            elapsed * self.ns_per_tick if len(self._ticks) <= 3 else np.interp(elapsed, self._ticks, self._ns)
+        )
+        result = np.clip(elapsed, 0, float(1 << 61), out=elapsed).astype(np.int64)
+        result += self._begins_ns
+        return result
+
+    def ticks(self, ns: float) -> float:
+        return self._zero + float(np.interp(ns - self._begins_ns, self._ns, self._ticks))
+
+
+def _weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
+    order = np.argsort(values)
+    return float(values[order][np.searchsorted(np.cumsum(weights[order]), weights.sum() / 2)])
+
+
+def clocks_of(files: list[ProcessFile]) -> list[Clock]:
+    """Each file's clock. Hosts are lined up by their wall clocks, which the messages later correct."""
+    sharing: dict[tuple[str, str], list[ProcessFile]] = defaultdict(list)
+    for file in files:
+        sharing[text_of(file.header["boot"]), text_of(file.header["clock"])].append(file)
+    origin = min(int(file.header["wall_ns"]) for file in files)
+    clocks = {}
+    for number, group in enumerate(sharing.values()):
+        clocks.update(dict.fromkeys(group, Clock(number, group, origin)))
+    return [clocks[file] for file in files]

@@ -1,0 +1,256 @@
+/*
+ * The trace file: mapped, so that it outlives SIGKILL, and handed to threads a chunk at a time.
+ *
+ * Mappings are made by raw system calls because UCX watches libc's, and its handlers take locks that the
+ * calling thread may hold. No descriptor is kept, because the program may close it and reuse its number.
+ */
+#include "core/probe.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
+enum {
+    LARGEST_CHUNK = 256 << 10,
+    /* A long file grows by aligned steps, which the kernel can back with one huge page instead of 512. */
+    STEP = 2 << 20,
+    STEPS_FROM = 4 * STEP,
+    /* Tallies are set aside before any event, so that counts stay exact on a full disk. */
+    TALLY_CHUNK = 32 << 10,
+    /* Room for tallies and text, which the size cap does not stop. */
+    BEYOND_CAP = 4 << 20,
+    ARENA_RECORDINGS = 8,
+    MAX_FILES_PER_PID = 10000,
+};
+
+static char path[PATH_MAX];
+static struct stat identity;
+/* Bytes handed out, bytes in the file, and the most that events may take. */
+static size_t length, allocated, cap;
+
+/*
+ * Successive recordings are mapped at successive addresses, and a finished one is replaced by plain memory,
+ * so a thread that still holds one of its records writes to no effect.
+ */
+static char *arena, *arena_next, *arena_end;
+
+static size_t round_up(size_t bytes, size_t unit)
+{
+    return (bytes + unit - 1) / unit * unit;
+}
+
+static void *map(void *at, size_t bytes, int protection, int flags, int fd)
+{
+    long address = syscall(SYS_mmap, at, bytes, protection, flags | (at ? MAP_FIXED : 0), fd, 0L);
+    return address == -1 ? NULL : (void *)address;
+}
+
+void *map_anonymous(void *at, size_t bytes, int protection)
+{
+    return map(at, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+}
+
+static char *arena_room(size_t span, bool repeatedly)
+{
+    if ((size_t)(arena_end - arena_next) >= span) {
+        return arena_next;
+    }
+    if ((size_t)(arena_end - arena) >= 2 * span) {
+        return arena_next = arena;
+    }
+    for (size_t times = repeatedly ? ARENA_RECORDINGS : 1; times; times /= 2) {
+        char *room = map_anonymous(NULL, times * span + STEP, PROT_NONE);
+        if (room) {
+            room = (char *)round_up((uintptr_t)room, STEP);
+            arena_end = room + times * span;
+            return arena = arena_next = room;
+        }
+    }
+    return NULL;
+}
+
+/* A write fills the page cache in large pieces, where faults would read it in page by page. It may fail. */
+static void cache_zeros(int fd, size_t until)
+{
+    static char zeros[STEP];
+    size_t bytes = until - allocated;
+    syscall(SYS_pwrite64, fd, zeros, bytes < STEP ? bytes : STEP, allocated);
+}
+
+/* Returns an errno. The blocks are allocated first: a write to a hole on a full disk would be SIGBUS. */
+static int allocate(size_t until)
+{
+    struct rlimit limit;
+    struct stat now;
+    if (until > session.span || (!getrlimit(RLIMIT_FSIZE, &limit) && until > limit.rlim_cur)) {
+        return EFBIG;
+    }
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    if (fd < 0) {
+        return errno;
+    }
+    int error = ESTALE;
+    if (!fstat(fd, &now) && now.st_ino == identity.st_ino && now.st_dev == identity.st_dev) {
+        for (int tries = 0;
+             tries < 100 && (error = posix_fallocate(fd, allocated, until - allocated)) == EINTR; tries++) {
+        }
+    }
+    if (!error) {
+        cache_zeros(fd, until);
+    }
+    close(fd);
+    if (error) {
+        return error;
+    }
+    /* One call instead of a fault per page. Kernels before 5.14 say EINVAL, and take the faults. */
+    size_t from = allocated - allocated % getpagesize();
+    if (syscall(SYS_madvise, (char *)session.header + from, until - from, MADV_POPULATE_WRITE) &&
+        errno == EFAULT) {
+        return ENOSPC;
+    }
+    allocated = until;
+    return 0;
+}
+
+static int extend(size_t bytes)
+{
+    size_t needed = length + bytes, stepped = round_up(needed, STEP);
+    bool in_steps = needed > STEPS_FROM && stepped <= cap;
+    int error = needed <= allocated || (in_steps && !allocate(stepped)) ? 0 : allocate(needed);
+    length += error ? 0 : bytes;
+    return error;
+}
+
+static int create(const char *prefix)
+{
+    char host[64] = "";
+    gethostname(host, sizeof(host) - 1);
+    for (char *slash; (slash = strchr(host, '/'));) {
+        *slash = '_';
+    }
+    for (int serial = 0; serial < MAX_FILES_PER_PID; serial++) {
+        if (snprintf(path, sizeof(path), "%s%s-%d-%d.ucxtrace", prefix, host, getpid(), serial) >=
+            (int)sizeof(path)) {
+            errno = ENAMETOOLONG;
+            break;
+        }
+        int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (fd >= 0 || errno != EEXIST) {
+            return fd;
+        }
+    }
+    return -1;
+}
+
+int file_open(const char *prefix, uint64_t max_bytes, bool repeatedly)
+{
+    int fd = create(prefix);
+    if (fd < 0) {
+        return errno;
+    }
+    fstat(fd, &identity);
+    length = allocated = 0;
+    /* Under a limit on address space, a lower cap is better than no trace. */
+    char *room;
+    for (cap = max_bytes;; cap /= 2) {
+        session.span = round_up(cap + BEYOND_CAP, STEP);
+        if ((room = arena_room(session.span, repeatedly)) || !cap) {
+            break;
+        }
+    }
+    session.header = room ? map(room, session.span, PROT_READ | PROT_WRITE, MAP_SHARED, fd) : NULL;
+    int error = session.header ? extend(BLOCK_BYTES) : errno;
+    close(fd);
+    if (!error && session.span > STEPS_FROM) {
+        syscall(SYS_madvise, room + STEPS_FROM, session.span - STEPS_FROM, MADV_HUGEPAGE);
+    }
+    if (error) {
+        file_detach();
+        unlink(path);
+    }
+    return error;
+}
+
+void file_detach(void)
+{
+    char *base = (char *)session.header;
+    size_t used = round_up(length, STEP);
+    if (base) {
+        map_anonymous(base, used, PROT_READ | PROT_WRITE);
+        map_anonymous(base + used, session.span - used, PROT_NONE);
+        arena_next = base + used;
+    }
+    session.header = NULL;
+}
+
+static bool add_chunk(struct thread *thread, enum stream stream)
+{
+    struct cursor *cursor = &thread->cursors[stream];
+    bool capped = stream > STREAM_TALLY;
+    size_t bytes = stream == STREAM_TALLY                ? TALLY_CHUNK
+                   : !cursor->chunk_bytes                ? BLOCK_BYTES
+                   : cursor->chunk_bytes < LARGEST_CHUNK ? 2 * cursor->chunk_bytes
+                                                         : LARGEST_CHUNK;
+    struct file_header *header = session.header;
+    struct chunk_header *chunk = (struct chunk_header *)((char *)header + length);
+    uint64_t began = ticks();
+    bool over_cap = capped && length + bytes > cap;
+    if (over_cap || extend(bytes)) {
+        /* Every stream stops at once: what is kept is then a prefix of the run, and can still be joined. */
+        session.full = true;
+        header->flags |= over_cap ? 0 : FILE_DISK_FULL;
+        return false;
+    }
+    *chunk = (struct chunk_header){0, stream, bytes, thread->id, clock_read_both()};
+    COMMIT(chunk->check, CHUNK_MAGIC ^ ref_of(thread, chunk) ^ stream ^ bytes);
+    *cursor = (struct cursor){(char *)(chunk + 1), (char *)chunk + bytes, bytes};
+    header->length = length;
+    header->end = chunk->clock;
+    header->growth_ticks += capped ? ticks() - began : 0;
+    return true;
+}
+
+/* A thread's first chunks are made before its first clock read, or they would be timed as its first
+ * operation. */
+void file_prepare(struct thread *thread)
+{
+    for (int stream = STREAM_OP; stream < STREAM_COUNT && !session.full; stream++) {
+        add_chunk(thread, stream);
+    }
+}
+
+void *file_grow(struct thread *thread, enum stream stream, size_t size)
+{
+    struct cursor *cursor = &thread->cursors[stream];
+    bool capped = stream > STREAM_TALLY;
+    void *record = NULL;
+    if (!capped || !session.full) {
+        int saved_errno = errno;
+        lock();
+        if (thread->generation == session.generation && session.header &&
+            ((size_t)(cursor->end - cursor->next) >= size || add_chunk(thread, stream))) {
+            record = cursor->next;
+            cursor->next += size;
+        }
+        unlock();
+        errno = saved_errno;
+    }
+    if (record) {
+        return record;
+    }
+    if (capped && thread->generation == session.generation) {
+        __atomic_fetch_add(&((struct file_header *)thread->base)->dropped, 1, __ATOMIC_RELAXED);
+    }
+    return memset(thread->scratch.bytes, 0, size);
+}

@@ -1,0 +1,201 @@
+/* Starting and stopping a recording: on request from Python, or at first use of UCX under `ucxlab record`. */
+#include "compat/libraries.h"
+#include "hooks/objects.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_UNOBSERVED = 16 };
+
+struct session session;
+
+static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+/* Writes the records that describe objects, under the lock, for whichever thread makes them. */
+static struct thread scribe;
+static const char *unobserved[MAX_UNOBSERVED];
+
+static struct {
+    char *prefix;
+    int level;
+    uint64_t max_bytes;
+    bool looked_at_environment, by_environment;
+} wanted;
+
+void lock(void)
+{
+    pthread_mutex_lock(&mutex);
+}
+
+void unlock(void)
+{
+    pthread_mutex_unlock(&mutex);
+}
+
+void *session_append(enum stream stream, size_t size)
+{
+    if (!session.header || (stream > STREAM_TALLY && session.header->level != LEVEL_EVENTS)) {
+        return NULL;
+    }
+    void *record = append(&scribe, stream, size);
+    return ref_of(&scribe, record) ? record : NULL;
+}
+
+void session_note(enum text_kind kind, const char *text, size_t length)
+{
+    for (struct text_record *record; length && (record = session_append(STREAM_TEXT, sizeof(*record)));) {
+        record->length = length < sizeof(record->text) ? length : sizeof(record->text);
+        memcpy(record->text, text, record->length);
+        text += record->length;
+        length -= record->length;
+        record->continues = length > 0;
+        COMMIT(record->kind, kind);
+    }
+}
+
+void session_note_unobserved(const char *what)
+{
+    lock();
+    for (int i = 0; i < MAX_UNOBSERVED && unobserved[i] != what; i++) {
+        if (!unobserved[i]) {
+            unobserved[i] = what;
+            session_note(TEXT_UNOBSERVED, what, strlen(what));
+            break;
+        }
+    }
+    unlock();
+}
+
+static void mark_closed(void)
+{
+    session.header->end = clock_read_both();
+    COMMIT(session.header->flags, session.header->flags | FILE_CLOSED);
+}
+
+static void detach(int next_level)
+{
+    COMMIT(session.level, next_level);
+    session.generation++;
+    file_detach();
+    objects_publish();
+}
+
+static void after_fork_in_child(void)
+{
+    mutex = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    if (session.header) {
+        detach(wanted.by_environment ? LEVEL_FORKED : LEVEL_OFF);
+    }
+}
+
+/* Before UCX registers its own, so that ours takes the lock last: UCX calls the hooks with its locks held. */
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(lock, unlock, after_fork_in_child);
+}
+
+static int start(void)
+{
+    session.millisecond = clock_choose();
+    session.level = LEVEL_OFF;
+    session.full = false;
+    uint64_t cost = wanted.level == LEVEL_EVENTS ? op_measure_cost() : 0;
+    int error =
+        file_open(wanted.prefix, wanted.level == LEVEL_EVENTS ? wanted.max_bytes : 0, !wanted.by_environment);
+    if (error) {
+        return error;
+    }
+    struct file_header *header = session.header;
+    *header = (struct file_header){.version = FORMAT_VERSION,
+                                   .level = wanted.level,
+                                   .length = BLOCK_BYTES,
+                                   .wall_ns = clock_ns(CLOCK_REALTIME),
+                                   .ticks_per_1000_events = cost};
+    header->start = header->end = clock_read_both();
+    identity_fill(header);
+    __atomic_thread_fence(__ATOMIC_RELEASE);
+    memcpy(header->magic, "UCXTRACE", sizeof(header->magic));
+
+    session.generation++;
+    thread_reset(&scribe);
+    session_append(STREAM_TALLY, sizeof(struct tally_record));
+    identity_note();
+    libraries_publish();
+    for (int i = 0; i < MAX_UNOBSERVED && unobserved[i]; i++) {
+        session_note(TEXT_UNOBSERVED, unobserved[i], strlen(unobserved[i]));
+    }
+    objects_publish();
+    COMMIT(session.level, wanted.level);
+    return 0;
+}
+
+static void read_environment(void)
+{
+    const char *prefix = getenv("UCXLAB_RECORD"), *level = getenv("UCXLAB_RECORD_LEVEL"),
+               *max_bytes = getenv("UCXLAB_RECORD_MAX_BYTES");
+    wanted.looked_at_environment = true;
+    if (prefix && level && max_bytes && (wanted.prefix = strdup(prefix))) {
+        wanted.level = strcmp(level, "counts") ? LEVEL_EVENTS : LEVEL_COUNTS;
+        wanted.max_bytes = strtoull(max_bytes, NULL, 10);
+        wanted.by_environment = true;
+    }
+}
+
+void session_start_if_asked(void)
+{
+    int saved_errno = errno;
+    lock();
+    bool first = !wanted.looked_at_environment;
+    if (first) {
+        read_environment();
+    }
+    int error = (first && wanted.by_environment) || level() == LEVEL_FORKED ? start() : 0;
+    if (error) {
+        fprintf(stderr, "ucxlab: this process runs untraced: cannot write %s*: %s\n", wanted.prefix,
+                strerror(error));
+    }
+    unlock();
+    errno = saved_errno;
+}
+
+EXPORT int ucxlab_probe_busy(void)
+{
+    session_start_if_asked();
+    return session.header || wanted.by_environment;
+}
+
+/* Returns 0, or an errno: EBUSY while another recording runs. */
+EXPORT int ucxlab_probe_start(const char *prefix, int level, uint64_t max_bytes)
+{
+    int error = EBUSY;
+    lock();
+    if (!ucxlab_probe_busy()) {
+        free(wanted.prefix);
+        wanted.prefix = strdup(prefix);
+        wanted.level = level;
+        wanted.max_bytes = max_bytes;
+        error = wanted.prefix ? start() : ENOMEM;
+    }
+    unlock();
+    return error;
+}
+
+EXPORT void ucxlab_probe_stop(void)
+{
+    lock();
+    if (session.header && !wanted.by_environment) {
+        mark_closed();
+        detach(LEVEL_OFF);
+    }
+    unlock();
+}
+
+/* Recording goes on, since later destructors may still use UCX. No lock: its holder may never run again. */
+__attribute__((destructor)) static void at_exit(void)
+{
+    if (session.header) {
+        mark_closed();
+    }
+}

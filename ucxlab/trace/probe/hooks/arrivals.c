@@ -1,0 +1,89 @@
+/* Hooks that see UCP's packets arrive. */
+#include "compat/wire.h"
+#include "hooks/objects.h"
+
+INLINE bool begins_tag_message(uint8_t packet)
+{
+    return packet == PACKET_EAGER_ONLY || packet == PACKET_EAGER_FIRST || packet == PACKET_SYNC_ONLY ||
+           packet == PACKET_SYNC_FIRST || packet == PACKET_RTS;
+}
+
+static __attribute__((noinline)) ucs_status_t record_arrival(const struct arrival_handler *handler,
+                                                             void *data, size_t length, unsigned flags)
+{
+    struct thread *thread = recorder();
+    if (!thread) {
+        return handler->callback(handler->arg, data, length, flags);
+    }
+    struct arrival_record *arrival = append(thread, STREAM_ARRIVAL, sizeof(*arrival));
+    arrival->start = ticks();
+    arrival->socket = thread->socket;
+    arrival->iface = handler->iface->facts.id;
+    arrival->packet = wire_read(arrival, &arrival->wire, handler->id, data, length);
+    /* The fragments of an active message carry its id in a footer. */
+    size_t footer = handler->id == PACKET_AM_FIRST ? 24 : handler->id == PACKET_AM_MIDDLE ? 16 : 0;
+    if (UNLIKELY(footer) && length >= footer) {
+        arrival->wire.id = id_at(data, length - footer);
+    }
+    COMMIT(arrival->kind, ARRIVAL_PLAIN);
+    struct worker *worker = begins_tag_message(arrival->packet) ? handler->iface->worker : NULL;
+    worker_before_matching(worker);
+
+    uint64_t tag = arrival->wire.label;
+    struct frame outer = enter(thread, IN_ARRIVAL, arrival);
+    ucs_status_t status = handler->callback(handler->arg, data, length, flags);
+    thread->frame = outer;
+    thread->mapping_stack = NULL;
+    /* No receive is posted for a tag that is in the unexpected queue, unless another has arrived since. */
+    if (worker && UNLIKELY(worker->facts.flags & OBJECT_EARLIER) &&
+        thread->cursors[STREAM_ARRIVAL].next == (char *)(arrival + 1) &&
+        worker_has_unexpected(worker, tag, UINT64_MAX)) {
+        COMMIT(arrival->kind, ARRIVAL_WAITS);
+    }
+    return status;
+}
+
+static ucs_status_t on_arrival(void *arg, void *data, size_t length, unsigned flags)
+{
+    const struct arrival_handler *handler = arg;
+    return level() < LEVEL_EVENTS ? handler->callback(handler->arg, data, length, flags)
+                                  : record_arrival(handler, data, length, flags);
+}
+
+/*
+ * UCP starts an idle interface with a proxy handler, which passes each packet to the real handler directly
+ * and installs that. Wrapping whichever is installed therefore sees each packet once.
+ */
+EXPORT ucs_status_t uct_iface_set_am_handler(uct_iface_h handle, uint8_t id, uct_am_callback_t callback,
+                                             void *arg, uint32_t flags)
+{
+    struct uct_library *uct = UCT_NEAR(handle->ops.ep_flush);
+    struct iface *iface = iface_find(handle);
+    /* Only wireup is handled on UCX's own thread, which could see a handler half replaced. */
+    if (!iface || !iface->speaks_ucp || !callback || id >= UCT_AM_ID_MAX || flags & UCT_CB_FLAG_ASYNC) {
+        return uct->uct_iface_set_am_handler(handle, id, callback, arg, flags);
+    }
+    iface->handlers[id] = (struct arrival_handler){callback, arg, iface, id};
+    return uct->uct_iface_set_am_handler(handle, id, on_arrival, &iface->handlers[id], flags);
+}
+
+/*
+ * An eager header names no sender, but the socket that it was read from does. The arguments after the
+ * buffer differ by version; all are words, and are passed on as they came.
+ */
+EXPORT ucs_status_t ucs_socket_recv_nb(int fd, void *buffer, uintptr_t b, uintptr_t c, uintptr_t d,
+                                       uintptr_t e)
+{
+    static struct call_site sites[MAX_CALL_SITES];
+    /* A search takes the loader's lock, which UCX's own thread must not wait for. */
+    struct uct_library *uct = only_uct;
+    bool known = uct && (uintptr_t)CALLER() - uct->code < uct->code_bytes;
+    __typeof__(ucs_socket_recv_nb) *receive =
+        LIKELY(known) ? uct->ucs_socket_recv_nb : function_for(sites, CALLER(), "ucs_socket_recv_nb");
+    struct thread *thread = recorder();
+    /* With no buffer, it is a look at the routing table between two packets of one read. */
+    if (thread && buffer) {
+        thread->socket = fd + 1;
+    }
+    return receive(fd, buffer, b, c, d, e);
+}

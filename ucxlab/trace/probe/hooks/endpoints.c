@@ -1,0 +1,198 @@
+/* Hooks that learn where each UCT endpoint leads. That names the peer however the connection was made. */
+#include "hooks/objects.h"
+
+#include <stdlib.h>
+
+enum { BUCKETS = 4093 };
+
+static struct endpoint *buckets[BUCKETS];
+
+static struct endpoint **link_to(uct_ep_h handle)
+{
+    struct endpoint **link = &buckets[key_of(handle) % BUCKETS];
+    while (*link && (*link)->handle != handle) {
+        link = &(*link)->next;
+    }
+    return link;
+}
+
+static void drop(struct endpoint **link)
+{
+    struct endpoint *endpoint = *link;
+    if (endpoint) {
+        *link = endpoint->next;
+        free(endpoint);
+    }
+}
+
+static void endpoint_publish(struct endpoint *endpoint)
+{
+    endpoint->record = NULL;
+    endpoint->facts.iface = endpoint->iface->facts.id;
+    endpoint->facts.start = ticks();
+    PUBLISH(endpoint, STREAM_ENDPOINT);
+}
+
+void endpoints_publish(void)
+{
+    for (int i = 0; i < BUCKETS; i++) {
+        for (struct endpoint *endpoint = buckets[i]; endpoint; endpoint = endpoint->next) {
+            endpoint->facts.flags |= OBJECT_EARLIER;
+            endpoint_publish(endpoint);
+        }
+    }
+}
+
+void endpoints_forget(const struct iface *iface)
+{
+    for (int i = 0; i < BUCKETS; i++) {
+        for (struct endpoint **link = &buckets[i]; *link;) {
+            if ((*link)->iface == iface) {
+                drop(link);
+            } else {
+                link = &(*link)->next;
+            }
+        }
+    }
+}
+
+static void aim(struct endpoint *endpoint, const void *device, size_t device_bytes, const void *address,
+                size_t address_bytes)
+{
+    size_t most = endpoint->iface->device_address_bytes;
+    endpoint->facts.peer_device_address = hash_bytes(device, !device               ? 0
+                                                             : device_bytes < most ? device_bytes
+                                                                                   : most);
+    endpoint->facts.peer_address = hash_bytes(address, address ? address_bytes : 0);
+}
+
+static ucs_status_t on_create(const uct_ep_params_t *params, uct_ep_h *handle)
+{
+    struct iface *iface = iface_of(params->iface);
+    ucs_status_t status = iface->ops.ep_create(params, handle);
+    struct endpoint *endpoint = status == UCS_OK ? calloc(1, sizeof(*endpoint)) : NULL;
+    if (!endpoint) {
+        return status;
+    }
+    endpoint->handle = *handle;
+    endpoint->iface = iface;
+    endpoint->facts.key = key_of(*handle);
+    endpoint->facts.flags = this_thread && this_thread->opening_worker ? OBJECT_STAGING : 0;
+    if (params->field_mask & UCT_EP_PARAM_FIELD_DEV_ADDR &&
+        params->field_mask & UCT_EP_PARAM_FIELD_IFACE_ADDR) {
+        aim(endpoint, params->dev_addr, SIZE_MAX, params->iface_addr, iface->address_bytes);
+    }
+    session_start_if_asked();
+    lock();
+    drop(link_to(*handle));
+    *link_to(*handle) = endpoint;
+    endpoint_publish(endpoint);
+    unlock();
+    struct thread *thread = this_thread;
+    if (thread && thread->lanes && thread->lane_count < MAX_LANES) {
+        thread->lanes[thread->lane_count++] = *handle;
+    }
+    return status;
+}
+
+static void on_destroy(uct_ep_h handle)
+{
+    lock();
+    drop(link_to(handle));
+    unlock();
+    iface_of(handle->iface)->ops.ep_destroy(handle);
+}
+
+static ucs_status_t on_get_address(uct_ep_h handle, uct_ep_addr_t *address)
+{
+    struct iface *iface = iface_of(handle->iface);
+    ucs_status_t status = iface->ops.ep_get_address(handle, address);
+    lock();
+    struct endpoint *endpoint = *link_to(handle);
+    /* The first is the one that the peer connects by: tcp's changes once it is connected. */
+    if (endpoint && status == UCS_OK && !endpoint->facts.address) {
+        endpoint->facts.address = hash_bytes(address, iface->ep_address_bytes);
+        PUBLISH(endpoint, STREAM_ENDPOINT);
+    }
+    unlock();
+    return status;
+}
+
+static ucs_status_t connected(uct_ep_h handle, const void *device, size_t device_bytes, const void *address,
+                              ucs_status_t status)
+{
+    lock();
+    struct endpoint *endpoint = *link_to(handle);
+    if (endpoint && status == UCS_OK) {
+        aim(endpoint, device, device_bytes, address, endpoint->iface->ep_address_bytes);
+        endpoint->facts.flags |= OBJECT_PEER_IS_EP;
+        PUBLISH(endpoint, STREAM_ENDPOINT);
+    }
+    unlock();
+    return status;
+}
+
+static ucs_status_t on_connect(uct_ep_h handle, const uct_device_addr_t *device, const uct_ep_addr_t *address)
+{
+    return connected(handle, device, SIZE_MAX, address,
+                     iface_of(handle->iface)->ops.ep_connect_to_ep(handle, device, address));
+}
+
+/* From 1.14 on, UCP connects through this, which passes the operation table by. */
+EXPORT ucs_status_t uct_ep_connect_to_ep_v2(uct_ep_h handle, const uct_device_addr_t *device,
+                                            const uct_ep_addr_t *address, const void *params)
+{
+    struct uct_library *uct = UCT_NEAR(handle->iface->ops.ep_flush);
+    /* The parameters start with a mask and, under its first bit, the length, which is 0 after a listener. */
+    const uint64_t *words = params;
+    return connected(handle, device, words && words[0] & 1 ? words[1] : SIZE_MAX, address,
+                     uct->uct_ep_connect_to_ep_v2(handle, device, address, params));
+}
+
+void endpoints_hook(uct_iface_ops_t *ops)
+{
+    ops->ep_create = ops->ep_create ? on_create : NULL;
+    ops->ep_destroy = ops->ep_destroy ? on_destroy : NULL;
+    ops->ep_get_address = ops->ep_get_address ? on_get_address : NULL;
+    ops->ep_connect_to_ep = ops->ep_connect_to_ep ? on_connect : NULL;
+}
+
+/* Ties a UCP endpoint to its lanes, so that an operation has a peer before any packet has left. */
+EXPORT ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t *params, ucp_ep_h *handle)
+{
+    struct ucp_library *ucp = UCP_OF_WORKER(worker);
+    struct thread *thread = thread_get();
+    if (!thread || thread->lanes) {
+        return ucp->ucp_ep_create(worker, params, handle);
+    }
+    uct_ep_h lanes[MAX_LANES];
+    uint64_t start = ticks();
+    thread->lanes = lanes;
+    thread->lane_count = 0;
+    ucs_status_t status = ucp->ucp_ep_create(worker, params, handle);
+    thread->lanes = NULL;
+    if (status != UCS_OK) {
+        return status;
+    }
+    struct worker *owner = worker_find(worker);
+    if (owner && params->field_mask & UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE &&
+        params->err_mode != UCP_ERR_HANDLING_MODE_NONE) {
+        worker_add_flags(owner, OBJECT_PEER_ERRORS);
+    }
+    lock();
+    for (int i = 0; i < thread->lane_count; i++) {
+        struct endpoint *endpoint = *link_to(lanes[i]);
+        if (endpoint) {
+            endpoint->facts.owner = key_of(*handle);
+            PUBLISH(endpoint, STREAM_ENDPOINT);
+        }
+    }
+    unlock();
+    if (recorder()) {
+        mark(thread, (struct mark_record){.kind = MARK_CONNECT,
+                                          .start = start,
+                                          .value = key_of(*handle),
+                                          .worker = worker_id(worker)});
+    }
+    return status;
+}

@@ -1,0 +1,202 @@
+/* The record of one UCP operation after its call: completion, and what the program does to its request. */
+#include "hooks/op.h"
+
+/* Copying this much takes less time than reading the clock again. */
+enum { INSTANT_COPY = 256 };
+
+size_t op_iov_bytes(const ucp_dt_iov_t *iov, size_t count)
+{
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        total += iov[i].length;
+    }
+    return total;
+}
+
+void op_note_memory(struct op *op, const void *buffer, const ucp_request_param_t *param)
+{
+    if (param->op_attr_mask & UCP_OP_ATTR_FIELD_MEMORY_TYPE &&
+        param->memory_type < op->ucp->memory_type_count) {
+        op->record->memory = param->memory_type;
+        return;
+    }
+    unsigned class = datatype_of(param) & UCP_DATATYPE_CLASS_MASK;
+    if (device_domains && class != UCP_DATATYPE_GENERIC) {
+        op->record->memory = MEMORY_UNSEEN;
+        op->buffer = class == UCP_DATATYPE_CONTIG ? buffer
+                     : class == UCP_DATATYPE_IOV  ? ((const ucp_dt_iov_t *)buffer)->buffer
+                                                  : NULL;
+    }
+}
+
+/* Asked after the call, when UCX has put its own verdict into its cache. */
+uint8_t op_detect_memory(const struct op *op)
+{
+    struct {
+        ucs_memory_info_t info;
+        char spare[64];
+    } found;
+    if (!op->ucp->known || !op->ucp->ucs_memtype_cache_lookup) {
+        return MEMORY_UNSEEN;
+    }
+    ucs_status_t status = op->ucp->ucs_memtype_cache_lookup(op->buffer, 1, &found.info);
+    if (status == UCS_ERR_NO_ELEM) {
+        return UCS_MEMORY_TYPE_HOST;
+    }
+    return status == UCS_OK && found.info.type < op->ucp->memory_type_count ? found.info.type : MEMORY_UNSEEN;
+}
+
+struct op_record *op_whole(struct thread *thread, struct op_record fields, size_t nbytes, uint64_t end)
+{
+    struct op_record *record = append(thread, STREAM_OP, sizeof(*record));
+    uint8_t kind = fields.kind;
+    fields.kind = 0;
+    fields.memory = kind == OP_FLUSH || (device_domains && kind != OP_AM_RECV && kind != OP_STREAM_RECV)
+                        ? MEMORY_UNSEEN
+                        : UCS_MEMORY_TYPE_HOST;
+    fields.nbytes = nbytes == UNKNOWN_BYTES ? NARROW_UNSET : narrow(record, SPILL_NBYTES, nbytes);
+    fields.posted = since(record, SPILL_POSTED, fields.start, end);
+    fields.end = since(record, SPILL_END, fields.start, end);
+    *record = fields;
+    COMMIT(record->kind, kind);
+    return record;
+}
+
+/* The program's callback, and the frame to run it in: whatever it posts has causes of its own. */
+struct completion {
+    void *callback, *user_data;
+    struct thread *thread;
+    struct frame outer;
+};
+
+INLINE struct completion complete(struct slot *slot, ucs_status_t status, const ucp_tag_recv_info_t *info,
+                                  size_t nbytes)
+{
+    struct completion done = {slot->callback, slot->user_data, recorder(), {0}};
+    if (UNLIKELY((uintptr_t)__atomic_load_n(&slot->request, __ATOMIC_ACQUIRE) & 1)) {
+        done.callback = NULL;
+    }
+    if (done.thread) {
+        done.outer = enter(done.thread, IN_NOTHING, NULL);
+    }
+    if (LIKELY(done.thread && slot->generation == done.thread->generation)) {
+        struct op_record *record = slot->record;
+        const struct arrival_record *arrival = done.outer.kind == IN_ARRIVAL ? done.outer.cause : NULL;
+        uint64_t now = 0;
+        if (done.outer.kind == IN_CANCEL) {
+            record->flags |= OP_WITHDRAWN;
+        } else if (info && (status == UCS_OK || status == UCS_ERR_MESSAGE_TRUNCATED)) {
+            record->tag = info->sender_tag;
+            record->flags |= OP_TAG_KNOWN;
+            nbytes = info->length;
+            if (arrival && (arrival->packet == PACKET_EAGER_ONLY || arrival->packet == PACKET_SYNC_ONLY)) {
+                record->link = ref_of(done.thread, arrival);
+                record->flags |= OP_DELIVERED;
+                now = nbytes <= INSTANT_COPY ? arrival->start : 0;
+            }
+        }
+        if (nbytes != UNKNOWN_BYTES) {
+            record->nbytes = narrow(record, SPILL_NBYTES, nbytes);
+        }
+        record->end = since(record, SPILL_END, record->start, now ?: ticks());
+        COMMIT(record->status, status);
+    }
+    slot_release(slot);
+    return done;
+}
+
+INLINE void resume(const struct completion *done)
+{
+    if (done->thread) {
+        done->thread->frame = done->outer;
+    }
+}
+
+void op_on_sent(void *request, ucs_status_t status, void *slot)
+{
+    struct completion done = complete(slot, status, NULL, UNKNOWN_BYTES);
+    if (done.callback) {
+        ((ucp_send_nbx_callback_t)done.callback)(request, status, done.user_data);
+    }
+    resume(&done);
+}
+
+void op_on_tag_received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info, void *slot)
+{
+    struct completion done = complete(slot, status, info, UNKNOWN_BYTES);
+    if (done.callback) {
+        ((ucp_tag_recv_nbx_callback_t)done.callback)(request, status, info, done.user_data);
+    }
+    resume(&done);
+}
+
+void op_on_received(void *request, ucs_status_t status, size_t length, void *slot)
+{
+    struct completion done = complete(slot, status, NULL, status == UCS_OK ? length : UNKNOWN_BYTES);
+    if (done.callback) {
+        ((ucp_stream_recv_nbx_callback_t)done.callback)(request, status, length, done.user_data);
+    }
+    resume(&done);
+}
+
+/* The slot is the request's user data. Its place differs by version, so it is looked for. */
+static __attribute__((noinline)) void free_pending(struct ucp_library *ucp, void *request)
+{
+    for (size_t back = 1; back <= ucp->request_bytes / sizeof(void *); back++) {
+        struct slot *slot = slot_holding(((void **)request)[-(ptrdiff_t)back]);
+        void *expected = request;
+        if (slot && __atomic_compare_exchange_n(&slot->request, &expected, (char *)request + 1, false,
+                                                __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)) {
+            ucp->ucp_request_release(request);
+            return;
+        }
+    }
+    ucp->ucp_request_free(request);
+}
+
+/* Freeing a pending request cancels its callback. Ours is kept, by releasing instead, and skips theirs. */
+EXPORT void ucp_request_free(void *request)
+{
+    struct ucp_library *ucp = LIKELY(only_ucp) ? only_ucp : ucp_of_request_slowly(request, CALLER());
+    if (session.ever_followed && UNLIKELY(ucp->ucp_request_check_status(request) == UCS_INPROGRESS)) {
+        free_pending(ucp, request);
+    } else {
+        ucp->ucp_request_free(request);
+    }
+}
+
+/* A receive also ends as cancelled when its message's sender has gone, and that one has taken a message. */
+EXPORT void ucp_request_cancel(ucp_worker_h worker, void *request)
+{
+    struct thread *thread = recorder();
+    struct frame outer = thread ? enter(thread, IN_CANCEL, NULL) : (struct frame){0};
+    UCP_OF_WORKER(worker)->ucp_request_cancel(worker, request);
+    if (thread) {
+        thread->frame = outer;
+    }
+}
+
+/* Times the hook of a send around nothing, writing to memory. The best round is the undisturbed one. */
+uint64_t op_measure_cost(void)
+{
+    enum { ROUNDS = 5, CALLS = 200 };
+    static struct op_record records[CALLS];
+    static struct thread thread;
+    static struct slot slot;
+    const ucp_request_param_t param = {0};
+    uint64_t best = UINT64_MAX;
+    for (int round = 0; round < ROUNDS; round++) {
+        thread.cursors[STREAM_OP] = (struct cursor){(char *)records, (char *)(records + CALLS), 0};
+        uint64_t start = ticks();
+        for (int i = 0; i < CALLS; i++) {
+            struct op op;
+            thread.free_slots = &slot;
+            op_open(&op, &thread, NULL, (struct op_record){.kind = OP_TAG_SEND}, NULL, 0, &param, op_on_sent);
+            op.slot = NULL;
+            op_close(&op, NULL);
+        }
+        uint64_t took = ticks() - start;
+        best = took < best ? took : best;
+    }
+    return best * 1000 / CALLS;
+}

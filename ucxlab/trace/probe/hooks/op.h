@@ -1,0 +1,162 @@
+/* The steps that every hook of a UCP operation takes: open, call UCX with our callback, close. */
+#pragma once
+
+#include "hooks/objects.h"
+
+#include <string.h>
+
+#pragma GCC visibility push(hidden)
+
+#define UNKNOWN_BYTES SIZE_MAX
+
+struct op {
+    struct thread *thread;
+    struct ucp_library *ucp;
+    struct op_record *record;
+    struct slot *slot;
+    bool one_thread;    /* its callback cannot run while its call returns */
+    const void *buffer; /* set if its type of memory is still to be found */
+    struct frame outer;
+    const ucp_request_param_t *param; /* what to pass on */
+    ucp_request_param_t ours;
+};
+
+void op_on_sent(void *request, ucs_status_t status, void *slot);
+void op_on_tag_received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info, void *slot);
+void op_on_received(void *request, ucs_status_t status, size_t length, void *slot);
+size_t op_iov_bytes(const ucp_dt_iov_t *iov, size_t count);
+void op_note_memory(struct op *op, const void *buffer, const ucp_request_param_t *param);
+uint8_t op_detect_memory(const struct op *op);
+/* For calls that are over when they return. */
+struct op_record *op_whole(struct thread *thread, struct op_record fields, size_t nbytes, uint64_t end);
+
+INLINE ucp_datatype_t datatype_of(const ucp_request_param_t *param)
+{
+    return param->op_attr_mask & UCP_OP_ATTR_FIELD_DATATYPE ? param->datatype : ucp_dt_make_contig(1);
+}
+
+/* Only the program's own callbacks could size a generic datatype; the reader takes that from the packets. */
+INLINE size_t payload_bytes(const void *buffer, size_t count, const ucp_request_param_t *param)
+{
+    ucp_datatype_t datatype = datatype_of(param);
+    switch (datatype & UCP_DATATYPE_CLASS_MASK) {
+    case UCP_DATATYPE_CONTIG:
+        return count * (datatype >> UCP_DATATYPE_SHIFT);
+    case UCP_DATATYPE_IOV:
+        return op_iov_bytes(buffer, count);
+    default:
+        return UNKNOWN_BYTES;
+    }
+}
+
+/* Replaces the caller's callback with `callback`, in a copy of its parameters. */
+INLINE void op_follow(struct op *op, const ucp_request_param_t *param, void *callback)
+{
+    enum {
+        OLD_FIELDS = UCP_OP_ATTR_FIELD_REMOTE_DATATYPE - 1,
+        REMOTE = UCP_OP_ATTR_FIELD_REMOTE_DATATYPE | UCP_OP_ATTR_FIELD_REMOTE |
+            UCP_OP_ATTR_FIELD_REMOTE_COUNT,
+        FLAGS = UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FLAG_FAST_CMPL | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL |
+            UCP_OP_ATTR_FLAG_MULTI_SEND,
+    };
+    uint32_t mask = param->op_attr_mask;
+    /* A bit that is not known may name a field beyond the end of our struct. */
+    struct slot *slot = op->slot =
+        mask & ~(OLD_FIELDS | REMOTE | FLAGS) ? NULL : slot_take(op->thread, op->record);
+    if (UNLIKELY(!slot)) {
+        op->param = param;
+        return;
+    }
+    slot->request = NULL;
+    slot->callback = mask & UCP_OP_ATTR_FIELD_CALLBACK ? (void *)param->cb.send : NULL;
+    slot->user_data = mask & UCP_OP_ATTR_FIELD_USER_DATA ? param->user_data : NULL;
+    /* Field by field, since the caller's struct ends wherever its own version of UCX ended it. */
+    ucp_request_param_t *ours = &op->ours;
+    ours->op_attr_mask = mask | UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
+    ours->flags = param->flags;
+    ours->request = param->request;
+    ours->cb.send = callback;
+    ours->datatype = param->datatype;
+    ours->user_data = slot;
+    ours->reply_buffer = param->reply_buffer;
+    ours->memory_type = param->memory_type;
+    ours->recv_info = param->recv_info;
+    ours->memh = mask & UCP_OP_ATTR_FIELD_MEMH ? param->memh : NULL;
+    if (UNLIKELY(mask & REMOTE)) {
+        ours->remote_datatype = param->remote_datatype;
+        ours->remote = param->remote;
+        ours->remote_count = param->remote_count;
+    }
+    op->param = ours;
+}
+
+/* `fields` holds the kind, object, tag, link and flags. */
+INLINE void op_open(struct op *op, struct thread *thread, struct ucp_library *ucp, struct op_record fields,
+                    const void *buffer, size_t count, const ucp_request_param_t *param, void *callback)
+{
+    bool sends = callback == op_on_sent && fields.kind != OP_FLUSH;
+    size_t nbytes = sends ? payload_bytes(buffer, count, param) : UNKNOWN_BYTES;
+    struct op_record *record = append(thread, STREAM_OP, sizeof(*record));
+    op->thread = thread;
+    op->ucp = ucp;
+    op->record = record;
+    op->buffer = NULL;
+    op->one_thread = false;
+    thread->ops_begun++;
+    record->tag = fields.tag;
+    record->nbytes = nbytes == UNKNOWN_BYTES ? NARROW_UNSET : narrow(record, SPILL_NBYTES, nbytes);
+    record->posted = record->end = NARROW_UNSET;
+    record->object = fields.object;
+    record->link = fields.link;
+    record->status = UCS_INPROGRESS;
+    record->flags = fields.flags;
+    record->memory = fields.kind == OP_FLUSH ? MEMORY_UNSEEN : UCS_MEMORY_TYPE_HOST;
+    if (UNLIKELY(param->op_attr_mask & UCP_OP_ATTR_FIELD_MEMORY_TYPE || device_domains) && buffer && count) {
+        op_note_memory(op, buffer, param);
+    }
+    op_follow(op, param, callback);
+    op->outer = enter(thread, fields.kind == OP_TAG_SEND ? IN_TAG_SEND : IN_OP,
+                      fields.kind == OP_FLUSH ? NULL : record);
+    record->start = ticks();
+    COMMIT(record->kind, fields.kind);
+}
+
+INLINE ucs_status_ptr_t op_close(struct op *op, ucs_status_ptr_t result)
+{
+    uint64_t now = ticks();
+    struct thread *thread = op->thread;
+    struct op_record *record = op->record;
+    bool ran_protocol = thread->frame.request;
+    thread->frame = op->outer;
+    record->posted = since(record, SPILL_POSTED, record->start, now);
+    if (UNLIKELY(op->buffer)) {
+        record->memory = op_detect_memory(op);
+    }
+    if (!UCS_PTR_IS_PTR(result)) {
+        record->end = since(record, SPILL_END, record->start, now);
+        COMMIT(record->status, UCS_PTR_RAW_STATUS(result));
+        if (LIKELY(op->slot)) {
+            slot_free(op->slot);
+        }
+        return result;
+    }
+    if (LIKELY(op->slot)) {
+        op->slot->request = result;
+        if (op->one_thread && !op->slot->released) {
+            op->slot->released = 1;
+        } else {
+            slot_release(op->slot);
+        }
+    } else {
+        record->flags |= OP_UNFOLLOWED;
+    }
+    if (!ran_protocol && record->kind != OP_TAG_RECV && record->status == UCS_INPROGRESS) {
+        mark(thread, (struct mark_record){.kind = MARK_REQUEST,
+                                          .start = record->start,
+                                          .value = key_of(result),
+                                          .ref = ref_of(thread, record)});
+    }
+    return result;
+}
+
+#pragma GCC visibility pop

@@ -1,0 +1,66 @@
+/* Hooks that count a worker's polls and mark the pauses between them. No poll has a record of its own. */
+#include "hooks/objects.h"
+
+static __attribute__((noinline)) unsigned record_progress(struct ucp_library *ucp, ucp_worker_h handle)
+{
+    struct thread *thread = recorder();
+    struct worker *worker = thread ? worker_find(handle) : NULL;
+    if (!worker) {
+        return ucp->ucp_worker_progress(handle);
+    }
+    uint64_t now = ticks(), last = worker->last_poll;
+    if (UNLIKELY(now > last + session.millisecond)) {
+        mark(thread, (struct mark_record){.kind = MARK_GAP,
+                                          .start = last,
+                                          .value = now,
+                                          .worker = worker->facts.id,
+                                          .detail = worker->armed});
+    }
+    /* Ties the counter to the monotonic clock, and shows life, in a run that writes little. */
+    if (UNLIKELY(now > worker->last_seen + 1000 * session.millisecond)) {
+        ((struct file_header *)thread->base)->end = clock_read_both();
+        worker->last_seen = now;
+    }
+    worker->armed = false;
+
+    struct frame outer = enter(thread, IN_NOTHING, NULL);
+    unsigned count = ucp->ucp_worker_progress(handle);
+    thread->frame = outer;
+
+    struct worker_record *record = worker->record;
+    if (record && UNLIKELY(worker->facts.flags & OBJECT_SHARED)) {
+        __atomic_fetch_add(&record->polls, 1, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&record->empty_polls, !count, __ATOMIC_RELAXED);
+    } else if (record) {
+        record->polls++;
+        record->empty_polls += !count;
+    }
+    worker->last_poll = count ? ticks() : now;
+    return count;
+}
+
+EXPORT unsigned ucp_worker_progress(ucp_worker_h handle)
+{
+    struct ucp_library *ucp = UCP_OF_WORKER(handle);
+    return level() < LEVEL_EVENTS ? ucp->ucp_worker_progress(handle) : record_progress(ucp, handle);
+}
+
+static void note_armed(ucp_worker_h handle)
+{
+    struct worker *worker = worker_find(handle);
+    if (worker) {
+        worker->armed = true;
+    }
+}
+
+EXPORT ucs_status_t ucp_worker_arm(ucp_worker_h handle)
+{
+    note_armed(handle);
+    return UCP_OF_WORKER(handle)->ucp_worker_arm(handle);
+}
+
+EXPORT ucs_status_t ucp_worker_wait(ucp_worker_h handle)
+{
+    note_armed(handle);
+    return UCP_OF_WORKER(handle)->ucp_worker_wait(handle);
+}

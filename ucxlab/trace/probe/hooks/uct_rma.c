@@ -1,0 +1,125 @@
+/* Hooks for UCT's puts, gets and atomics. */
+#include "hooks/transfer.h"
+
+static ucs_status_t on_put_short(uct_ep_h ep, const void *buffer, unsigned length, uint64_t address,
+                                 uct_rkey_t rkey)
+{
+    struct transfer transfer;
+    transfer_begin(&transfer, ep, UOP_PUT, METHOD_SHORT, length, NULL);
+    return transfer_finish(&transfer, transfer.iface->ops.ep_put_short(ep, buffer, length, address, rkey));
+}
+
+static ssize_t on_put_bcopy(uct_ep_h ep, uct_pack_callback_t pack, void *arg, uint64_t address,
+                            uct_rkey_t rkey)
+{
+    struct transfer transfer;
+    transfer_begin(&transfer, ep, UOP_PUT, METHOD_BCOPY, 0, arg);
+    return transfer_finish_packed(&transfer, transfer.iface->ops.ep_put_bcopy(ep, pack, arg, address, rkey));
+}
+
+static ucs_status_t on_get_short(uct_ep_h ep, void *buffer, unsigned length, uint64_t address,
+                                 uct_rkey_t rkey)
+{
+    struct transfer transfer;
+    transfer_begin(&transfer, ep, UOP_GET, METHOD_SHORT, length, NULL);
+    return transfer_finish(&transfer, transfer.iface->ops.ep_get_short(ep, buffer, length, address, rkey));
+}
+
+static ucs_status_t on_get_bcopy(uct_ep_h ep, uct_unpack_callback_t unpack, void *arg, size_t length,
+                                 uint64_t address, uct_rkey_t rkey, uct_completion_t *completion)
+{
+    struct transfer transfer;
+    transfer_begin(&transfer, ep, UOP_GET, METHOD_BCOPY, length, completion);
+    completion = transfer_follow(&transfer, completion);
+    return transfer_finish(
+        &transfer, transfer.iface->ops.ep_get_bcopy(ep, unpack, arg, length, address, rkey, completion));
+}
+
+#define ZCOPY_HOOK(name, op)                                                                                 \
+    static ucs_status_t on_##name(uct_ep_h ep, const uct_iov_t *iov, size_t count, uint64_t address,         \
+                                  uct_rkey_t rkey, uct_completion_t *completion)                             \
+    {                                                                                                        \
+        struct transfer transfer;                                                                            \
+        transfer_begin(&transfer, ep, op, METHOD_ZCOPY, iov_bytes(iov, count), completion);                  \
+        completion = transfer_follow(&transfer, completion);                                                 \
+        return transfer_finish(&transfer,                                                                    \
+                               transfer.iface->ops.ep_##name(ep, iov, count, address, rkey, completion));    \
+    }
+
+ZCOPY_HOOK(put_zcopy, UOP_PUT)
+ZCOPY_HOOK(get_zcopy, UOP_GET)
+
+#define ATOMIC_HOOKS(bits)                                                                                   \
+    static ucs_status_t on_atomic##bits##_post(uct_ep_h ep, unsigned opcode, uint##bits##_t value,           \
+                                               uint64_t address, uct_rkey_t rkey)                            \
+    {                                                                                                        \
+        struct transfer transfer;                                                                            \
+        transfer_begin(&transfer, ep, UOP_ATOMIC, METHOD_SHORT, sizeof(value), NULL);                        \
+        return transfer_finish(                                                                              \
+            &transfer, transfer.iface->ops.ep_atomic##bits##_post(ep, opcode, value, address, rkey));        \
+    }                                                                                                        \
+    static ucs_status_t on_atomic##bits##_fetch(uct_ep_h ep, unsigned opcode, uint##bits##_t value,          \
+                                                uint##bits##_t *result, uint64_t address, uct_rkey_t rkey,   \
+                                                uct_completion_t *completion)                                \
+    {                                                                                                        \
+        struct transfer transfer;                                                                            \
+        transfer_begin(&transfer, ep, UOP_ATOMIC, METHOD_SHORT, sizeof(value), completion);                  \
+        completion = transfer_follow(&transfer, completion);                                                 \
+        return transfer_finish(&transfer, transfer.iface->ops.ep_atomic##bits##_fetch(                       \
+                                              ep, opcode, value, result, address, rkey, completion));        \
+    }                                                                                                        \
+    static ucs_status_t on_atomic_cswap##bits(uct_ep_h ep, uint##bits##_t compare, uint##bits##_t swap,      \
+                                              uint64_t address, uct_rkey_t rkey, uint##bits##_t *result,     \
+                                              uct_completion_t *completion)                                  \
+    {                                                                                                        \
+        struct transfer transfer;                                                                            \
+        transfer_begin(&transfer, ep, UOP_ATOMIC, METHOD_SHORT, sizeof(swap), completion);                   \
+        completion = transfer_follow(&transfer, completion);                                                 \
+        return transfer_finish(&transfer, transfer.iface->ops.ep_atomic_cswap##bits(                         \
+                                              ep, compare, swap, address, rkey, result, completion));        \
+    }
+
+ATOMIC_HOOKS(32)
+ATOMIC_HOOKS(64)
+
+/* 1.22's scatter-gather put passes the operation table by. It counts as one put zcopy. */
+EXPORT ucs_status_t uct_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers, const size_t *lengths,
+                                         const uct_mem_h *memhs, const uint64_t *addresses,
+                                         const uct_rkey_t *rkeys, const size_t *counts, const size_t *strides,
+                                         size_t count, uct_completion_t *completion)
+{
+    __typeof__(uct_ep_put_sgl_zcopy) *put = UCT_NEAR(ep->iface->ops.ep_flush)->uct_ep_put_sgl_zcopy;
+    struct iface *iface = iface_find(ep->iface);
+    if (!iface) {
+        return put(ep, buffers, lengths, memhs, addresses, rkeys, counts, strides, count, completion);
+    }
+    if (iface->worker && !iface->speaks_ucp) {
+        session_note_unobserved("scatter-gather puts are not counted on this version of UCX");
+        return put(ep, buffers, lengths, memhs, addresses, rkeys, counts, strides, count, completion);
+    }
+    size_t nbytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        nbytes += lengths[i] * (counts ? counts[i] : 1);
+    }
+    struct transfer transfer;
+    transfer_begin(&transfer, ep, UOP_PUT, METHOD_ZCOPY, nbytes, completion);
+    completion = transfer_follow(&transfer, completion);
+    return transfer_finish(
+        &transfer, put(ep, buffers, lengths, memhs, addresses, rkeys, counts, strides, count, completion));
+}
+
+void uct_rma_hook(uct_iface_ops_t *ops)
+{
+    SWAP(put_short);
+    SWAP(put_bcopy);
+    SWAP(put_zcopy);
+    SWAP(get_short);
+    SWAP(get_bcopy);
+    SWAP(get_zcopy);
+    SWAP(atomic32_post);
+    SWAP(atomic64_post);
+    SWAP(atomic32_fetch);
+    SWAP(atomic64_fetch);
+    SWAP(atomic_cswap32);
+    SWAP(atomic_cswap64);
+}

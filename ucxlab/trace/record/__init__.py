@@ -1,0 +1,1 @@
+"""Starting, launching and stopping a recording. Nothing here imports pandas."""

@@ -1,0 +1,112 @@
+"""Recording this process."""
+
+import contextlib
+import ctypes
+import errno
+import os
+import shutil
+import tempfile
+import warnings
+import weakref
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Self
+
+from ucxlab.errors import Error, TraceWarning
+from ucxlab.native import probe
+from ucxlab.paths import user_path
+from ucxlab.trace.record import manifest, options
+
+if TYPE_CHECKING:
+    from ucxlab.api.trace import Trace
+
+_BUSY = (
+    "This process is being recorded already, by another `ucxlab.record()` or by `ucxlab record`. "
+    "Let that end first."
+)
+
+
+class Recording:
+    """Writes this process's events to a trace folder, without importing pandas.
+
+    With `join`, the folder may hold a run already, and this process is added to it.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        level: str = "events",
+        *,
+        max_bytes: int = options.DEFAULT_MAX_BYTES,
+        overwrite: bool = False,
+        join: bool = False,
+    ) -> None:
+        options.check(level, max_bytes)
+        self._probe = probe.library()
+        if path is None:
+            path = tempfile.mkdtemp(prefix="ucxlab-")
+            weakref.finalize(self, _remove_own, path, os.getpid())
+        self.path = user_path(path).absolute()
+        self.running = False
+        self._level, self._max_bytes, self._overwrite, self._join = level, max_bytes, overwrite, join
+
+    def start(self) -> None:
+        if self._probe.ucxlab_probe_busy():
+            raise Error(_BUSY)
+        prefix = manifest.claim(self.path, manifest.new_run(), overwrite=self._overwrite, join=self._join)
+        error = self._probe.ucxlab_probe_start(
+            os.fsencode(self.path / prefix),
+            1 + options.LEVELS.index(self._level),
+            ctypes.c_uint64(self._max_bytes),
+        )
+        if error:
+            raise Error(
+                _BUSY if error == errno.EBUSY else f"Cannot record to {self.path}: {os.strerror(error)}."
+            )
+        self.running = True
+
+    def stop(self) -> None:
+        if self.running:
+            self.running = False
+            self._probe.ucxlab_probe_stop()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.stop()
+
+
+def _remove_own(path: str, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(path, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def record(
+    path: str | os.PathLike[str] | None = None,
+    level: str = "events",
+    *,
+    max_bytes: int = options.DEFAULT_MAX_BYTES,
+    overwrite: bool = False,
+) -> Iterator["Trace"]:
+    """Trace what UCX does in this process during a `with` block, and give the `Trace`.
+
+    Without `path`, the files are temporary and go with the trace; `trace.save(path)` keeps them.
+    Level "counts" keeps only `counts` and `processes`, in constant space. Events stop when the file
+    reaches `max_bytes`; counts go on.
+    """
+    from ucxlab.api.trace import Trace
+
+    recording = Recording(path, level, max_bytes=max_bytes, overwrite=overwrite)
+    trace = Trace.of_recording(recording)
+    with recording:
+        yield trace
+    if not probe.library().ucxlab_probe_saw_ucx():
+        warnings.warn(
+            "The trace is empty: no UCX context or memory domain was opened in this process. Child processes "
+            "are traced by `ucxlab record`; a UCX that is linked statically or opened with RTLD_DEEPBIND "
+            "cannot be hooked.",
+            TraceWarning,
+            stacklevel=3,
+        )
