@@ -1,15 +1,12 @@
 """What changed between two traces."""
 
-import os
 from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from ucxlab.analysis.summary import completion_times, size_classes
-from ucxlab.api import folder
-from ucxlab.api.trace import Trace
-from ucxlab.errors import Error
+from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_size, format_time
 
 # Two runs of the same program differ by this much with nothing changed.
@@ -17,13 +14,8 @@ _NOISE = 1.1
 _Row = tuple[str, str, str | None, str | None, float | None]
 
 
-def diff(a: Trace | str | os.PathLike[str], b: Trace | str | os.PathLike[str]) -> pd.DataFrame:
-    """A row per difference: its `kind`, the `item`, its value in `a` and in `b`, and for numbers `ratio`, b / a.
-
-    The kinds are version, processes, setting, traffic, count, transport, protocol and time. A time is the
-    median from one run each, listed when it moved by over 10%: a hint, where a sweep would give an interval.
-    """
-    first, second = _opened(a), _opened(b)
+def differences(first: TraceFrames, second: TraceFrames) -> pd.DataFrame:
+    """What `ucxlab.diff` gives."""
     rows = [
         (kind, item, before.get(item), after.get(item), None)
         for kind, describe in (("version", _version), ("processes", _processes), ("setting", _settings))
@@ -41,16 +33,6 @@ def diff(a: Trace | str | os.PathLike[str], b: Trace | str | os.PathLike[str]) -
 _TYPES = {"kind": "category", "item": "string", "a": "string", "b": "string", "ratio": "float64"}
 
 
-def _opened(trace: Trace | str | os.PathLike[str]) -> Trace:
-    if isinstance(trace, str | os.PathLike):
-        return folder.read(trace)
-    if not isinstance(trace, Trace):
-        raise Error(
-            f"diff compares two traces, not a {type(trace).__name__}. For sweeps, use `results.compare`."
-        )
-    return trace
-
-
 def _changed(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
     return [item for item in {**before, **after} if before.get(item) != after.get(item)]
 
@@ -59,19 +41,19 @@ def _joined(values: pd.Series) -> str:
     return " | ".join(sorted(values.dropna().unique()))
 
 
-def _version(trace: Trace) -> dict[str, str]:
+def _version(trace: TraceFrames) -> dict[str, str]:
     return {"UCX": _joined(trace.processes["ucx_version"]) or "unknown"}
 
 
-def _processes(trace: Trace) -> dict[str, str]:
+def _processes(trace: TraceFrames) -> dict[str, str]:
     return {"processes": str(len(trace.processes)), "hosts": str(trace.processes["host"].nunique())}
 
 
-def _given(trace: Trace) -> pd.Series:
+def _given(trace: TraceFrames) -> pd.Series:
     return trace.settings["name"][trace.settings["source"] != "context"]
 
 
-def _settings(trace: Trace) -> dict[str, str]:
+def _settings(trace: TraceFrames) -> dict[str, str]:
     settings = trace.settings
     settings = settings[settings["name"].str.startswith("UCX_") | (settings["source"] == "endpoint")]
     # The context has the value that took effect, in UCX's own spelling.
@@ -84,7 +66,7 @@ def _ratio(before: Any, after: Any) -> float | None:
     return after / before if before and after is not None else None
 
 
-def _traffic(first: Trace, second: Trace) -> Iterator[_Row]:
+def _traffic(first: TraceFrames, second: TraceFrames) -> Iterator[_Row]:
     before, after = (
         {
             " ".join(key): (count, nbytes)
@@ -102,7 +84,7 @@ def _traffic(first: Trace, second: Trace) -> Iterator[_Row]:
         yield "traffic", item, a, b, _ratio(pair[0][1], pair[1][1])
 
 
-def _by_size(trace: Trace) -> dict[str, dict[str, Any]]:
+def _by_size(trace: TraceFrames) -> dict[str, dict[str, Any]]:
     ops = trace.ops
     ops = ops.assign(size=size_classes(ops["nbytes"]))
     times = completion_times(ops, ["op", "size"])
@@ -118,7 +100,7 @@ def _by_size(trace: Trace) -> dict[str, dict[str, Any]]:
     }
 
 
-def _operations(first: Trace, second: Trace) -> Iterator[_Row]:
+def _operations(first: TraceFrames, second: TraceFrames) -> Iterator[_Row]:
     if any((trace.processes["level"] == "counts").all() for trace in (first, second)):
         return
     before, after = _by_size(first), _by_size(second)

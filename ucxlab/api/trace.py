@@ -2,12 +2,13 @@
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from ucxlab.errors import Error, suggest
 from ucxlab.paths import user_path
+from ucxlab.trace.frames import LazyFrames, TraceFrames
 from ucxlab.trace.record import manifest
 from ucxlab.trace.schema import FRAMES
 
@@ -18,30 +19,8 @@ if TYPE_CHECKING:
     from ucxlab.trace.record.recording import Recording
 
 
-class _Frame:
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-        self.__doc__ = f"One row per {FRAMES[name].row}."
-
-    def __get__(self, trace: "Trace", owner: type | None = None) -> "pd.DataFrame":
-        return self if trace is None else trace.frame(self._name)
-
-
-class Trace:
+class Trace(TraceFrames):
     """What UCX did in one run, as pandas frames. `ucxlab.record` and `ucxlab.load` make one."""
-
-    processes = _Frame()
-    settings = _Frame()
-    counts = _Frame()
-    ops = _Frame()
-    transfers = _Frame()
-    segments = _Frame()
-    registrations = _Frame()
-    messages = _Frame()
-    unexpected = _Frame()
-    workers = _Frame()
-    gaps = _Frame()
-    clocks = _Frame()
 
     def __init__(self, source: Mapping[str, "pd.DataFrame"], path: Path | None = None) -> None:
         self.path = path
@@ -78,6 +57,9 @@ class Trace:
             self._frames[name] = self._source[name]
         # A column that the caller adds or drops must not change later analyses.
         return self._frames[name].copy(deep=False)
+
+    def derive(self, build: Callable[[str], "pd.DataFrame"], path: Path | None = None) -> Self:
+        return type(self)(LazyFrames(build), path)
 
     def findings(self) -> "pd.DataFrame":
         """One row per thing worth attention: `kind`, `detail`, `advice` and the `op_ids` concerned."""

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ucxlab.api.trace import Trace
 from ucxlab.errors import Error
 from ucxlab.formats import protobuf as pb
+from ucxlab.trace.frames import TraceFrames
 
 # Field numbers and constants of Perfetto's published schema, a line for each of its messages.
 _PACKET = 1
@@ -52,7 +52,7 @@ _LAYERS = {
 _DETAILS = list(dict.fromkeys(name for layer in _LAYERS.values() for name in layer.details))
 
 
-def write(trace: Trace, processes: pd.DataFrame, file: BinaryIO) -> None:
+def write(trace: TraceFrames, processes: pd.DataFrame, file: BinaryIO) -> None:
     """`processes` stands in for the trace's own frame, which may have been anonymized."""
     frames = {name: trace.frame(name) for name in _LAYERS}
     if all(frame.empty for frame in frames.values()):

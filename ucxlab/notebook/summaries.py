@@ -4,17 +4,17 @@ from typing import TYPE_CHECKING
 
 from ucxlab.notebook import results_page, trace_page
 from ucxlab.notebook.pages import render
+from ucxlab.trace.frames import TraceFrames
 
 if TYPE_CHECKING:
     from ucxlab.api.results import Results
-    from ucxlab.api.trace import Trace
 
 _ROWS = 20
 # Displaying a variable should be instant, and findings join every message.
 _MOST_OPS_FOR_FINDINGS = 200_000
 
 
-def trace_html(trace: "Trace") -> str:
+def trace_html(trace: TraceFrames) -> str:
     findings = trace_page.findings(trace) if len(trace.ops) <= _MOST_OPS_FOR_FINDINGS else []
     members = ".ops .messages .transfers .segments .counts .findings() .plot() .explore()"
     return render("summary.html.j2", trace_page, trace, _ROWS, findings=findings, members=members)

@@ -6,12 +6,12 @@ import ipywidgets as widgets
 import numpy as np
 import pandas as pd
 
-from ucxlab.api.trace import Trace
 from ucxlab.notebook import viewer
 from ucxlab.notebook.calls import Plot
 from ucxlab.plot.columns import floats
 from ucxlab.plot.filters import choices, narrow
 from ucxlab.plot.trace_views import VIEWS
+from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_size, format_time
 
 _LISTS = {"process": "Process", "transport": "Transport", "op": "Operation", "protocol": "Protocol"}
@@ -21,7 +21,7 @@ _MOST_LISTED = 100
 class TraceExplorer(viewer.Viewer):
     """`controls` holds the widgets by name; `detail` is the picture of the chosen message."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: TraceFrames) -> None:
         super().__init__()
         self._trace, self._name = trace, viewer.name_of(trace, "trace")
         self.detail = viewer.Picture()
@@ -149,7 +149,7 @@ def _size_steps(sizes: Any) -> list[int]:
     return sorted({low, high, *(1 << power for power in range(63) if low < 1 << power < high)})
 
 
-def _listing(trace: Trace, order: str) -> list[tuple[str, int]]:
+def _listing(trace: TraceFrames, order: str) -> list[tuple[str, int]]:
     """Messages, and the operations that are part of none, as a label and an op_id each."""
     messages, ops = trace.messages, trace.ops
     alone = ops[~ops["op_id"].isin(messages["send_op"]) & ~ops["op_id"].isin(messages["recv_op"])]
@@ -182,6 +182,6 @@ def _label(row: dict[Any, Any]) -> str:
     return " · ".join(word for word in words if word)
 
 
-def explore_trace(trace: Trace) -> TraceExplorer:
+def explore_trace(trace: TraceFrames) -> TraceExplorer:
     """Filter a trace, plot what is left, and pick a message to see its anatomy."""
     return TraceExplorer(trace)

@@ -2,21 +2,22 @@
 
 import pandas as pd
 
+from ucxlab.analysis.findings import findings as find
 from ucxlab.analysis.summary import completion_times
-from ucxlab.api.trace import Trace
 from ucxlab.notebook.calls import Plot
 from ucxlab.notebook.pages import Columns, Finding, Table, count, listed, table
 from ucxlab.plot.columns import plural, size_range
+from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_size, format_time
 
 TITLE = "Trace"
 
 
-def has_events(trace: Trace) -> bool:
+def has_events(trace: TraceFrames) -> bool:
     return bool((trace.processes["level"] == "events").any())
 
 
-def facts(trace: Trace) -> list[str]:
+def facts(trace: TraceFrames) -> list[str]:
     processes = trace.processes
     found = [plural(len(processes), "process")]
     if processes["host"].nunique() > 1:
@@ -32,7 +33,7 @@ def facts(trace: Trace) -> list[str]:
     return found
 
 
-def cautions(trace: Trace) -> list[str]:
+def cautions(trace: TraceFrames) -> list[str]:
     """What limits the trust that the figures deserve."""
     processes = trace.processes
     found = [f"Not observed: {what}" for what in processes["unobserved"].dropna().unique() if what]
@@ -53,8 +54,8 @@ def cautions(trace: Trace) -> list[str]:
     return found
 
 
-def findings(trace: Trace) -> list[Finding]:
-    grouped = trace.findings().groupby(["kind", "advice"], observed=True, sort=False)["detail"]
+def findings(trace: TraceFrames) -> list[Finding]:
+    grouped = find(trace).groupby(["kind", "advice"], observed=True, sort=False)["detail"]
     return [Finding(str(kind), listed(list(details)), str(advice)) for (kind, advice), details in grouped]
 
 
@@ -88,12 +89,12 @@ def _calls(counts: pd.DataFrame, limit: int) -> Table:
     return table("Calls to transports", sums.reset_index(), columns, limit)
 
 
-def tables(trace: Trace, limit: int) -> list[Table]:
+def tables(trace: TraceFrames, limit: int) -> list[Table]:
     found = [_operations(trace.ops, limit)] if len(trace.ops) else []
     return [*found, _calls(trace.counts, limit)]
 
 
-def details(trace: Trace, limit: int) -> list[Table]:
+def details(trace: TraceFrames, limit: int) -> list[Table]:
     names = ("process", "rank", "host", "pid", "ucx_version", "ended", "command")
     settings = trace.settings[trace.settings["source"] == "environment"]
     grouped = settings.groupby(["name", "value"], dropna=False)["process"].nunique().reset_index()
@@ -105,7 +106,7 @@ def details(trace: Trace, limit: int) -> list[Table]:
     ]
 
 
-def plots(trace: Trace) -> list[Plot]:
+def plots(trace: TraceFrames) -> list[Plot]:
     """Those that have something to show."""
     ops, messages, segments = trace.ops, trace.messages, trace.segments
     wanted = [

@@ -1,6 +1,6 @@
 """One message taken apart: every call that either end made for it."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,8 @@ from ucxlab.errors import Error
 from ucxlab.plot import bars, colors, style
 from ucxlab.plot.columns import Floats, floats, labels
 from ucxlab.plot.shares import PHASES
+from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_size, format_time
-
-if TYPE_CHECKING:
-    from ucxlab.api.trace import Trace
 
 _MOST_BARS = 2000
 
@@ -35,7 +33,7 @@ class _Step(NamedTuple):
         return 1.0 if len(self.start) == 1 else min(1 + len(self.start) / 8, 3.5)
 
 
-def typical_op(trace: "Trace") -> int | None:
+def typical_op(trace: TraceFrames) -> int | None:
     """Of the largest messages, or else operations, the one that took the median time."""
     for frame, key in ((trace.messages, "send_op"), (trace.ops, "op_id")):
         if len(frame):
@@ -46,7 +44,7 @@ def typical_op(trace: "Trace") -> int | None:
     return None
 
 
-def anatomy(trace: "Trace", op_id: int | None = None, *, ax: style.Where = None) -> Axes:
+def anatomy(trace: TraceFrames, op_id: int | None = None, *, ax: style.Where = None) -> Axes:
     """The steps of the message that `op_id` sent or received, or of a put or get, over its phases.
 
     The default is the largest message; of several, the one that took the median time.
@@ -89,7 +87,7 @@ def anatomy(trace: "Trace", op_id: int | None = None, *, ax: style.Where = None)
     return ax
 
 
-def _steps(trace: "Trace", op: dict[Any, Any], origin: float) -> list[_Step]:
+def _steps(trace: TraceFrames, op: dict[Any, Any], origin: float) -> list[_Step]:
     def step(label: str, color: str, rows: pd.DataFrame) -> _Step:
         rows = rows.sort_values("start_ns")
         start, end = floats(rows["start_ns"]) - origin, floats(rows["end_ns"]) - origin

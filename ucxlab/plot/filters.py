@@ -1,19 +1,19 @@
 """The part of a trace that a view shows."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from ucxlab.api.trace import Trace
 from ucxlab.errors import Error, suggest
 from ucxlab.experiments.sizes import parse_size
 from ucxlab.plot.columns import floats
-from ucxlab.trace.schema import FRAMES
+from ucxlab.trace.frames import TraceFrames
 
 FILTERS = ("process", "transport", "op", "protocol", "nbytes", "time_ns")
+_Trace = TypeVar("_Trace", bound=TraceFrames)
 _COUNTED_BY = ["process", "transport", "device", "op", "method"]
 
 
@@ -30,7 +30,7 @@ def _check_present(name: str, wanted: Iterable[Any], present: list[Any]) -> None
             raise Error(f"The trace has no {name} {value!r}.{nearest} It has {listed}.")
 
 
-def choices(trace: Trace, name: str) -> list[Any]:
+def choices(trace: TraceFrames, name: str) -> list[Any]:
     """The values by which `process`, `transport`, `op` or `protocol` can narrow this trace."""
     frames = {"process": ["processes"], "transport": ["counts", "ops"]}.get(name, ["ops"])
     return sorted(
@@ -52,7 +52,7 @@ def _bounds(name: str, given: Any) -> tuple[float, float]:
     return -np.inf if low is None else low, np.inf if high is None else high
 
 
-def narrow(trace: Trace, **filters: Any) -> Trace:
+def narrow(trace: _Trace, **filters: Any) -> _Trace:
     """The operations that pass every filter, with the messages, transfers and segments that go with them.
 
     `process`, `transport`, `op` and `protocol` take a value or a list; `nbytes` a size or a range
@@ -67,22 +67,16 @@ def narrow(trace: Trace, **filters: Any) -> Trace:
             _check_present(name, given[name], choices(trace, name))
         else:
             raise Error(f"There is no filter {name!r}.{suggest(name, FILTERS)} Use {', '.join(FILTERS)}.")
-    return Trace(_Narrowed(trace, given)) if given else trace
+    return trace.derive(_Narrowed(trace, given).frame) if given else trace
 
 
-class _Narrowed(Mapping[str, pd.DataFrame]):
+class _Narrowed:
     """Filters a frame only when a plot asks for it."""
 
-    def __init__(self, trace: Trace, filters: dict[str, Any]) -> None:
+    def __init__(self, trace: TraceFrames, filters: dict[str, Any]) -> None:
         self._trace, self._filters = trace, filters
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(FRAMES)
-
-    def __len__(self) -> int:
-        return len(FRAMES)
-
-    def __getitem__(self, name: str) -> pd.DataFrame:
+    def frame(self, name: str) -> pd.DataFrame:
         frame = self._trace.frame(name)
         if name == "ops":
             return self._ops
@@ -90,7 +84,7 @@ class _Narrowed(Mapping[str, pd.DataFrame]):
             ids = self._ops["op_id"]
             return frame[frame["send_op"].isin(ids) | frame["recv_op"].isin(ids)]
         if name == "counts" and self._filters.keys() - {"process", "transport"}:
-            grouped = self["transfers"].groupby(_COUNTED_BY, observed=True, dropna=False)
+            grouped = self.frame("transfers").groupby(_COUNTED_BY, observed=True, dropna=False)
             counts = grouped["nbytes"].agg(count="size", nbytes="sum").reset_index()
             return counts.assign(no_resource=pd.Series(dtype="Int64"))  # A refused call leaves no transfer.
         if name == "counts":

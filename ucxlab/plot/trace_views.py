@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ucxlab.api.trace import Trace
+from ucxlab.analysis.summary import traffic_matrix
 from ucxlab.errors import Error, suggest
 from ucxlab.plot import anatomies, distributions, queues, shares, style, timelines
 from ucxlab.plot.columns import choose
 from ucxlab.plot.filters import FILTERS, narrow
 from ucxlab.plot.matrices import traffic
+from ucxlab.trace.frames import TraceFrames
 
 
 class View(NamedTuple):
@@ -29,7 +30,10 @@ VIEWS = {
     ),
     "methods": View(lambda t, **how: shares.methods(t.counts, **how), ("count", "nbytes")),
     "segments": View(lambda t, **how: distributions.segments(t.segments, **how), ("time", "throughput")),
-    "traffic": View(lambda t, value, ax: traffic(t.traffic_matrix(value), value, ax=ax), ("nbytes", "count")),
+    "traffic": View(
+        lambda t, value, ax: traffic(traffic_matrix(t.ops, t.processes, value), value, ax=ax),
+        ("nbytes", "count"),
+    ),
     "queue": View(
         lambda t, **how: queues.queue(t.unexpected, **how), ("depth", "nbytes"), ("process", "time_ns")
     ),
@@ -37,7 +41,7 @@ VIEWS = {
 
 
 def trace(
-    trace: Trace,
+    trace: TraceFrames,
     kind: str = "timeline",
     *,
     ax: Axes | None = None,
@@ -49,7 +53,7 @@ def trace(
     The options are the filters of `narrow`, `value` for the kinds that show one of two things, and
     `op_id` for an anatomy. The plot goes on `ax`, or fills an empty `figure`, or else a new pyplot figure.
     """
-    if not isinstance(trace, Trace):
+    if not isinstance(trace, TraceFrames):
         raise Error(f"This plots a Trace, not a {type(trace).__name__}. Open one with ucxlab.load(path).")
     choose("kind of plot", kind, VIEWS)
     view = VIEWS[kind]

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from ucxlab.analysis.findings import hangs, routes, waits
-from ucxlab.api.trace import Trace
+from ucxlab.trace.frames import TraceFrames
 
 _RULES = (
     hangs.unfinished,
@@ -18,7 +18,7 @@ _RULES = (
 )
 
 
-def findings(trace: Trace) -> pd.DataFrame:
+def findings(trace: TraceFrames) -> pd.DataFrame:
     rows = [(rule.__name__, *finding) for rule in _RULES for finding in rule(trace)]
     return pd.DataFrame(
         {

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ucxlab.analysis.findings.words import Finding, sentence, several, who
-from ucxlab.api.trace import Trace
+from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_size, format_tag
 
 # In a program that still runs, an operation is merely under way until it is this old.
@@ -21,7 +21,7 @@ _STEPS = {
 }
 
 
-def unfinished(trace: Trace) -> Iterator[Finding]:
+def unfinished(trace: TraceFrames) -> Iterator[Finding]:
     ops = trace.ops
     ops = ops[ops["status"] == "pending"]
     if ops.empty:
@@ -45,7 +45,7 @@ def unfinished(trace: Trace) -> Iterator[Finding]:
         )
 
 
-def _describe(trace: Trace, op: Any, count: int, step: Any) -> str:
+def _describe(trace: TraceFrames, op: Any, count: int, step: Any) -> str:
     peer = "a peer that the trace does not name" if pd.isna(op.peer) else who(trace, op.peer)
     facts = [] if pd.isna(op.tag) else [f"tag {format_tag(op.tag)}"]
     if pd.notna(op.tag_mask) and op.tag_mask != _FULL_MASK:
@@ -65,7 +65,7 @@ def _describe(trace: Trace, op: Any, count: int, step: Any) -> str:
     )
 
 
-def _advise(trace: Trace, op: Any, waits: set[tuple[int, int]]) -> str:
+def _advise(trace: TraceFrames, op: Any, waits: set[tuple[int, int]]) -> str:
     if cycle := _cycle(op.process, op.peer, waits):
         names = " → ".join(who(trace, process) for process in cycle)
         return f"These wait for each other: {names}. Post receives before blocking, or reorder the calls."

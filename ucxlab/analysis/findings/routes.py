@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from ucxlab.analysis.findings.words import Finding, several
-from ucxlab.api.trace import Trace
+from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_size
 
 _SHARED_MEMORY = {"sm", "shm", "mm", "posix", "sysv", "xpmem"}
 _CALLS = ("tag_send", "am_send", "stream_send", "put", "get", "atomic")
 
 
-def tcp_on_one_host(trace: Trace) -> Iterator[Finding]:
+def tcp_on_one_host(trace: TraceFrames) -> Iterator[Finding]:
     ops = trace.ops
     ops = ops[(ops["transport"] == "tcp") & ops["op"].isin(_CALLS) & ops["peer"].notna()]
     hosts = trace.processes.set_index("process")["host"]
@@ -55,7 +55,7 @@ def _allows_shared_memory(transports: str) -> bool:
     return bool(names & (_SHARED_MEMORY | {"all"}))
 
 
-def emulated_rma(trace: Trace) -> Iterator[Finding]:
+def emulated_rma(trace: TraceFrames) -> Iterator[Finding]:
     ops = trace.ops
     ops = ops[ops["protocol"].isin(["put/am/bcopy", "get/am/bcopy"])]
     for (transport,), group in ops.groupby(["transport"], observed=True, dropna=False):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ucxlab.analysis.findings.words import Finding, sentence, several, who
-from ucxlab.api.trace import Trace
+from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_size, format_time
 
 _MS = 10**6
@@ -32,7 +32,7 @@ def _ns(column: pd.Series) -> np.ndarray:
     return column.to_numpy(dtype=np.int64, na_value=2**62)
 
 
-def _of_ops(trace: Trace, op_ids: pd.Series, column: str) -> pd.Series:
+def _of_ops(trace: TraceFrames, op_ids: pd.Series, column: str) -> pd.Series:
     return trace.ops.set_index("op_id")[column].reindex(op_ids)
 
 
@@ -42,7 +42,7 @@ def _busy_ns(frame: pd.DataFrame, process: Any) -> int:
     return 0 if times.empty else int(times.max().max() - times["start_ns"].min())
 
 
-def late_receiver(trace: Trace) -> Iterator[Finding]:
+def late_receiver(trace: TraceFrames) -> Iterator[Finding]:
     messages = trace.messages
     messages = messages[messages["receiver_wait_ns"] >= _LATE_EACH_NS]
     if messages.empty:
@@ -81,7 +81,7 @@ def late_receiver(trace: Trace) -> Iterator[Finding]:
         )
 
 
-def progress_gap(trace: Trace) -> Iterator[Finding]:
+def progress_gap(trace: TraceFrames) -> Iterator[Finding]:
     gaps = trace.gaps
     gaps = gaps.assign(ns=gaps["end_ns"] - gaps["start_ns"])
     gaps = gaps[(gaps["ns"] >= _GAP_NS) & ~gaps["armed"]].nlargest(_GAPS_EXAMINED, "ns")
@@ -120,7 +120,7 @@ def progress_gap(trace: Trace) -> Iterator[Finding]:
             )
 
 
-def unexpected_backlog(trace: Trace) -> Iterator[Finding]:
+def unexpected_backlog(trace: TraceFrames) -> Iterator[Finding]:
     queue = trace.unexpected
     for process, group in queue[queue["depth"] >= _BACKLOG_DEPTH].groupby("process"):
         peak, messages = group.nlargest(1, "depth").iloc[0], trace.messages
@@ -134,7 +134,7 @@ def unexpected_backlog(trace: Trace) -> Iterator[Finding]:
         )
 
 
-def backpressure(trace: Trace) -> Iterator[Finding]:
+def backpressure(trace: TraceFrames) -> Iterator[Finding]:
     totals = trace.counts.groupby(["process", "transport"], observed=True)[["count", "no_resource"]].sum()
     for (process, transport), accepted, refused in totals[totals["no_resource"] >= _REFUSALS].itertuples():
         messages = trace.messages
@@ -160,7 +160,7 @@ def backpressure(trace: Trace) -> Iterator[Finding]:
         )
 
 
-def slow_registration(trace: Trace) -> Iterator[Finding]:
+def slow_registration(trace: TraceFrames) -> Iterator[Finding]:
     registrations = trace.registrations.dropna(subset="end_ns")
     # One made by the program itself, outside any operation, is set-up and holds up no message.
     registrations = registrations[registrations["op_id"].notna()]
@@ -179,7 +179,7 @@ def slow_registration(trace: Trace) -> Iterator[Finding]:
             )
 
 
-def connection_setup(trace: Trace) -> Iterator[Finding]:
+def connection_setup(trace: TraceFrames) -> Iterator[Finding]:
     messages = trace.messages
     for sender, group in messages[messages["setup_ns"] > 0].groupby("sender"):
         lost = _covered(_ns(group["start_ns"]), _ns(group["start_ns"] + group["setup_ns"]))

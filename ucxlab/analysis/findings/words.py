@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ucxlab.api.trace import Trace
+from ucxlab.trace.frames import TraceFrames
 
 
 class Finding(NamedTuple):
@@ -13,7 +13,7 @@ class Finding(NamedTuple):
     op_ids: pd.Series
 
 
-def who(trace: Trace, process: Any) -> str:
+def who(trace: TraceFrames, process: Any) -> str:
     """`rank 3` where that is unique, else `process 3`."""
     processes = trace.processes
     ranks = processes["rank"][processes["process"] == process].dropna()

@@ -1,23 +1,17 @@
 """Recording this process."""
 
-import contextlib
 import ctypes
 import errno
 import os
 import shutil
 import tempfile
-import warnings
 import weakref
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
-from ucxlab.errors import Error, TraceWarning
+from ucxlab.errors import Error
 from ucxlab.native import probe
 from ucxlab.paths import user_path
 from ucxlab.trace.record import manifest, options
-
-if TYPE_CHECKING:
-    from ucxlab.api.trace import Trace
 
 _BUSY = (
     "This process is being recorded already, by another `ucxlab.record()` or by `ucxlab record`. "
@@ -80,33 +74,3 @@ class Recording:
 def _remove_own(path: str, owner: int) -> None:
     if os.getpid() == owner:
         shutil.rmtree(path, ignore_errors=True)
-
-
-@contextlib.contextmanager
-def record(
-    path: str | os.PathLike[str] | None = None,
-    level: str = "events",
-    *,
-    max_bytes: int = options.DEFAULT_MAX_BYTES,
-    overwrite: bool = False,
-) -> Iterator["Trace"]:
-    """Trace what UCX does in this process during a `with` block, and give the `Trace`.
-
-    Without `path`, the files are temporary and go with the trace; `trace.save(path)` keeps them.
-    Level "counts" keeps only `counts` and `processes`, in constant space. Events stop when the file
-    reaches `max_bytes`; counts go on.
-    """
-    from ucxlab.api.trace import Trace
-
-    recording = Recording(path, level, max_bytes=max_bytes, overwrite=overwrite)
-    trace = Trace.of_recording(recording)
-    with recording:
-        yield trace
-    if not probe.library().ucxlab_probe_saw_ucx():
-        warnings.warn(
-            "The trace is empty: no UCX context or memory domain was opened in this process. Child processes "
-            "are traced by `ucxlab record`; a UCX that is linked statically or opened with RTLD_DEEPBIND "
-            "cannot be hooked.",
-            TraceWarning,
-            stacklevel=3,
-        )

@@ -9,7 +9,7 @@ from IPython.core.magic import Magics, cell_magic, magics_class
 from IPython.core.magic_arguments import argument, magic_arguments, parse_argstring
 from IPython.display import display
 
-from ucxlab.trace.record.recording import record
+from ucxlab.api.record import record
 
 
 @magics_class

@@ -1,0 +1,40 @@
+"""`ucxlab.record`."""
+
+import contextlib
+import os
+import warnings
+from collections.abc import Iterator
+
+from ucxlab.api.trace import Trace
+from ucxlab.errors import TraceWarning
+from ucxlab.native import probe
+from ucxlab.trace.record import options
+from ucxlab.trace.record.recording import Recording
+
+
+@contextlib.contextmanager
+def record(
+    path: str | os.PathLike[str] | None = None,
+    level: str = "events",
+    *,
+    max_bytes: int = options.DEFAULT_MAX_BYTES,
+    overwrite: bool = False,
+) -> Iterator[Trace]:
+    """Trace what UCX does in this process during a `with` block, and give the `Trace`.
+
+    Without `path`, the files are temporary and go with the trace; `trace.save(path)` keeps them.
+    Level "counts" keeps only `counts` and `processes`, in constant space. Events stop when the file
+    reaches `max_bytes`; counts go on.
+    """
+    recording = Recording(path, level, max_bytes=max_bytes, overwrite=overwrite)
+    trace = Trace.of_recording(recording)
+    with recording:
+        yield trace
+    if not probe.library().ucxlab_probe_saw_ucx():
+        warnings.warn(
+            "The trace is empty: no UCX context or memory domain was opened in this process. Child processes "
+            "are traced by `ucxlab record`; a UCX that is linked statically or opened with RTLD_DEEPBIND "
+            "cannot be hooked.",
+            TraceWarning,
+            stacklevel=3,
+        )
