@@ -1,7 +1,12 @@
 """The exception and warning that users see, and help for wording them."""
 
 import difflib
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
+from typing import ParamSpec, TypeVar
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 class Error(Exception):
@@ -17,3 +22,20 @@ def suggest(name: str, known: Iterable[str]) -> str:
     by_lower = {each.lower(): each for each in known}
     nearest = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=0.5)
     return f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
+
+
+def checks_keywords(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Answers a mistyped keyword with an `Error` that offers the right one, where Python gives a TypeError."""
+    code = function.__code__
+    known = [name for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if name != "self"]
+
+    @functools.wraps(function)
+    def checked(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        for name in keywords:
+            if name not in known:
+                raise Error(
+                    f"{function.__name__} has no {name!r}.{suggest(name, known)} It takes {', '.join(known)}."
+                )
+        return function(*arguments, **keywords)
+
+    return checked

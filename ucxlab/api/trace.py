@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from ucxlab.errors import Error, suggest
+from ucxlab.errors import Error, checks_keywords, suggest
 from ucxlab.paths import user_path
 from ucxlab.trace.frames import LazyFrames, TraceFrames
 from ucxlab.trace.record import manifest
@@ -14,7 +14,11 @@ from ucxlab.trace.schema import FRAMES
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
+    from ucxlab.notebook.trace_explorer import TraceExplorer
+    from ucxlab.plot.filters import Labels, Processes, Sizes, Span
     from ucxlab.trace.format.run import Run
     from ucxlab.trace.record.recording import Recording
 
@@ -79,13 +83,41 @@ class Trace(TraceFrames):
 
         return traffic_matrix(self.ops, self.processes, value)
 
-    def plot(self, kind: str = "timeline", **options: Any) -> Any:
-        """Draw one of `ucxlab.plot`'s pictures, and return the Axes."""
+    @checks_keywords
+    def plot(
+        self,
+        kind: str = "timeline",
+        *,
+        ax: "Axes | None" = None,
+        figure: "Figure | None" = None,
+        process: "Processes" = None,
+        transport: "Labels" = None,
+        op: "Labels" = None,
+        protocol: "Labels" = None,
+        nbytes: "Sizes" = None,
+        time_ns: "Span" = None,
+        value: str | None = None,
+        op_id: int | None = None,
+    ) -> "Axes":
+        """Draw a picture and return the Axes: see `ucxlab.plot.trace`."""
         from ucxlab import plot
 
-        return plot.trace(self, kind, **options)
+        return plot.trace(
+            self,
+            kind,
+            ax=ax,
+            figure=figure,
+            process=process,
+            transport=transport,
+            op=op,
+            protocol=protocol,
+            nbytes=nbytes,
+            time_ns=time_ns,
+            value=value,
+            op_id=op_id,
+        )
 
-    def explore(self) -> Any:
+    def explore(self) -> "TraceExplorer":
         """A widget that filters the trace and draws it."""
         from ucxlab import notebook
 

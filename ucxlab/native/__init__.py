@@ -1,6 +1,5 @@
 """Finding and loading UCX, and what the UCP and UCT bindings share."""
 
-from ucxlab.native.failures import Timeout, UcxError, Unsupported
-from ucxlab.native.loader import Library, library, locate, symbol
+import lazy_loader
 
-__all__ = ["Library", "Timeout", "UcxError", "Unsupported", "library", "locate", "symbol"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ucxlab import __version__
 from ucxlab.api.opening import load_any
 from ucxlab.api.results import Results
 from ucxlab.api.trace import Trace
@@ -13,6 +12,7 @@ from ucxlab.errors import Error
 from ucxlab.notebook import results_page, trace_page
 from ucxlab.notebook.pages import render
 from ucxlab.paths import user_path
+from ucxlab.version import __version__
 
 _MARK = b'<meta name="generator" content="ucxlab'
 _ROWS = 2000

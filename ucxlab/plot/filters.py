@@ -1,18 +1,22 @@
 """The part of a trace that a view shows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from ucxlab.errors import Error, suggest
+from ucxlab.errors import Error, checks_keywords, suggest
 from ucxlab.experiments.sizes import parse_size
 from ucxlab.plot.columns import floats
 from ucxlab.trace.frames import TraceFrames
 
 FILTERS = ("process", "transport", "op", "protocol", "nbytes", "time_ns")
+Processes = int | Iterable[int] | None
+Labels = str | Iterable[str] | None
+Sizes = int | str | Sequence[int | str | None] | None
+Span = Sequence[float | None] | None
 _Trace = TypeVar("_Trace", bound=TraceFrames)
 _COUNTED_BY = ["process", "transport", "device", "op", "method"]
 
@@ -52,21 +56,30 @@ def _bounds(name: str, given: Any) -> tuple[float, float]:
     return -np.inf if low is None else low, np.inf if high is None else high
 
 
-def narrow(trace: _Trace, **filters: Any) -> _Trace:
+@checks_keywords
+def narrow(
+    trace: _Trace,
+    *,
+    process: Processes = None,
+    transport: Labels = None,
+    op: Labels = None,
+    protocol: Labels = None,
+    nbytes: Sizes = None,
+    time_ns: Span = None,
+) -> _Trace:
     """The operations that pass every filter, with the messages, transfers and segments that go with them.
 
     `process`, `transport`, `op` and `protocol` take a value or a list; `nbytes` a size or a range
     such as `("4k", None)`; `time_ns` a range, which an operation need only touch.
     """
-    given = {name: value for name, value in filters.items() if value is not None}
+    filters = zip(FILTERS, (process, transport, op, protocol, nbytes, time_ns), strict=True)
+    given: dict[str, Any] = {name: value for name, value in filters if value is not None}
     for name, value in given.items():
         if name in ("nbytes", "time_ns"):
             given[name] = _bounds(name, value)
-        elif name in FILTERS:
+        else:
             given[name] = as_list(value)
             _check_present(name, given[name], choices(trace, name))
-        else:
-            raise Error(f"There is no filter {name!r}.{suggest(name, FILTERS)} Use {', '.join(FILTERS)}.")
     return trace.derive(_Narrowed(trace, given).frame) if given else trace
 
 

@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ucxlab.analysis.summary import traffic_matrix
-from ucxlab.errors import Error, suggest
+from ucxlab.errors import Error, checks_keywords
 from ucxlab.plot import anatomies, distributions, queues, shares, style, timelines
 from ucxlab.plot.columns import choose
-from ucxlab.plot.filters import FILTERS, narrow
+from ucxlab.plot.filters import FILTERS, Labels, Processes, Sizes, Span, narrow
 from ucxlab.plot.matrices import traffic
 from ucxlab.trace.frames import TraceFrames
 
@@ -40,28 +40,38 @@ VIEWS = {
 }
 
 
+@checks_keywords
 def trace(
     trace: TraceFrames,
     kind: str = "timeline",
     *,
     ax: Axes | None = None,
     figure: Figure | None = None,
-    **options: Any,
+    process: Processes = None,
+    transport: Labels = None,
+    op: Labels = None,
+    protocol: Labels = None,
+    nbytes: Sizes = None,
+    time_ns: Span = None,
+    value: str | None = None,
+    op_id: int | None = None,
 ) -> Axes:
     """Draw a `timeline`, `anatomy`, `phases`, `completion`, `methods`, `segments`, `traffic` or `queue`.
 
-    The options are the filters of `narrow`, `value` for the kinds that show one of two things, and
+    The filters are those of `narrow`. `value` is for the kinds that show one of two things, and
     `op_id` for an anatomy. The plot goes on `ax`, or fills an empty `figure`, or else a new pyplot figure.
     """
     if not isinstance(trace, TraceFrames):
         raise Error(f"This plots a Trace, not a {type(trace).__name__}. Open one with ucxlab.load(path).")
     choose("kind of plot", kind, VIEWS)
     view = VIEWS[kind]
+    given = (process, transport, op, protocol, nbytes, time_ns, value, op_id)
+    options: dict[str, Any] = {
+        name: each for name, each in zip((*FILTERS, "value", "op_id"), given, strict=True) if each is not None
+    }
     allowed = [*view.filters, *(["value"] if view.values else []), *(["op_id"] if kind == "anatomy" else [])]
     for name in options.keys() - allowed:
-        raise Error(
-            f"The {kind} plot has no {name!r}.{suggest(name, allowed)} It takes {', '.join(allowed)}."
-        )
+        raise Error(f"The {kind} plot has no {name!r}. It takes {', '.join(allowed)}.")
     where = ax or figure
     part = narrow(trace, **{name: options.get(name) for name in view.filters})
     how: dict[str, Any] = {"ax": where}
@@ -75,9 +85,9 @@ def trace(
             where, "This trace holds only counts. Plot 'methods', or record at level 'events'."
         )
     if kind in ("timeline", "queue"):
-        how["time_ns"] = options.get("time_ns")
+        how["time_ns"] = time_ns
     if kind == "anatomy":
         # The filters choose the message; all its steps are shown.
-        how["op_id"] = anatomies.typical_op(part) if options.get("op_id") is None else options["op_id"]
+        how["op_id"] = anatomies.typical_op(part) if op_id is None else op_id
         part = part if how["op_id"] is None else trace
     return view.draw(part, **how)
