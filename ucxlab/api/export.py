@@ -16,7 +16,7 @@ from ucxlab.errors import Error, suggest
 from ucxlab.experiments import columns
 from ucxlab.formats import perfetto
 from ucxlab.formats.dataset import card, manifest, tables
-from ucxlab.formats.dataset.anonymize import anonymous_frames, anonymous_results
+from ucxlab.formats.dataset.anonymize import anonymous_frames, anonymous_sweep
 from ucxlab.formats.dataset.staging import staged
 from ucxlab.paths import user_path
 from ucxlab.trace.schema import FRAMES
@@ -92,7 +92,8 @@ def _write_dataset(
     if isinstance(source, Trace):
         facts, contents = _write_trace(source, folder, about, anonymize)
     else:
-        facts, contents = _write_sweep(anonymous_results(source) if anonymize else source, folder, about)
+        results = Results(*anonymous_sweep(source.frame, source.meta)) if anonymize else source
+        facts, contents = _write_sweep(results, folder, about)
     whole = about | {"description": description} | contents
     manifest.write(folder, whole)
     (folder / manifest.CARD).write_text(card.render(whole, facts), encoding="utf-8", errors="replace")

@@ -1,10 +1,8 @@
 """`ucxlab.load` and its kin: they tell what a folder holds, and open it."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-
-import pandas as pd
 
 from ucxlab.analysis.selection import select
 from ucxlab.api import folder
@@ -12,11 +10,11 @@ from ucxlab.api.results import Results, load_results
 from ucxlab.api.trace import Trace
 from ucxlab.errors import Error
 from ucxlab.experiments.store import is_sweep
-from ucxlab.formats.dataset import manifest, tables
+from ucxlab.formats.dataset import manifest
+from ucxlab.formats.dataset.reader import TraceFrames, read_sweep
 from ucxlab.formats.tools import logs
 from ucxlab.paths import user_path
 from ucxlab.trace.format.run import check_processes, check_window
-from ucxlab.trace.schema import FRAMES
 
 _REMEDY = "Give the folder that `ucxlab record` or `ucxlab export` wrote."
 
@@ -32,11 +30,11 @@ def load(
     if _holds_sweep(path):
         raise Error(f"{path} holds a sweep, not a trace. Open it with ucxlab.load_results.")
     if manifest.is_dataset(path):
-        trace = Trace(_Frames(path), path)
+        trace = Trace(TraceFrames(path), path)
         if processes is None and start_ns is None and end_ns is None:
             return trace
         chosen = check_processes(processes, trace.processes["process"])
-        frames = _Frames(path, set(chosen), check_window(start_ns, end_ns))
+        frames = TraceFrames(path, set(chosen), check_window(start_ns, end_ns))
         return select(Trace(frames, path), chosen, start_ns, end_ns)
     if not folder.is_trace(path):
         raise Error(f"{path} is not a trace: {_contents(path)}")
@@ -52,34 +50,7 @@ def load_any(path: str | os.PathLike[str]) -> Trace | Results:
 
 
 def load_exported_results(path: Path) -> Results:
-    described = manifest.read(path)
-    if described["kind"] != "sweep":
-        raise Error(f"{path} holds a trace, not a sweep. Open it with ucxlab.load.")
-    try:
-        return Results(tables.read(path, described["frames"]["repeats"]), described["sweep"], path)
-    except KeyError as error:
-        raise manifest.damaged(path / manifest.NAME, error) from None
-
-
-class _Frames(Mapping[str, pd.DataFrame]):
-    """An exported trace's frames, each read when it is first asked for."""
-
-    def __init__(
-        self, path: Path, processes: Collection[int] | None = None, window: tuple[int, int] | None = None
-    ) -> None:
-        self._path, self._processes, self._window = path, processes, window
-        self._entries = manifest.read(path)["frames"]
-        if missing := FRAMES.keys() - self._entries.keys():
-            raise manifest.damaged(path / manifest.NAME, KeyError(min(missing)))
-
-    def __getitem__(self, name: str) -> pd.DataFrame:
-        return tables.read(self._path, self._entries[name], self._processes, self._window)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(FRAMES)
-
-    def __len__(self) -> int:
-        return len(FRAMES)
+    return Results(*read_sweep(path), path)
 
 
 def _path(path: str | os.PathLike[str]) -> Path:

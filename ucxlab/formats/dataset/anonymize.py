@@ -10,8 +10,6 @@ from typing import Any
 
 import pandas as pd
 
-from ucxlab.api.results import Results
-
 REMOVED = "(removed)"
 
 _NUMBER = re.compile(r"[\d,]*")
@@ -81,8 +79,8 @@ def anonymous_frames(processes: pd.DataFrame, settings: pd.DataFrame) -> dict[st
     }
 
 
-def anonymous_results(results: Results) -> Results:
-    meta, frame = copy.deepcopy(results.meta), results.frame.copy()
+def anonymous_sweep(frame: pd.DataFrame, original: dict[str, Any]) -> tuple[pd.DataFrame, dict[str, Any]]:
+    meta, frame = copy.deepcopy(original), frame.copy()
     spec, hosts = meta["spec"], meta["machine"]["hosts"]
     names = _Names((host["name"] for host in hosts), [str(meta)])
 
@@ -101,9 +99,9 @@ def anonymous_results(results: Results) -> Results:
             hidden = value in programs or (value in custom and names.reveals(axis, value))
         else:
             hidden = (axis == "ucx" or axis.isupper()) and names.reveals(axis, value)
-        return f"{axis.lower()}{results.meta['axes'].get(axis, [value]).index(value)}" if hidden else value
+        return f"{axis.lower()}{original['axes'].get(axis, [value]).index(value)}" if hidden else value
 
-    for axis, values in results.meta["axes"].items():
+    for axis, values in original["axes"].items():
         meta["axes"][axis] = [stand_in(axis, value) for value in values]
         if meta["axes"][axis] != values:
             frame[axis] = frame[axis].cat.rename_categories(
@@ -132,4 +130,4 @@ def anonymous_results(results: Results) -> Results:
     # Only the reason for `unsupported` is our own wording; the others quote UCX and the user's programs.
     reasons = frame["message"].map(names.scrub, na_action="ignore").astype("string")
     frame["message"] = reasons.where(reasons.isna() | (frame["status"] == "unsupported"), REMOVED)
-    return Results(frame, meta)
+    return frame, meta
