@@ -2,30 +2,19 @@
 
 import contextlib
 import ctypes
-import hashlib
 import os
 import resource
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ucxlab.errors import Error
 from ucxlab.native import probe
-from ucxlab.trace.record import manifest, options
+from ucxlab.trace.record import launchers, manifest, options
 
-# Equal in all ranks of one job, and different in the next.
-_JOB_VARIABLES = (
-    "PMIX_NAMESPACE",
-    "OMPI_MCA_ess_base_jobid",
-    "OMPI_MCA_orte_precondition_transports",
-    "PMI_JOBID",
-    "PMI_KVSNAME",
-    "SLURM_JOB_ID",
-    "SLURM_STEP_ID",
-)
 _PASSED_ON = {
     signal.SIGHUP,
     signal.SIGINT,
@@ -87,7 +76,7 @@ def run(
         raise Error(f"The probe is missing ({probe.PATH}). Install ucxlab again.")
     folder = folder.absolute()
     rank = options.rank_in(os.environ)
-    run_id = manifest.new_run() if rank is None else _job_id(os.environ)
+    run_id = manifest.new_run() if rank is None else launchers.job_id(os.environ)
     prefix = manifest.claim(folder, run_id, overwrite=overwrite, rank=rank)
     try:
         with _preloadable(probe.PATH) as library:
@@ -98,11 +87,6 @@ def run(
         if not files and rank is None:
             (folder / manifest.NAME).unlink(missing_ok=True)
     return Outcome(returncode, files)
-
-
-def _job_id(environment: Mapping[str, str]) -> str:
-    identity = "\0".join(environment.get(name, "") for name in _JOB_VARIABLES)
-    return hashlib.sha256(os.fsencode(identity)).hexdigest()[:12]
 
 
 @contextlib.contextmanager

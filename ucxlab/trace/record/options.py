@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from ucxlab.errors import Error, suggest
+from ucxlab.trace.record import launchers
 from ucxlab.units import format_size
 
 LEVELS = ("counts", "events")
@@ -22,11 +23,17 @@ def check(level: str, max_bytes: int) -> None:
 
 
 def rank_in(environment: Mapping[str, str]) -> int | None:
-    names = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"]
-    # A batch script has SLURM_PROCID=0 too, without being a rank of anything.
-    if "SLURM_STEP_ID" in environment:
-        names.append("SLURM_PROCID")
-    values = (environment.get(name, "") for name in names)
-    return next(
-        (int(value) for value in values if value.isascii() and value.isdigit() and len(value) < 10), None
-    )
+    return next((rank for _, rank in launchers.ranks(environment)), None)
+
+
+def size_in(environment: Mapping[str, str]) -> int | None:
+    """How many ranks the launcher that `rank_in` believes has started."""
+    own = rank_in(environment)
+    for launcher, rank in launchers.ranks(environment):
+        if rank != own:
+            break
+        # PMIx and PALS give no size, but srun and PALS give the same rank under a second name that has one.
+        if launcher.size:
+            size = launchers.number(environment, launcher.size)
+            return size if size and rank < size else None
+    return None

@@ -7,21 +7,60 @@
 #include <string.h>
 #include <unistd.h>
 
-/* People publish traces, so of the launcher's variables only these are kept. */
-static const char *const KEPT[] = {
-    "UCX_",
+/* What trace/record/launchers.py reads a rank and a job's size from. */
+static const char *const LAUNCHER_VARIABLES[] = {
     "OMPI_COMM_WORLD_RANK=",
     "OMPI_COMM_WORLD_SIZE=",
     "OMPI_COMM_WORLD_LOCAL_RANK=",
     "PMIX_RANK=",
     "PMI_RANK=",
     "PMI_SIZE=",
+    "MPI_LOCALNRANKS=",
+    "MV2_COMM_WORLD_RANK=",
+    "MV2_COMM_WORLD_SIZE=",
+    "MVP_COMM_WORLD_RANK=",
+    "MVP_COMM_WORLD_SIZE=",
+    "FLUX_TASK_RANK=",
+    "FLUX_JOB_SIZE=",
+    "PALS_RANKID=",
     "SLURM_PROCID=",
     "SLURM_LOCALID=",
     "SLURM_NODEID=",
     "SLURM_NTASKS=",
     "SLURM_STEP_ID=",
+    "RANK=",
+    "WORLD_SIZE=",
+    "LOCAL_RANK=",
+    "TORCHELASTIC_RESTART_COUNT=",
 };
+
+/* UCX's own, and the spellings of the one that makes MPICH use UCX within a host. */
+static const char *const SETTINGS[] = {
+    "UCX_",
+    "MPIR_CVAR_NOLOCAL=",
+    "MPIR_CVAR_NO_LOCAL=",
+    "MPIR_PARAM_NOLOCAL=",
+    "MPIR_PARAM_NO_LOCAL=",
+    "MPICH_NOLOCAL=",
+    "MPICH_NO_LOCAL=",
+};
+
+/* People publish traces, so only these settings are kept, and a launcher's variables if they are numbers. */
+static bool is_kept(const char *variable)
+{
+    for (size_t i = 0; i < sizeof(LAUNCHER_VARIABLES) / sizeof(*LAUNCHER_VARIABLES); i++) {
+        size_t length = strlen(LAUNCHER_VARIABLES[i]);
+        if (!strncmp(variable, LAUNCHER_VARIABLES[i], length)) {
+            return !variable[length + strspn(variable + length, "0123456789")];
+        }
+    }
+    for (size_t i = 0; i < sizeof(SETTINGS) / sizeof(*SETTINGS); i++) {
+        if (!strncmp(variable, SETTINGS[i], strlen(SETTINGS[i]))) {
+            return true;
+        }
+    }
+    return false;
+}
 
 ssize_t read_text(const char *path, char *text, size_t capacity)
 {
@@ -71,10 +110,8 @@ void identity_note(void)
     static char command[8192];
     session_note(TEXT_COMMAND, command, read_text("/proc/self/cmdline", command, sizeof(command)));
     for (char **variable = environ; variable && *variable; variable++) {
-        for (size_t i = 0; i < sizeof(KEPT) / sizeof(*KEPT); i++) {
-            if (!strncmp(*variable, KEPT[i], strlen(KEPT[i]))) {
-                session_note(TEXT_ENVIRONMENT, *variable, strlen(*variable));
-            }
+        if (is_kept(*variable)) {
+            session_note(TEXT_ENVIRONMENT, *variable, strlen(*variable));
         }
     }
 }
