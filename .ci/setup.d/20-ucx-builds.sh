@@ -27,3 +27,4 @@ once ucx-1.19 wheels libucx-cu12==1.19.0
 once ucxx wheels ucxx-cu12==0.52.0 libucxx-cu12==0.52.0
 once nixl wheels nixl-cu12==1.5.2
 once conda conda_forge ucx=1.22 openmpi=5 mpi4py python=3.11
+once mpich conda_forge mpich=5 ucx=1.22

@@ -1,10 +1,10 @@
-"""Open MPI over UCX, with all of its traffic on loopback."""
+"""Open MPI and MPICH over UCX, with all of their traffic on loopback."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import need
-from support.ucx_builds import Build, build, compile_c
+from support import TOOLS, need
+from support.ucx_builds import INSTALLER, Build, build, compile_c
 
 _COMMON = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -52,3 +52,24 @@ def compile_mpi(source):
     """Build a C file (a path, or a name in tests/programs) for `open_mpi_4`."""
     need(Path("/usr/bin/mpicc").exists(), "Debian's libopenmpi-dev")
     return compile_c("/usr/bin/mpicc", source)
+
+
+@dataclass(frozen=True)
+class Mpich:
+    """Within a host it uses UCX only under MPIR_CVAR_NOLOCAL=1."""
+
+    prefix: Path
+
+    def mpirun(self, ranks):
+        return [self.prefix / "bin" / "mpiexec", "-launcher", "fork", "-iface", "lo", "-n", str(ranks)]
+
+    def compile(self, source):
+        lib = self.prefix / "lib"
+        flags = ("-isystem", self.prefix / "include", f"-L{lib}", f"-Wl,-rpath,{lib}", "-lmpi")
+        return compile_c("cc", source, *flags)
+
+
+def mpich():
+    """conda-forge's, on UCX 1.22, with the Hydra launcher."""
+    need((TOOLS / "mpich" / ".installed").exists(), f"MPICH ({INSTALLER})")
+    return Mpich(TOOLS / "mpich")
