@@ -11,7 +11,7 @@ from sweep_perftest import CPUS, TESTS, perftest_ns
 
 import ucxlab
 from ucxlab.experiments import SweepWarning
-from ucxlab.experiments.stats import median_interval
+from ucxlab.experiments.results.stats import median_interval
 from ucxlab.units import format_size, format_time
 
 

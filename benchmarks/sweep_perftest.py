@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from ucxlab import native
-from ucxlab.experiments.transports import ucx_tls
+from ucxlab.experiments.spec.transports import ucx_tls
 
 TESTS = {
     "tag_latency": "tag_lat",

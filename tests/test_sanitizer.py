@@ -35,7 +35,7 @@ def sanitized(tmp_path_factory):
         shutil.copy(ROOT / name, tree)
     flags = dict.fromkeys(("CFLAGS", "LDFLAGS"), "-fsanitize=address -g -O1")
     run(sys.executable, "setup.py", "build_ext", "--inplace", cwd=tree, env=flags)
-    libraries = list(tree.glob("ucxlab/*/*.so"))
+    libraries = list(tree.glob("ucxlab/**/*.so"))
     assert len(libraries) == 3
     assert all(b"__asan_report" in library.read_bytes() for library in libraries)
     return tree, {

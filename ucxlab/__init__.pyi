@@ -17,8 +17,8 @@ from .api.results import load_results as load_results
 from .api.trace import Trace as Trace
 from .errors import Error as Error
 from .errors import TraceWarning as TraceWarning
-from .experiments.sweep import sweep as sweep
-from .experiments.tune import tune as tune
+from .experiments.run.sweep import sweep as sweep
+from .experiments.tune.search import tune as tune
 from .formats.tools.benchmarks import read_benchmark as read_benchmark
 from .formats.tools.protocols import read_protocols as read_protocols
 from .notebook.panel import sweep_panel as sweep_panel

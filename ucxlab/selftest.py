@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import ucxlab
 from ucxlab import uct
 from ucxlab.errors import Error
-from ucxlab.experiments.transports import ucx_tls
+from ucxlab.experiments.spec.transports import ucx_tls
 from ucxlab.native import inventory, settings
 from ucxlab.uct import capabilities
 

@@ -15,8 +15,8 @@ from support.mpi import open_mpi_4, open_mpi_5
 from support.sweeps import eventually, processes_naming, quick
 
 import ucxlab
-from ucxlab.experiments.channel import Channel, Closed, proof
-from ucxlab.experiments.meeting import Meeting
+from ucxlab.experiments.run.listener import WorkerListener
+from ucxlab.experiments.worker.channel import Channel, Closed, proof
 
 SPEC = """\
 workloads = ["tag_latency", "put_bandwidth"]
@@ -106,16 +106,16 @@ def test_a_launcher_that_fails_is_quoted(tmp_path):
 
 
 @pytest.fixture
-def meeting():
-    with contextlib.closing(Meeting("127.0.0.1")) as opened:
+def listener():
+    with contextlib.closing(WorkerListener("127.0.0.1")) as opened:
         yield opened
 
 
 @contextlib.contextmanager
-def visitor(meeting):
+def visitor(listener):
     """A connection that has been challenged, and its challenge."""
-    with socket.create_connection(("127.0.0.1", meeting.invitation["port"]), timeout=60) as connection:
-        assert meeting.admit(60) == []
+    with socket.create_connection(("127.0.0.1", listener.contact["port"]), timeout=60) as connection:
+        assert listener.admit(60) == []
         channel = Channel(connection)
         yield channel, channel.receive()["challenge"]
 
@@ -130,17 +130,17 @@ def visitor(meeting):
         lambda challenge, secret: "x" * 5000,
     ],
 )
-def test_the_meeting_point_turns_others_away(meeting, greeting):
-    with visitor(meeting) as (channel, challenge):
-        channel.connection.sendall(greeting(challenge, meeting.invitation["secret"]).encode())
-        assert meeting.admit(60) == []
+def test_the_listener_turns_others_away(listener, greeting):
+    with visitor(listener) as (channel, challenge):
+        channel.connection.sendall(greeting(challenge, listener.contact["secret"]).encode())
+        assert listener.admit(60) == []
         with pytest.raises(Closed):
             channel.receive()
 
 
-def test_a_silent_visitor_does_not_keep_a_worker_out(meeting):
-    with visitor(meeting), visitor(meeting) as (channel, challenge):
-        channel.send({"proof": proof(meeting.invitation["secret"], challenge), "rank": 1})
-        [(rank, admitted)] = meeting.admit(60)
+def test_a_silent_visitor_does_not_keep_a_worker_out(listener):
+    with visitor(listener), visitor(listener) as (channel, challenge):
+        channel.send({"proof": proof(listener.contact["secret"], challenge), "rank": 1})
+        [(rank, admitted)] = listener.admit(60)
         admitted.close()
     assert rank == 1

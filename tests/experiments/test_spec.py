@@ -11,10 +11,11 @@ from support import run_cli
 from support.sweeps import quick
 
 import ucxlab
-from ucxlab.experiments import plan
-from ucxlab.experiments.settings import for_ucx
-from ucxlab.experiments.sizes import parse_size, parse_sizes
-from ucxlab.experiments.spec import make_spec, read_spec
+from ucxlab.experiments.spec import plan
+from ucxlab.experiments.spec.model import make_spec, read_spec
+from ucxlab.experiments.spec.settings import for_ucx
+from ucxlab.experiments.spec.sizes import parse_sizes
+from ucxlab.units import parse_size
 
 SPEC = """\
 workloads = ["tag_latency", "put_bandwidth"]

@@ -6,7 +6,7 @@ import pytest
 from support.sweeps import made_up
 
 import ucxlab
-from ucxlab.experiments import stats
+from ucxlab.experiments.results import stats
 
 JITTER = [1.0, 0.99, 1.01, 0.98, 1.02]
 

@@ -8,8 +8,9 @@ from support import run_cli, run_python
 from support.sweeps import made_up
 
 import ucxlab
-from ucxlab.experiments import proposals, tune
-from ucxlab.experiments.sizes import parse_size
+from ucxlab.experiments.tune import proposals
+from ucxlab.experiments.tune import search as tune
+from ucxlab.units import parse_size
 
 JITTER = [1.0, 0.99, 1.01, 0.98, 1.02]
 

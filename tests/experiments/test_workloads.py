@@ -7,8 +7,8 @@ from support.sweeps import quick
 from support.ucx_builds import build
 
 import ucxlab
-from ucxlab.experiments import transports
-from ucxlab.experiments.workloads import BUILTIN
+from ucxlab.experiments.spec import transports
+from ucxlab.experiments.spec.workloads import BUILTIN
 
 UCP = [name for name, workload in BUILTIN.items() if workload.layer == "ucp"]
 UCT = [name for name in BUILTIN if name not in UCP]
@@ -186,14 +186,14 @@ def test_cuda_memory():
 
 IN_ONE_PROCESS = """
     import sys
-    from ucxlab.experiments.channel import Failure
+    from ucxlab.experiments.worker.channel import Failure
     from ucxlab.experiments.worker import buffers, builtin, links
-    from ucxlab.experiments.worker.team import Team
-    from ucxlab.experiments.workloads import BUILTIN
+    from ucxlab.experiments.worker.communicator import Communicator
+    from ucxlab.experiments.spec.workloads import BUILTIN
 
-    def team(transport):
+    def comm(transport):
         job = {"transport": transport, "memory": "host", "environment": {"UCX_TLS": transport}}
-        return Team(job | {"duration": 0.001, "iterations": None, "traced": False}, None, 0, 1)
+        return Communicator(job | {"duration": 0.001, "iterations": None, "traced": False}, None, 0, 1)
 """
 
 
@@ -205,7 +205,7 @@ def test_a_damaged_payload_is_noticed_and_workers_import_no_pandas():
     fill = buffers.Buffer.fill
     buffers.Buffer.fill = lambda self, data: fill(self, data[:70] + bytes(1) + data[71:])
     try:
-        builtin.measure(team("self"), {"workload": "put_bandwidth", "nbytes": 100})
+        builtin.measure(comm("self"), {"workload": "put_bandwidth", "nbytes": 100})
     except Failure as failure:
         print(failure.status, failure, "pandas" in sys.modules)
     """
@@ -219,7 +219,7 @@ def test_device_buffers_are_filled_and_read_through_ucx():
         IN_ONE_PROCESS
         + """
     for transport, workload in ("self", "tag_latency"), ("cma", "uct_put_bandwidth"):
-        link = links.connect(team(transport), BUILTIN[workload])
+        link = links.connect(comm(transport), BUILTIN[workload])
         buffer = buffers.Buffer(link, 5000, 2, "host", allocate=True, register=False)
         buffer.on_host = False
         buffer.fill(buffers.pattern(5000))

@@ -6,8 +6,10 @@ import warnings
 from pathlib import Path
 
 import ucxlab
-from ucxlab.experiments import SweepWarning, plan, tables
-from ucxlab.experiments.spec import make_spec
+from ucxlab.experiments import SweepWarning
+from ucxlab.experiments.results import tables
+from ucxlab.experiments.spec import plan
+from ucxlab.experiments.spec.model import make_spec
 
 QUICK = {"transports": "posix", "sizes": 8, "repeats": 1, "duration": 0.001, "trace": False, "timeout": 120}
 

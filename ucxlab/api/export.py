@@ -13,7 +13,7 @@ from ucxlab.api.opening import load_any
 from ucxlab.api.results import Results
 from ucxlab.api.trace import Trace
 from ucxlab.errors import Error, suggest
-from ucxlab.experiments import columns
+from ucxlab.experiments.results import columns
 from ucxlab.formats import perfetto
 from ucxlab.formats.dataset import card, manifest, tables
 from ucxlab.formats.dataset.anonymize import anonymous_frames, anonymous_sweep

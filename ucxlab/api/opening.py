@@ -9,7 +9,7 @@ from ucxlab.api import folder
 from ucxlab.api.results import Results, load_results
 from ucxlab.api.trace import Trace
 from ucxlab.errors import Error
-from ucxlab.experiments.store import is_sweep
+from ucxlab.experiments.results.store import is_sweep
 from ucxlab.formats.dataset import manifest
 from ucxlab.formats.dataset.reader import TraceFrames, read_sweep
 from ucxlab.formats.tools import logs

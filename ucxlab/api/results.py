@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ucxlab.errors import Error
-from ucxlab.experiments import comparison, curves, store, tables
-from ucxlab.experiments.settings import settings_of
+from ucxlab.experiments.results import comparison, curves, store, tables
+from ucxlab.experiments.spec.settings import settings_of
 from ucxlab.paths import user_path
 
 if TYPE_CHECKING:

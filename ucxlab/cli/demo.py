@@ -18,9 +18,9 @@ def command(out: Path | None) -> None:
     from matplotlib.figure import Figure
 
     import ucxlab
-    from ucxlab.experiments import text
-    from ucxlab.experiments.spec import make_spec
-    from ucxlab.experiments.sweep import run, warn_about
+    from ucxlab.experiments.results import text
+    from ucxlab.experiments.run.sweep import run, warn_about
+    from ucxlab.experiments.spec.model import make_spec
 
     out = out or _unused_folder()
     results = run(make_spec(workloads=_WORKLOADS, sizes=_SIZES, repeats=3, duration=0.01), out, progress=True)

@@ -27,7 +27,7 @@ def command(out: Path, level: str, max_size: str, overwrite: bool, program: tupl
 
     Put it before mpirun to trace one host, or after mpirun or srun to trace every rank into a shared DIR.
     """
-    from ucxlab.experiments.sizes import parse_size
+    from ucxlab.units import parse_size
 
     try:
         outcome = launch.run(program, out, level, parse_size(max_size), overwrite)

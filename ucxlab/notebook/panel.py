@@ -10,10 +10,10 @@ import ipywidgets as widgets
 
 from ucxlab.api.results import Results
 from ucxlab.errors import Error
-from ucxlab.experiments import transports as transport_names
-from ucxlab.experiments import workloads as workload_names
-from ucxlab.experiments.spec import make_spec
-from ucxlab.experiments.sweep import sweep
+from ucxlab.experiments.run.sweep import sweep
+from ucxlab.experiments.spec import transports as transport_names
+from ucxlab.experiments.spec import workloads as workload_names
+from ucxlab.experiments.spec.model import make_spec
 from ucxlab.notebook import calls, viewer
 from ucxlab.plot.filters import as_list
 

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from ucxlab.api.results import Results
-from ucxlab.experiments.columns import CALLS
-from ucxlab.experiments.tables import groups
+from ucxlab.experiments.results.columns import CALLS
+from ucxlab.experiments.results.tables import groups
 from ucxlab.notebook.calls import Plot
 from ucxlab.notebook.pages import Columns, Finding, Table, count, listed, table
 from ucxlab.plot.columns import plural, size_range

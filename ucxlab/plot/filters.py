@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ucxlab.errors import Error, checks_keywords, suggest
-from ucxlab.experiments.sizes import parse_size
 from ucxlab.plot.columns import floats
 from ucxlab.trace.frames import TraceFrames
+from ucxlab.units import parse_size
 
 FILTERS = ("process", "transport", "op", "protocol", "nbytes", "time_ns")
 Processes = int | Iterable[int] | None

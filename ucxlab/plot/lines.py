@@ -12,10 +12,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from ucxlab.errors import Error
-from ucxlab.experiments.sizes import parse_size
 from ucxlab.plot import colors, protocols, series, style
 from ucxlab.plot.columns import Floats, floats, require
-from ucxlab.units import format_size, format_time
+from ucxlab.units import format_size, format_time, parse_size
 
 _SOURCE = "results.summary(), or a frame from read_benchmark()"
 _TIMES = {

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from ucxlab.api.results import Results
 from ucxlab.errors import Error
-from ucxlab.experiments import tables
-from ucxlab.experiments.sizes import parse_sizes
+from ucxlab.experiments.results import tables
+from ucxlab.experiments.spec.sizes import parse_sizes
 from ucxlab.plot import lines, series, shares, style
 from ucxlab.plot.columns import choose
 from ucxlab.plot.filters import as_list

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ucxlab.experiments.tables import groups
+from ucxlab.experiments.results.tables import groups
 from ucxlab.plot import colors, style
 from ucxlab.units import format_size
 

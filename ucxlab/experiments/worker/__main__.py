@@ -11,42 +11,42 @@ from pathlib import Path
 from typing import Any
 
 from ucxlab.errors import Error
-from ucxlab.experiments._loops import lib
-from ucxlab.experiments.channel import Channel, Closed, Failure, proof
 from ucxlab.experiments.worker import builtin, command, function, host, survey
-from ucxlab.experiments.worker.team import Refusal, Team
+from ucxlab.experiments.worker._loops import lib
+from ucxlab.experiments.worker.channel import Channel, Closed, Failure, proof
+from ucxlab.experiments.worker.communicator import Communicator, Refusal
 from ucxlab.native import Unsupported
 
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
 _TASKS = {"builtin": builtin.measure, "function": function.measure, "command": command.measure}
 
 
-def _join(meeting: dict[str, Any]) -> Channel:
-    here = socket.gethostname() == meeting["host"]
-    address = meeting["address"] or ("127.0.0.1" if here else meeting["host"])
+def _join(listener: dict[str, Any]) -> Channel:
+    here = socket.gethostname() == listener["host"]
+    address = listener["address"] or ("127.0.0.1" if here else listener["host"])
     try:
-        connection = socket.create_connection((address, meeting["port"]), timeout=20)
+        connection = socket.create_connection((address, listener["port"]), timeout=20)
     except OSError as error:
         sys.exit(f"A worker on {socket.gethostname()} cannot reach the sweep at {address}: {error}.")
     connection.settimeout(None)
     channel = Channel(connection)
     rank = next((int(os.environ[name]) for name in _RANK_VARIABLES if name in os.environ), 0)
-    channel.send({"proof": proof(meeting["secret"], channel.receive()["challenge"]), "rank": rank})
+    channel.send({"proof": proof(listener["secret"], channel.receive()["challenge"]), "rank": rank})
     return channel
 
 
-def _report(team: Team, request: dict[str, Any]) -> dict[str, Any]:
-    job = team.job
+def _report(comm: Communicator, request: dict[str, Any]) -> dict[str, Any]:
+    job = comm.job
     if "survey" in request:
         return survey.survey(job)
     try:
-        report = {"status": "ok", **_TASKS[job["task"]](team, job["points"][request["point"]])}
+        report = {"status": "ok", **_TASKS[job["task"]](comm, job["points"][request["point"]])}
     except Refusal as refusal:
-        report = team.withdraw(refusal)
+        report = comm.withdraw(refusal)
     except Unsupported as error:
-        report = team.withdraw(Refusal("unsupported", str(error)))
+        report = comm.withdraw(Refusal("unsupported", str(error)))
     # Not after a failure, when UCX may still hold buffers that are gone.
-    team.opened.close()
+    comm.opened.close()
     return report
 
 
@@ -72,10 +72,10 @@ def _serve(job: dict[str, Any], channel: Channel) -> None:
     for name in [name for name in os.environ if name.startswith("UCX_") or name == "UCXLAB_UCX"]:
         del os.environ[name]
     os.environ.update(job["environment"])
-    team = Team(job, channel, place["rank"], place["sides"])
-    channel.send(_answer(lambda: host.settle(team)))
+    comm = Communicator(job, channel, place["rank"], place["sides"])
+    channel.send(_answer(lambda: host.pin_and_load(comm)))
     while True:
-        channel.send(_answer(lambda: _report(team, channel.receive())))
+        channel.send(_answer(lambda: _report(comm, channel.receive())))
 
 
 def main() -> None:
@@ -83,8 +83,8 @@ def main() -> None:
     with contextlib.suppress(PermissionError):  # it leads a session already
         os.setpgid(0, 0)
     with contextlib.suppress(Closed):
-        if "meeting" in job:
-            channel = _join(job["meeting"])
+        if "listener" in job:
+            channel = _join(job["listener"])
         else:
             channel = Channel(socket.socket(fileno=int(sys.argv[2])))
             channel.connection.set_inheritable(False)

@@ -4,10 +4,10 @@ import mmap
 import random
 from typing import Any
 
-from ucxlab.experiments._loops import ffi, lib
-from ucxlab.experiments.channel import Failure
-from ucxlab.experiments.sizes import BUFFERS_PER_HOST
+from ucxlab.experiments.spec.sizes import BUFFERS_PER_HOST
 from ucxlab.experiments.worker import host
+from ucxlab.experiments.worker._loops import ffi, lib
+from ucxlab.experiments.worker.channel import Failure
 from ucxlab.units import format_size
 
 _PERIOD = 65521  # a prime, so that a misplaced fragment of any usual length shows

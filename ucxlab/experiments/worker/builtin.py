@@ -3,14 +3,14 @@
 import math
 from typing import Any
 
-from ucxlab.experiments._loops import ffi, lib
-from ucxlab.experiments.channel import Failure
+from ucxlab.experiments.spec.workloads import BUILTIN, Builtin
 from ucxlab.experiments.worker import host, limits
+from ucxlab.experiments.worker._loops import ffi, lib
 from ucxlab.experiments.worker.buffers import Buffer, pattern, slot_step
+from ucxlab.experiments.worker.calibration import Calibration, percentiles
+from ucxlab.experiments.worker.channel import Failure
+from ucxlab.experiments.worker.communicator import Communicator
 from ucxlab.experiments.worker.links import connect
-from ucxlab.experiments.worker.pace import Pace, percentiles
-from ucxlab.experiments.worker.team import Team
-from ucxlab.experiments.workloads import BUILTIN, Builtin
 
 _WINDOW = 32
 _LEAST_ITERATIONS = 10
@@ -20,37 +20,39 @@ _MOST_SAMPLES = 1 << 20
 _SINGLE_SAMPLES = 5_000
 
 
-def measure(team: Team, point: dict[str, Any]) -> dict[str, Any]:
+def measure(comm: Communicator, point: dict[str, Any]) -> dict[str, Any]:
     workload = BUILTIN[point["workload"]]
     iov = point.get("iov") or 1
-    limits.check_point(workload, point["nbytes"], iov, team.job["memory"], team.alone)
-    link = connect(team, workload)
+    limits.check_point(workload, point["nbytes"], iov, comm.job["memory"], comm.alone)
+    link = connect(comm, workload)
     if workload.layer == "uct":
         limits.check_interface(link.capabilities, workload.op, point["method"], point["nbytes"], iov)
 
     traffic = _Traffic(link, workload, point)
-    pace = Pace(team.job, max(_LEAST_ITERATIONS, traffic.window), traffic.most_iterations)
-    for count in pace.warm_up():
-        pace.note(traffic.time(count, count).elapsed_ns)
-    report = _trace(traffic, pace, point) if team.job["traced"] else _time(traffic, pace)
+    calibration = Calibration(comm.job, max(_LEAST_ITERATIONS, traffic.window), traffic.most_iterations)
+    for count in calibration.warm_up():
+        calibration.note(traffic.time(count, count).elapsed_ns)
+    report = _trace(traffic, calibration, point) if comm.job["traced"] else _time(traffic, calibration)
     traffic.verify()
     traffic.close()
     return report
 
 
-def _trace(traffic: "_Traffic", pace: Pace, point: dict[str, Any]) -> dict[str, Any]:
-    traffic.prepare(pace.iterations)
-    with traffic.link.team.recording(point, traffic.link.exchange):
-        traffic.run(traffic.role, iterations=pace.iterations, stride=pace.iterations)
-    return {"operations": pace.iterations * traffic.operations}
+def _trace(traffic: "_Traffic", calibration: Calibration, point: dict[str, Any]) -> dict[str, Any]:
+    traffic.prepare(calibration.iterations)
+    with traffic.link.comm.recording(point, traffic.link.exchange):
+        traffic.run(traffic.role, iterations=calibration.iterations, stride=calibration.iterations)
+    return {"operations": calibration.iterations * traffic.operations}
 
 
-def _time(traffic: "_Traffic", pace: Pace) -> dict[str, Any]:
-    iterations, operations = pace.iterations, traffic.operations
+def _time(traffic: "_Traffic", calibration: Calibration) -> dict[str, Any]:
+    iterations, operations = calibration.iterations, traffic.operations
     # Operations that overlap have no times of their own, so a bandwidth workload takes no stamps.
     latency = traffic.workload.pattern == "latency"
     stride = (
-        max(math.ceil(_SAMPLE_NS / pace.iteration_ns), iterations // _MOST_SAMPLES) if latency else iterations
+        max(math.ceil(_SAMPLE_NS / calibration.iteration_ns), iterations // _MOST_SAMPLES)
+        if latency
+        else iterations
     )
     stride = min(stride, iterations)
     report: dict[str, Any] = {"iterations": iterations}
@@ -83,7 +85,7 @@ class _Traffic:
         self.link, self.workload, self._point = link, workload, point
         self.window = 1 if workload.pattern == "latency" else point.get("window") or _WINDOW
         both_ways = workload.ping_pong or workload.pattern == "bibandwidth"
-        self.operations = 2 if both_ways and not link.team.alone else 1  # per iteration
+        self.operations = 2 if both_ways and not link.comm.alone else 1  # per iteration
         self.role = self._role()
 
         origin = point.get("buffers") or ("ucx" if workload.layer == "uct" else "malloc")
@@ -103,25 +105,25 @@ class _Traffic:
 
     def _role(self) -> int | None:
         """None for the target of one-sided traffic, which only makes progress."""
-        team, workload = self.link.team, self.workload
-        if workload.ping_pong and not (team.alone and workload.two_sided):
-            return lib.LAB_PONG if team.rank else lib.LAB_PING
+        comm, workload = self.link.comm, self.workload
+        if workload.ping_pong and not (comm.alone and workload.two_sided):
+            return lib.LAB_PONG if comm.rank else lib.LAB_PING
         if workload.pattern == "bibandwidth":
             return lib.LAB_DUPLEX if workload.two_sided else lib.LAB_SOURCE
         return self._one_way_role()
 
     def _one_way_role(self) -> int | None:
         if not self.workload.two_sided:
-            return None if self.link.team.rank else lib.LAB_SOURCE
-        if self.link.team.alone:
+            return None if self.link.comm.rank else lib.LAB_SOURCE
+        if self.link.comm.alone:
             return lib.LAB_DUPLEX
-        return lib.LAB_SINK if self.link.team.rank else lib.LAB_SOURCE
+        return lib.LAB_SINK if self.link.comm.rank else lib.LAB_SOURCE
 
     def _make(self, name: str, slots: int) -> None:
         register = name == self._exposed or self._point.get("method") == "zcopy"
         # A GPU copy transport moves bytes between a local buffer on the host and a remote one on the device.
         memory = (
-            self.link.team.job["memory"] if self.workload.layer == "ucp" or name == self._exposed else "host"
+            self.link.comm.job["memory"] if self.workload.layer == "ucp" or name == self._exposed else "host"
         )
         # The old one goes last, or malloc would hand its pages out again.
         new = Buffer(self.link, len(self._payload), slots, memory, allocate=self._allocate, register=register)
@@ -172,7 +174,7 @@ class _Traffic:
 
     def time(self, iterations: int, stride: int) -> _Timing:
         """Run on both sides. `elapsed_ns` comes out the same on each."""
-        workload, paired = self.workload, not self.link.team.alone
+        workload, paired = self.workload, not self.link.comm.alone
         self.prepare(iterations)
         self.link.exchange()
         # Signals are active messages, which a UCT interface that only puts and gets may lack.
@@ -182,20 +184,20 @@ class _Traffic:
         theirs = self.link.exchange(timing.elapsed_ns)
         if workload.pattern == "bibandwidth":
             timing.elapsed_ns = max(timing.elapsed_ns, theirs)
-        elif self.link.team.rank:
+        elif self.link.comm.rank:
             timing.elapsed_ns = theirs
         return timing
 
     def verify(self) -> None:
         """One more operation, into a cleared buffer, must deliver the payload."""
-        team = self.link.team
+        comm = self.link.comm
         self.prepare(1, keep=True)
         for name in self._buffers:
             self._reset(name)
         self.link.exchange()
         self.run(self._one_way_role(), 1, 1)
         self.link.exchange()
-        if team.rank != (0 if team.alone or self.workload.op == "get" else 1):
+        if comm.rank != (0 if comm.alone or self.workload.op == "get" else 1):
             return
         arrived = self._buffers["recv"].read()
         # An eager active message stays in host memory: the loops cannot copy it on to a device.

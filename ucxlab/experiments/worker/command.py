@@ -10,19 +10,19 @@ from typing import Any
 
 from ucxlab import native
 from ucxlab.errors import Error
-from ucxlab.experiments.channel import Failure, describe_exit
-from ucxlab.experiments.values import UNITS_NS, filled
-from ucxlab.experiments.worker.team import Team
+from ucxlab.experiments.spec.values import UNITS_NS, filled
+from ucxlab.experiments.worker.channel import Failure, describe_exit
+from ucxlab.experiments.worker.communicator import Communicator
 from ucxlab.trace.record import manifest
 
 _OWN_REPORT = r"(?m)^\s*ns_per_op\s*[=:]\s*(\S+)"
 _TAIL_BYTES = 1 << 20
 
 
-def measure(team: Team, point: dict[str, Any]) -> dict[str, Any]:
-    workload = team.job["workload"]
+def measure(comm: Communicator, point: dict[str, Any]) -> dict[str, Any]:
+    workload = comm.job["workload"]
     command = filled(workload["command"], point)
-    if team.job["traced"]:
+    if comm.job["traced"]:
         _run([sys.executable, "-P", "-m", "ucxlab", "record", "-o", point["trace"], "--", *command], point)
         if not os.path.exists(os.path.join(point["trace"], manifest.NAME)):
             raise Error("No process of the command used UCX. Set trace = false if that is expected.")

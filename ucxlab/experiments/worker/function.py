@@ -9,9 +9,9 @@ from typing import Any
 
 from ucxlab.errors import Error
 from ucxlab.experiments.worker import host
+from ucxlab.experiments.worker.calibration import Calibration, percentiles
+from ucxlab.experiments.worker.communicator import Communicator
 from ucxlab.experiments.worker.links import UcpLink, connect
-from ucxlab.experiments.worker.pace import Pace, percentiles
-from ucxlab.experiments.worker.team import Team
 
 _LEAST_ITERATIONS, _MOST_ITERATIONS = 10, 1 << 20
 
@@ -27,8 +27,8 @@ class Side:
     """
 
     def __init__(self, link: UcpLink, point: dict[str, Any]) -> None:
-        self.rank = link.team.rank
-        self.alone = link.team.alone
+        self.rank = link.comm.rank
+        self.alone = link.comm.alone
         self.nbytes: int = point["nbytes"]
         self.context, self.worker, self.ep = link.owner, link.worker, link.ep
         self._link, self._point = link, point
@@ -43,17 +43,17 @@ class Side:
         if self._report is not None or operations < 1:
             raise Error("A workload runs side.loop() once, with at least one operation in each iteration.")
         link = self._link
-        pace = Pace(link.team.job, _LEAST_ITERATIONS, _MOST_ITERATIONS)
+        calibration = Calibration(link.comm.job, _LEAST_ITERATIONS, _MOST_ITERATIONS)
         link.exchange()
-        for count in pace.warm_up():
+        for count in calibration.warm_up():
             start = time.perf_counter_ns()
             yield from range(count)
             elapsed = time.perf_counter_ns() - start
-            pace.note(max(elapsed, link.exchange(elapsed)))
+            calibration.note(max(elapsed, link.exchange(elapsed)))
 
-        iterations = pace.iterations
-        if link.team.job["traced"]:
-            with link.team.recording(self._point, link.exchange):
+        iterations = calibration.iterations
+        if link.comm.job["traced"]:
+            with link.comm.recording(self._point, link.exchange):
                 yield from range(iterations)
             self._report = {"operations": iterations * operations}
             return
@@ -68,11 +68,11 @@ class Side:
         self._report = report | figures | {"ns_per_op": figures["p50_ns"], "mean_ns": mean}
 
 
-def measure(team: Team, point: dict[str, Any]) -> dict[str, Any]:
-    sys.path[:] = team.job["python_path"]
+def measure(comm: Communicator, point: dict[str, Any]) -> dict[str, Any]:
+    sys.path[:] = comm.job["python_path"]
     # From the job's private folder, never from the network.
-    function = pickle.loads(Path(team.job["function_file"]).read_bytes())
-    link = connect(team, None)
+    function = pickle.loads(Path(comm.job["function_file"]).read_bytes())
+    link = connect(comm, None)
     side = Side(link, point)
     function(side)
     if side._report is None:

@@ -11,26 +11,26 @@ from typing import Any
 
 from ucxlab import native
 from ucxlab.errors import Error
-from ucxlab.experiments._loops import lib
-from ucxlab.experiments.worker.team import Team
+from ucxlab.experiments.worker._loops import lib
+from ucxlab.experiments.worker.communicator import Communicator
 
 _PATIENCE_NS = 50_000
 _GRACE = "UCX_MEM_BISTRO_GRACE_DURATION"
 
 
-def settle(team: Team) -> dict[str, Any]:
+def pin_and_load(comm: Communicator) -> dict[str, Any]:
     """Pin, then load UCX, so that its threads and memory start out in the right place."""
-    if team.job["task"] == "command":
+    if comm.job["task"] == "command":
         return {}
     name = platform.node()
     mine: dict[str, Any] = {"host": name, "cores": _cores()}
-    theirs = team.exchange(mine)
-    first, second = (mine, theirs) if team.rank == 0 else (theirs, mine)
-    together = not team.alone and name == theirs["host"]
-    cpus = team.job["cpus"] or _choose(first["cores"], second["cores"], together)
+    theirs = comm.exchange(mine)
+    first, second = (mine, theirs) if comm.rank == 0 else (theirs, mine)
+    together = not comm.alone and name == theirs["host"]
+    cpus = comm.job["cpus"] or _choose(first["cores"], second["cores"], together)
     allowed = sorted(os.sched_getaffinity(0))
     # A survey by one process stands for both sides.
-    for cpu in cpus if team.alone and team.job["task"] == "survey" else [cpus[team.rank]]:
+    for cpu in cpus if comm.alone and comm.job["task"] == "survey" else [cpus[comm.rank]]:
         try:
             os.sched_setaffinity(0, {cpu})
         except (OSError, ValueError):
@@ -38,7 +38,7 @@ def settle(team: Team) -> dict[str, Any]:
     crowded = together and cpus[0] == cpus[1]
     lib.lab_set_patience(0 if crowded else _PATIENCE_NS)
     _load_ucx()
-    return {"host": name, "cpu": cpus[team.rank], "crowded": crowded or (together and _quota() < 2)}
+    return {"host": name, "cpu": cpus[comm.rank], "crowded": crowded or (together and _quota() < 2)}
 
 
 def _load_ucx() -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ucxlab.experiments.workloads import Builtin
+from ucxlab.experiments.spec.workloads import Builtin
 from ucxlab.native import Unsupported
 
 _AM_SHORT_HEADER = 8

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from ucxlab.experiments._loops import ffi, lib
-from ucxlab.experiments.channel import Failure
-from ucxlab.experiments.worker.team import Refusal, Team
-from ucxlab.experiments.workloads import Builtin
+from ucxlab.experiments.spec.workloads import Builtin
+from ucxlab.experiments.worker._loops import ffi, lib
+from ucxlab.experiments.worker.channel import Failure
+from ucxlab.experiments.worker.communicator import Communicator, Refusal
 from ucxlab.native import UcxError, Unsupported, symbol, ucx
 from ucxlab.ucp import Context
 
@@ -25,13 +25,13 @@ class Link:
     owner: Any
     ep: Any
 
-    def __init__(self, team: Team) -> None:
-        self.team = team
+    def __init__(self, comm: Communicator) -> None:
+        self.comm = comm
         self.native = ffi.gc(lib.lab_new_link(), lib.lab_free_link)
         if not self.native:
             raise MemoryError
         # UCX may call back into it until the layer has closed.
-        team.opened.callback(ffi.release, self.native)
+        comm.opened.callback(ffi.release, self.native)
 
     def _start(self, attach: Callable[..., int], worker: int, *more: object) -> None:
         handles = (ffi.cast("void *", handle) for handle in (worker, self.ep.handle))
@@ -46,19 +46,19 @@ class Link:
     def exchange(self, value: Any = None) -> Any:
         """Swap a value with the other side, making progress for it meanwhile. Also a barrier."""
         ucx.forward_log()
-        return self.team.exchange(value, lambda fd: self.check(lib.lab_serve(self.native, fd)))
+        return self.comm.exchange(value, lambda fd: self.check(lib.lab_serve(self.native, fd)))
 
     def _swap(self, address: bytes) -> bytes:
-        return bytes.fromhex(self.team.exchange(address.hex()))
+        return bytes.fromhex(self.comm.exchange(address.hex()))
 
 
 class UcpLink(Link):
-    def __init__(self, team: Team, features: tuple[str, ...] | None) -> None:
+    def __init__(self, comm: Communicator, features: tuple[str, ...] | None) -> None:
         """With no `features` the link is a user's, with all of them and none of our handlers."""
-        super().__init__(team)
+        super().__init__(comm)
         # Passed as well as inherited, so that an absent transport is refused and not quietly replaced.
-        config = {"TLS": team.job["environment"]["UCX_TLS"]}
-        self.owner = team.opened.enter_context(Context(config, features) if features else Context(config))
+        config = {"TLS": comm.job["environment"]["UCX_TLS"]}
+        self.owner = comm.opened.enter_context(Context(config, features) if features else Context(config))
         self.worker = self.owner.worker()
         self.ep = self.worker.connect(self._swap(self.worker.address))
         self.register, self.unpack = self.owner.map, self.ep.unpack
@@ -72,13 +72,13 @@ class UcpLink(Link):
 
 
 class UctLink(Link):
-    def __init__(self, team: Team) -> None:
+    def __init__(self, comm: Communicator) -> None:
         from ucxlab.uct import Interface
 
-        super().__init__(team)
-        self.owner = team.opened.enter_context(Interface(team.job["transport"]))
+        super().__init__(comm)
+        self.owner = comm.opened.enter_context(Interface(comm.job["transport"]))
         self.capabilities = self.owner.capabilities
-        if team.alone:
+        if comm.alone:
             self.ep = self.owner.connect(self.owner)
         elif self.capabilities["connect_to_iface"]:
             self.ep = self.owner.connect(self._swap(self.owner.address))
@@ -100,17 +100,17 @@ class UctLink(Link):
             self.ep.flush().wait()
 
 
-def connect(team: Team, workload: Builtin | None) -> Any:
+def connect(comm: Communicator, workload: Builtin | None) -> Any:
     """A new link for each point: one that has carried other sizes is faster or slower for it, on tcp by 15%."""
     try:
         if workload is None:
-            return UcpLink(team, None)
+            return UcpLink(comm, None)
         if workload.layer == "uct":
-            return UctLink(team)
+            return UctLink(comm)
         # Only the workload's features, since they steer UCX's choice of lanes.
         feature = workload.op if workload.two_sided else "atomic" if workload.atomic else "rma"
-        staging = ["tag"] if team.job["memory"] != "host" else []
-        return UcpLink(team, (feature, "am", *staging))
+        staging = ["tag"] if comm.job["memory"] != "host" else []
+        return UcpLink(comm, (feature, "am", *staging))
     except Unsupported:
         raise
     except UcxError as error:

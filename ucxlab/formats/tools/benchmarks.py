@@ -10,9 +10,9 @@ from typing import Any
 import pandas as pd
 
 from ucxlab.errors import Error
-from ucxlab.experiments.sizes import parse_size
 from ucxlab.formats.tools import logs, osu, perftest
 from ucxlab.paths import user_path
+from ucxlab.units import parse_size
 
 _COLUMNS = {
     "workload": "category",

@@ -7,32 +7,32 @@ import socket
 from typing import Any
 
 from ucxlab.errors import Error
-from ucxlab.experiments.channel import LONGEST, Channel, Closed, proof
+from ucxlab.experiments.worker.channel import LONGEST, Channel, Closed, proof
 
-_MOST_STRANGERS = 64
+_MOST_UNPROVEN = 64
 _LONGEST_GREETING = 1024
 
 
-class Meeting:
+class WorkerListener:
     """Listens for one job's workers, and admits only those who know the job's secret."""
 
     def __init__(self, address: str | None) -> None:
         try:
             family = socket.AF_INET6 if ":" in (address or "") else socket.AF_INET
-            self._listener = socket.create_server((address or "", 0), family=family)
+            self._socket = socket.create_server((address or "", 0), family=family)
         except (OSError, TypeError) as error:
             raise Error(
                 f"address: Cannot listen on {address!r} ({error}). Give a name or IP address of this host."
             ) from None
-        self._listener.setblocking(False)
+        self._socket.setblocking(False)
         self._secret = secrets.token_hex(32)
         self._challenges: dict[Channel, str] = {}
         self._selector = selectors.PollSelector()
-        self._selector.register(self._listener, selectors.EVENT_READ)
-        self.invitation: dict[str, Any] = {
+        self._selector.register(self._socket, selectors.EVENT_READ)
+        self.contact: dict[str, Any] = {
             "address": address,
             "host": socket.gethostname(),
-            "port": self._listener.getsockname()[1],
+            "port": self._socket.getsockname()[1],
             "secret": self._secret,
         }
 
@@ -49,10 +49,10 @@ class Meeting:
 
     def _greet(self) -> None:
         try:
-            channel = Channel(self._listener.accept()[0], _LONGEST_GREETING)
+            channel = Channel(self._socket.accept()[0], _LONGEST_GREETING)
         except OSError:
             return
-        if len(self._challenges) == _MOST_STRANGERS:
+        if len(self._challenges) == _MOST_UNPROVEN:
             self._release(next(iter(self._challenges))).close()
         self._challenges[channel] = secrets.token_hex(16)
         self._selector.register(channel, selectors.EVENT_READ, channel)
@@ -85,4 +85,4 @@ class Meeting:
         for channel in self._challenges:
             channel.close()
         self._selector.close()
-        self._listener.close()
+        self._socket.close()

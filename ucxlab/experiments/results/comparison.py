@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ucxlab.errors import Error
-from ucxlab.experiments import stats, tables
-from ucxlab.experiments.settings import meaning
+from ucxlab.experiments.results import stats, tables
+from ucxlab.experiments.spec.settings import meaning
 
 VERDICTS = ("faster", "slower", "within noise", "too few repeats")
 _LEAST_CONFIDENCE = 0.899  # what three repeats against three can reach

@@ -8,8 +8,8 @@ from collections.abc import Container
 from typing import Any, NamedTuple
 
 from ucxlab.errors import Error
-from ucxlab.experiments.spec import Spec
-from ucxlab.experiments.values import MOST_POINTS
+from ucxlab.experiments.spec.model import Spec
+from ucxlab.experiments.spec.values import MOST_POINTS
 
 Point = dict[str, Any]
 TRACED = -1  # the `repeat` of a point's traced pass

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ucxlab.experiments.channel import Channel
+from ucxlab.experiments.worker.channel import Channel
 
 
 class Refusal(Exception):
@@ -15,7 +15,7 @@ class Refusal(Exception):
         self.status, self.theirs = status, theirs
 
 
-class Team:
+class Communicator:
     def __init__(self, job: dict[str, Any], channel: Channel, rank: int, sides: int) -> None:
         self.job = job
         self.rank = rank

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ucxlab.experiments import stats, tables
-from ucxlab.experiments.comparison import verdict
+from ucxlab.experiments.results import stats, tables
+from ucxlab.experiments.results.comparison import verdict
 
 _CROSSOVER = ("axis", "faster_below", "faster_above", "nbytes", "low_nbytes", "high_nbytes")
 _FIT = ("protocol", "first_byte", "last_byte", "points", "latency_ns", "bytes_per_s", "worst_error")

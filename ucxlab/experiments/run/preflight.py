@@ -10,14 +10,15 @@ from typing import Any
 
 import ucxlab
 from ucxlab.errors import Error
-from ucxlab.experiments import store, transports
-from ucxlab.experiments.channel import Failure
-from ucxlab.experiments.crew import assembled
-from ucxlab.experiments.plan import Point
-from ucxlab.experiments.runner import environment_of, inherited_settings, start_timeout
-from ucxlab.experiments.settings import for_ucx, meaning
-from ucxlab.experiments.sizes import BUFFERS_PER_HOST
-from ucxlab.experiments.spec import Spec
+from ucxlab.experiments.results import store
+from ucxlab.experiments.run.runner import environment_of, inherited_settings, start_timeout
+from ucxlab.experiments.run.workers import started
+from ucxlab.experiments.spec import transports
+from ucxlab.experiments.spec.model import Spec
+from ucxlab.experiments.spec.plan import Point
+from ucxlab.experiments.spec.settings import for_ucx, meaning
+from ucxlab.experiments.spec.sizes import BUFFERS_PER_HOST
+from ucxlab.experiments.worker.channel import Failure
 from ucxlab.units import format_size
 
 
@@ -68,11 +69,11 @@ def _ask(spec: Spec, build: str, scratch: Path) -> list[dict[str, Any]]:
     timeout = start_timeout(spec)
     with (
         tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder,
-        assembled(job, spec, Path(folder), threading.Event(), timeout) as crew,
+        started(job, spec, Path(folder), threading.Event(), timeout) as workers,
     ):
         try:
-            crew.assign(2 if spec.launcher else 1, timeout)
-            return crew.ask({"survey": True}, timeout)
+            workers.assign(2 if spec.launcher else 1, timeout)
+            return workers.ask({"survey": True}, timeout)
         except Failure as failure:
             raise Error(f"With ucx = {build!r}: {failure}" if "ucx" in spec.axes else str(failure)) from None
 

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from ucxlab.errors import Error
-from ucxlab.experiments import transports
-from ucxlab.experiments.channel import Failure
-from ucxlab.experiments.crew import Crew, assembled
-from ucxlab.experiments.observe import observe
-from ucxlab.experiments.plan import TRACED, Job, Point
-from ucxlab.experiments.settings import settings_of
-from ucxlab.experiments.spec import DEFAULT_UCX, Spec
-from ucxlab.experiments.store import Pass, Passes, Store
+from ucxlab.experiments.results.store import Pass, Passes, Store
+from ucxlab.experiments.run.observe import observe
+from ucxlab.experiments.run.workers import Workers, started
+from ucxlab.experiments.spec import transports
+from ucxlab.experiments.spec.model import DEFAULT_UCX, Spec
+from ucxlab.experiments.spec.plan import TRACED, Job, Point
+from ucxlab.experiments.spec.settings import settings_of
+from ucxlab.experiments.worker.channel import Failure
 
 _START_TIMEOUT_S = 60.0
 _POINT_TIMEOUT_S = 30.0
@@ -60,7 +60,7 @@ class Runner:
             else:
                 left.append(index)
         while left:
-            self._use_one_crew(left, job.repeat)
+            self._use_one_pair(left, job.repeat)
 
     def _hopeless(self, index: int) -> Pass | None:
         """The outcome of a point that is not worth another try: it cannot run, or it has only ever hung."""
@@ -71,28 +71,28 @@ class Runner:
             return None
         return {key: earlier[-1][key] for key in ("status", "message")}
 
-    def _use_one_crew(self, left: list[int], repeat: int) -> None:
-        """Take points off `left` until it is empty or the crew fails."""
+    def _use_one_pair(self, left: list[int], repeat: int) -> None:
+        """Take points off `left` until it is empty or a worker fails."""
         spec = self._spec
         with tempfile.TemporaryDirectory(dir=self._store.scratch, ignore_cleanup_errors=True) as name:
             folder = Path(name)
             job = self._describe(left, repeat, folder)
             timeout, here = start_timeout(spec), job["task"] == "command"
-            with assembled(job, spec, folder, self._stop, timeout, here=here) as crew:
+            with started(job, spec, folder, self._stop, timeout, here=here) as workers:
                 try:
-                    places = crew.assign(job["sides"], timeout)
+                    places = workers.assign(job["sides"], timeout)
                 except Failure as failure:
                     for index in left:
                         self._record(index, repeat, {"status": failure.status, "message": str(failure)})
                     left.clear()
                     return
-                while left and self._measure(crew, left.pop(0), repeat, folder, places):
+                while left and self._measure(workers, left.pop(0), repeat, folder, places):
                     pass
 
-    def _measure(self, crew: Crew, index: int, repeat: int, folder: Path, places: list[Any]) -> bool:
+    def _measure(self, workers: Workers, index: int, repeat: int, folder: Path, places: list[Any]) -> bool:
         point = self._points[index]
         try:
-            record = crew.ask({"point": str(index)}, self._timeout(point))[0]
+            record = workers.ask({"point": str(index)}, self._timeout(point))[0]
         except Failure as failure:
             self._record(index, repeat, {"status": failure.status, "message": str(failure)})
             return False

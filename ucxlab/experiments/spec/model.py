@@ -11,12 +11,22 @@ from pathlib import Path
 from typing import Any
 
 from ucxlab.errors import Error
-from ucxlab.experiments import transports
-from ucxlab.experiments.custom import Custom, custom_workload
-from ucxlab.experiments.settings import meaning, setting_name, setting_value
-from ucxlab.experiments.sizes import parse_sizes
-from ucxlab.experiments.values import choice, count, fields, filled, naming, seconds, several, switch, words
-from ucxlab.experiments.workloads import BUILTIN, workload_name
+from ucxlab.experiments.spec import transports
+from ucxlab.experiments.spec.custom import Custom, custom_workload
+from ucxlab.experiments.spec.settings import meaning, setting_name, setting_value
+from ucxlab.experiments.spec.sizes import parse_sizes
+from ucxlab.experiments.spec.values import (
+    choice,
+    count,
+    fields,
+    filled,
+    naming,
+    seconds,
+    several,
+    switch,
+    words,
+)
+from ucxlab.experiments.spec.workloads import BUILTIN, workload_name
 
 BUFFERS = ("malloc", "ucx", "malloc-fresh", "ucx-fresh")
 METHODS = ("short", "bcopy", "zcopy")

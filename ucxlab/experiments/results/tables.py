@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ucxlab.errors import Error, suggest
-from ucxlab.experiments import stats
-from ucxlab.experiments.columns import COUNTS, FRAME, STATUSES, TIMES
-from ucxlab.experiments.plan import TRACED
-from ucxlab.experiments.settings import meaning
-from ucxlab.experiments.store import Pass, Passes
+from ucxlab.experiments.results import stats
+from ucxlab.experiments.results.columns import COUNTS, FRAME, STATUSES, TIMES
+from ucxlab.experiments.results.store import Pass, Passes
+from ucxlab.experiments.spec.plan import TRACED
+from ucxlab.experiments.spec.settings import meaning
 
 _OBSERVED = ("protocol", "carried_by", *COUNTS)
 _DTYPES: dict[str, Any] = {

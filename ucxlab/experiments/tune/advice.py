@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from ucxlab.api.results import Results
-from ucxlab.experiments.stats import Interval
+from ucxlab.experiments.results.stats import Interval
 from ucxlab.units import format_size, format_time
 
 

@@ -17,11 +17,14 @@ from tqdm.auto import tqdm
 
 from ucxlab.api.results import Results
 from ucxlab.errors import Error
-from ucxlab.experiments import SweepWarning, plan, preflight, store, tables
-from ucxlab.experiments.crew import Stopped
-from ucxlab.experiments.runner import Runner
-from ucxlab.experiments.spec import Spec, make_spec
-from ucxlab.experiments.values import naming
+from ucxlab.experiments import SweepWarning
+from ucxlab.experiments.results import store, tables
+from ucxlab.experiments.run import preflight
+from ucxlab.experiments.run.runner import Runner
+from ucxlab.experiments.run.workers import Stopped
+from ucxlab.experiments.spec import plan
+from ucxlab.experiments.spec.model import Spec, make_spec
+from ucxlab.experiments.spec.values import naming
 from ucxlab.paths import user_path
 
 _MUCH_CONTENTION = 0.2
@@ -134,7 +137,7 @@ def _progress_bar(done: int, total: int, wanted: bool | None) -> tqdm:
     return tqdm(total=total, initial=done, unit="run", disable=hidden, mininterval=interval)
 
 
-def rehearse(spec: Spec, out: str | os.PathLike[str] | None) -> tuple[int, int]:
+def check_only(spec: Spec, out: str | os.PathLike[str] | None) -> tuple[int, int]:
     """Make every check, and leave `out` alone. Gives the number of points, and of passes in `out`."""
     points = plan.points_of(spec)
     scratch = _TemporaryFolder(spec)

@@ -1,34 +1,17 @@
-"""Sizes as people type them, in powers of 1024 as UCX reads them."""
+"""Lists and ranges of message sizes, as people type them."""
 
-import numbers
 import re
 from collections.abc import Iterable
-from fractions import Fraction
 
 from ucxlab.errors import Error
-from ucxlab.units import format_size
+from ucxlab.units import format_size, parse_size
 
 LARGEST = 64 << 30
 MOST_SIZES = 10_000
 BUFFERS_PER_HOST = 8  # two each for two sides, and the copies that the payload check holds
 
-_SIZE = re.compile(r"(\d{1,30}(?:\.\d{1,30})?)\s*(?:([kmgt])i?)?(?:b|bytes?)?", re.IGNORECASE)
 _RANGE = re.compile(r"(.+?)\s*(?:\.\.\.?|…)\s*(.+?)(?:\s*[x*]\s*(\d{1,9}))?", re.IGNORECASE)
 _FORMS = "Write a size as 4096, '4k' or '4 KiB', and a range as '8..4MiB' (doubling) or '8..4MiB x4'."
-
-
-def parse_size(size: object) -> int:
-    """`4096`, `"4k"`, `"4KB"` or `"4 KiB"` as a number of bytes."""
-    if isinstance(size, str) and (match := _SIZE.fullmatch(size.strip())):
-        power = " kmgt".index((match[2] or " ").lower())
-        nbytes = Fraction(match[1]) * 1024**power
-    elif isinstance(size, numbers.Real) and not isinstance(size, bool) and 0 <= float(size) < float("inf"):
-        nbytes = Fraction(float(size))
-    else:
-        raise Error(f"{size!r} is not a size. {_FORMS}")
-    if nbytes.denominator != 1:
-        raise Error(f"{size!r} is not a whole number of bytes. Round it, to {round(nbytes)} for example.")
-    return int(nbytes)
 
 
 def parse_sizes(sizes: object) -> list[int]:
@@ -66,7 +49,7 @@ def _grouped(text: str) -> bool:
 
 
 def _message_size(size: object) -> int:
-    nbytes = parse_size(size)
+    nbytes = parse_size(size, _FORMS)
     if nbytes > LARGEST:
         raise Error(f"{size!r} is too large for one message. The limit is {format_size(LARGEST)}.")
     return nbytes

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from ucxlab.experiments.columns import CALLS
-from ucxlab.experiments.workloads import BUILTIN
+from ucxlab.experiments.results.columns import CALLS
+from ucxlab.experiments.spec.workloads import BUILTIN
 
 _INITIATING = ("tag_send", "am_send", "stream_send", "put", "get", "atomic")
 

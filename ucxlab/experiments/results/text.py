@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from ucxlab.api.results import Results
-from ucxlab.experiments.plan import passes_of
-from ucxlab.experiments.settings import meaning
-from ucxlab.experiments.spec import Spec
+from ucxlab.experiments.spec.model import Spec
+from ucxlab.experiments.spec.plan import passes_of
+from ucxlab.experiments.spec.settings import meaning
 from ucxlab.units import format_size, format_time
 
 

@@ -9,7 +9,7 @@ _WARM_UP_SHARE = 0.25
 _AMPLE_NS = 1e9  # a run this long needs no least number of iterations
 
 
-class Pace:
+class Calibration:
     """Finds how many iterations fill the job's duration. Given the same times, both sides agree."""
 
     def __init__(self, job: dict[str, Any], least: int, most: int) -> None:

@@ -16,7 +16,7 @@ from typing import Any
 import cloudpickle
 
 from ucxlab.errors import Error
-from ucxlab.experiments.values import UNITS_NS, count, fields, words
+from ucxlab.experiments.spec.values import UNITS_NS, count, fields, words
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from ucxlab.errors import Error
-from ucxlab.experiments.channel import Channel, Closed, Failure, describe_exit
-from ucxlab.experiments.meeting import Meeting
-from ucxlab.experiments.spec import Spec
+from ucxlab.experiments.run.listener import WorkerListener
+from ucxlab.experiments.spec.model import Spec
+from ucxlab.experiments.worker.channel import Channel, Closed, Failure, describe_exit
 
 _TICK_S = 0.1  # how soon a request to stop is noticed
 _GRACE_S = 1.0  # a little more than a worker allows itself once its line has closed
@@ -32,7 +32,7 @@ class Stopped(Exception):
     """The caller asked for the sweep to end."""
 
 
-class Crew:
+class Workers:
     def __init__(self, log: Path, stop: threading.Event) -> None:
         self._log = log
         self._log_start = 0
@@ -53,7 +53,7 @@ class Crew:
         launcher: list[str],
         job_file: Path,
         environment: dict[str, str],
-        meeting: Meeting,
+        listener: WorkerListener,
         timeout: float,
     ) -> None:
         self._launched = True
@@ -70,7 +70,7 @@ class Crew:
         deadline = time.monotonic() + timeout
         while len(arrived) < 2:
             self._check_stop()
-            arrived += meeting.admit(_TICK_S)
+            arrived += listener.admit(_TICK_S)
             self._channels = [channel for _, channel in sorted(arrived, key=lambda pair: pair[0])]
             if len(arrived) < 2 and (self._processes[0].poll() is not None or time.monotonic() > deadline):
                 raise Error(
@@ -117,7 +117,7 @@ class Crew:
                     raise Failure("error", "One side finished while the other was waiting for it.")
                 messages = [{"exchanged": answers}] * len(answers)
         except Closed:
-            raise Failure("crashed", self._obituary()) from None
+            raise Failure("crashed", self._cause_of_exit()) from None
         if not answers:
             advice = (
                 f"No result within {timeout:g} s. If the point is merely slow, raise `timeout` and retry."
@@ -148,7 +148,7 @@ class Crew:
         if self._stop.is_set():
             raise Stopped
 
-    def _obituary(self) -> str:
+    def _cause_of_exit(self) -> str:
         deadline = time.monotonic() + _GRACE_S
         while (
             not (ended := [p for p in self._processes if p.poll() is not None])
@@ -187,7 +187,7 @@ class Crew:
 
 
 @contextlib.contextmanager
-def assembled(
+def started(
     job: dict[str, Any],
     spec: Spec,
     folder: Path,
@@ -195,22 +195,22 @@ def assembled(
     timeout: float,
     *,
     here: bool = False,
-) -> Iterator[Crew]:
-    """A crew that has been given `job` through a file in `folder`, which only this user can read."""
+) -> Iterator[Workers]:
+    """Workers that have been given `job` through a file in `folder`, which only this user can read."""
     job_file, log = folder / "job.json", folder / "workers.log"
     log.write_bytes(b"")
     environment = {"UCXLAB_PROBE": "on" if job["traced"] else "off"}
     # The workers must find this very ucxlab, also where it was put on the path by hand.
-    home = Path(__file__).parents[2]
+    home = Path(__file__).parents[3]
     folders = [] if home.name.endswith("-packages") else [str(home)]
     if path := os.pathsep.join(filter(None, [*folders, os.environ.get("PYTHONPATH")])):
         environment["PYTHONPATH"] = path
-    with contextlib.closing(Crew(log, stop)) as crew:
+    with contextlib.closing(Workers(log, stop)) as workers:
         if spec.launcher and not here:
-            with contextlib.closing(Meeting(spec.address)) as meeting:
-                job_file.write_text(json.dumps(job | {"meeting": meeting.invitation}))
-                crew.start_launched(spec.launcher, job_file, environment, meeting, timeout)
+            with contextlib.closing(WorkerListener(spec.address)) as listener:
+                job_file.write_text(json.dumps(job | {"listener": listener.contact}))
+                workers.start_launched(spec.launcher, job_file, environment, listener, timeout)
         else:
             job_file.write_text(json.dumps(job))
-            crew.start_here(job_file, job["sides"], environment)
-        yield crew
+            workers.start_here(job_file, job["sides"], environment)
+        yield workers

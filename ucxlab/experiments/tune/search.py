@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 
 from ucxlab.api.results import Results
 from ucxlab.errors import Error
-from ucxlab.experiments import plan, proposals, stats, tables
-from ucxlab.experiments.comparison import verdict
-from ucxlab.experiments.proposals import TUNED, Settings
-from ucxlab.experiments.spec import make_spec
-from ucxlab.experiments.sweep import run as run_sweep
-from ucxlab.experiments.sweep import warn_about
-from ucxlab.experiments.tuning import Tuning
-from ucxlab.experiments.workloads import BUILTIN
+from ucxlab.experiments.results import stats, tables
+from ucxlab.experiments.results.comparison import verdict
+from ucxlab.experiments.run.sweep import run as run_sweep
+from ucxlab.experiments.run.sweep import warn_about
+from ucxlab.experiments.spec import plan
+from ucxlab.experiments.spec.model import make_spec
+from ucxlab.experiments.spec.workloads import BUILTIN
+from ucxlab.experiments.tune import proposals
+from ucxlab.experiments.tune.advice import Tuning
+from ucxlab.experiments.tune.proposals import TUNED, Settings
 
 _LEAST_GAIN = 1.05
 _LEAST_REPEATS = 3

@@ -6,8 +6,8 @@ from collections.abc import Container
 from typing import Any
 
 from ucxlab.errors import Error
-from ucxlab.experiments import transports
-from ucxlab.experiments.sizes import parse_size
+from ucxlab.experiments.spec import transports
+from ucxlab.units import parse_size
 
 # Values that UCX reads in any letter case. Others, such as device names, are left as typed.
 _WORDS = re.compile(r"auto|inf|y|n|yes|no|on|off|try|all|am|rkey_ptr|(get|put)_(zcopy|ppln)", re.IGNORECASE)

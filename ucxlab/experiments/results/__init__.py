@@ -1,0 +1,1 @@
+"""What a sweep measured: its folder, its frames, and their statistics."""

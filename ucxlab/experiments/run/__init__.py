@@ -1,0 +1,1 @@
+"""Running a sweep: starting workers, relaying between them, and storing each pass."""
