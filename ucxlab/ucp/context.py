@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ucxlab.errors import Error
-from ucxlab.native import buffers, library, seal, settings, ucx
+from ucxlab.native import buffers, library, packing, settings, ucx
 from ucxlab.native.failures import choice
 from ucxlab.native.regions import allocation
 from ucxlab.native.resource import Resource, lease
@@ -42,7 +42,7 @@ class Context(Resource):
             raise Error(f"A context needs at least one feature of {', '.join(_FEATURES)}.")
         ucx.start()
         self._settings = settings.check_config(config)
-        self._identity = seal.identity()
+        self._identity = packing.identity()
         self._last_workers: list[int] = []  # closed, and to be destroyed once all memory is unmapped
         with lock:
             settings.apply_process_wide(self._settings)

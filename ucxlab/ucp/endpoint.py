@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ucxlab.errors import Error
-from ucxlab.native import Timeout, UcxError, Unsupported, buffers, library, progress, seal, ucx
+from ucxlab.native import Timeout, UcxError, Unsupported, buffers, library, packing, progress, ucx
 from ucxlab.native.failures import choice, function, integer
 from ucxlab.native.regions import Bounds
 from ucxlab.native.request import Request, pending_on
@@ -39,7 +39,7 @@ class Endpoint(Resource):
         worker: "Worker",
         params: Any,
         on_error: Callable[[UcxError], object] | None,
-        peer: seal.Opened = seal.UNKNOWN,
+        peer: packing.Unpacked = packing.UNKNOWN,
         *,
         maybe_local: bool,
     ) -> None:
@@ -122,16 +122,16 @@ class Endpoint(Resource):
         self._settle_route()
         with lock:
             self._require(None)
-            opened = seal.unseal("memory key", key)
+            unpacked = packing.unpack("memory key", key)
             if self._peer_home:
-                foreign = opened.home != self._peer_home
+                foreign = unpacked.home != self._peer_home
             else:
-                foreign = opened.local is not None and not self._maybe_local
+                foreign = unpacked.local is not None and not self._maybe_local
             if foreign:
                 raise Error(
                     "This key is from another context than the peer's. Unpack it on an endpoint to its owner."
                 )
-            return RemoteMemory(self, *Bounds.unpack(opened.body), opened.local)
+            return RemoteMemory(self, *Bounds.unpack(unpacked.body), unpacked.local)
 
     def unpack_raw(self, key: bytes, address: int, nbytes: int, memory_type: str = "host") -> RemoteMemory:
         """Like `unpack`, for the bytes of `ucp_rkey_pack`. Neither they nor the bounds can be checked."""
@@ -140,7 +140,7 @@ class Endpoint(Resource):
         self._settle_route()
         with lock:
             self._require(None)
-            return RemoteMemory(self, bounds, seal.unchecked(key).body, None)
+            return RemoteMemory(self, bounds, packing.unchecked(key).body, None)
 
     def put(self, buffer: Any, remote: RemoteMemory, offset: int = 0) -> Request:
         """Write to remote memory. The request frees the buffer; `flush` says when the bytes have arrived."""

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from ucxlab.errors import Error
-from ucxlab.native import buffers, progress, seal, ucx
+from ucxlab.native import buffers, packing, progress, ucx
 from ucxlab.native.failures import UcxError, Unsupported
 from ucxlab.native.regions import Bounds, LocalRegion, RemoteRegion
 from ucxlab.native.resource import lease
@@ -40,7 +40,7 @@ class Memory(LocalRegion):
             self._hold()
             if not self._packed:
                 body = self._bounds.pack(self.pack_raw())
-                self._packed = seal.seal("memory key", self._context._identity, self, body)
+                self._packed = packing.pack("memory key", self._context._identity, self, body)
             return self._packed
 
     def pack_raw(self) -> bytes:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ucxlab.errors import Error
-from ucxlab.native import UcxError, library, progress, seal, settings, ucx
+from ucxlab.native import UcxError, library, packing, progress, settings, ucx
 from ucxlab.native.failures import function, integer
 from ucxlab.native.poller import Poller
 from ucxlab.native.request import Request, pending_on
@@ -52,7 +52,7 @@ class Worker(Poller):
             attr = self._query(lib.UCP_WORKER_ATTR_FIELD_ADDRESS)
             self.raw_address: bytes = ffi.buffer(attr.address, attr.address_length)[:]
             lib.ucp_worker_release_address(handle, attr.address)
-        self.address = seal.seal("worker address", context._identity, self, self.raw_address)
+        self.address = packing.pack("worker address", context._identity, self, self.raw_address)
 
     def connect(
         self,
@@ -77,7 +77,7 @@ class Worker(Poller):
             _kept = sockets.fill(params.sockaddr, *address)
             return Endpoint(self, params, on_error, maybe_local=Listener._expect(address[1]))
         with lock:
-            peer = seal.unchecked(address) if raw else seal.unseal("worker address", address)
+            peer = packing.unchecked(address) if raw else packing.unpack("worker address", address)
             if peer.local not in (None, self):
                 self._pair_with(peer.local, bool(params.err_mode))
             params.field_mask |= lib.UCP_EP_PARAM_FIELD_REMOTE_ADDRESS

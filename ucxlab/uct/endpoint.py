@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from ucxlab.errors import Error
-from ucxlab.native import UcxError, buffers, progress, seal, ucx
+from ucxlab.native import UcxError, buffers, packing, progress, ucx
 from ucxlab.native.failures import choice, integer
 from ucxlab.native.request import Request
 from ucxlab.native.resource import Resource, lease
@@ -25,7 +25,7 @@ class Endpoint(Resource):
 
     error: UcxError | None = None
 
-    def __init__(self, interface: "Interface", peer: seal.Opened | None) -> None:
+    def __init__(self, interface: "Interface", peer: packing.Unpacked | None) -> None:
         self.interface = self._poller = interface
         self._peer_home = peer and peer.home
         params = ffi.new("uct_ep_params_t *", {"field_mask": lib.UCT_EP_PARAM_FIELD_IFACE})
@@ -53,7 +53,7 @@ class Endpoint(Resource):
             own = ffi.new("char[]", interface._ep_address_nbytes)
             args = ucx.pointer(self.handle), ffi.cast("void *", own)
             ucx.call(lib.uct_ep_get_address, *args, doing="Reading the endpoint's address")
-            return interface._seal("UCT endpoint address", self, interface._location + ffi.buffer(own)[:])
+            return interface._pack("UCT endpoint address", self, interface._location + ffi.buffer(own)[:])
 
     def connect(self, address: bytes) -> None:
         """Connect to a peer's `Endpoint.address`. Both sides must have done so before either sends."""
@@ -61,7 +61,7 @@ class Endpoint(Resource):
             handle = ucx.pointer(self.handle)
             if self._peer_home:
                 raise Error("This endpoint is already connected. Make another with Interface.endpoint().")
-            peer = self.interface._unseal("UCT endpoint address", address)
+            peer = self.interface._unpack("UCT endpoint address", address)
             _kept, device, _, endpoint = self.interface._reach(peer)
             ucx.call(lib.uct_ep_connect_to_ep, handle, device, endpoint, doing="Connecting")
             self._peer_home = peer.home

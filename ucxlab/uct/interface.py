@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ucxlab.errors import Error
-from ucxlab.native import UcxError, Unsupported, buffers, inventory, progress, seal, settings, ucx
+from ucxlab.native import UcxError, Unsupported, buffers, inventory, packing, progress, settings, ucx
 from ucxlab.native.failures import function, integer
 from ucxlab.native.poller import Poller
 from ucxlab.native.regions import Bounds, allocation
@@ -31,7 +31,7 @@ class Interface(Poller):
     ) -> None:
         ucx.start()
         checked = settings.check_config(config)
-        self._identity = seal.identity()
+        self._identity = packing.identity()
         self._am_targets: dict[int, int] = {}
         self._am_handlers: dict[int, Callable[[bytearray], object]] = {}
         self._tag_handler: Callable[[int, bytearray], object] | None = None
@@ -45,7 +45,7 @@ class Interface(Poller):
             self.capabilities = capabilities.describe(self._domain, attr[0])
             self._ep_address_nbytes = attr[0].ep_addr_len
             self._location = self._locate(handle, attr[0])
-            self.address = self._seal("interface address", self, self._location)
+            self.address = self._pack("interface address", self, self._location)
             lib.uct_iface_progress_enable(handle, lib.UCT_PROGRESS_SEND | lib.UCT_PROGRESS_RECV)
 
     @property
@@ -63,14 +63,14 @@ class Interface(Poller):
         """An endpoint to a peer's `address`, or to an interface of this process, however it connects."""
         with lock:
             if isinstance(peer, Interface) and not self.capabilities["connect_to_iface"]:
-                self._unseal("interface address", peer.address)
+                self._unpack("interface address", peer.address)
                 near, far = self.endpoint(), peer.endpoint()
                 near.connect(far.address)
                 far.connect(near.address)
                 return near
             self._require("connect_to_iface")
             address = peer.address if isinstance(peer, Interface) else peer
-            return Endpoint(self, self._unseal("interface address", address))
+            return Endpoint(self, self._unpack("interface address", address))
 
     def endpoint(self) -> Endpoint:
         """An endpoint that is yet to be connected to one of the peer's, with `Endpoint.connect`."""
@@ -96,7 +96,7 @@ class Interface(Poller):
     def unpack(self, key: bytes) -> RemoteMemory:
         """Open a peer's memory, given the bytes of its `Memory.pack()`."""
         with lock:
-            return RemoteMemory(self, self._unseal("UCT memory key", key))
+            return RemoteMemory(self, self._unpack("UCT memory key", key))
 
     def am_handler(self, id: int, handler: Callable[[bytearray], object]) -> None:
         """Call `handler(data)` for each active message sent to `id`, from a wait or `progress`."""
@@ -168,7 +168,7 @@ class Interface(Poller):
             parts.append(ffi.buffer(part)[:])
         return _LENGTHS.pack(*map(len, parts)) + b"".join(parts)
 
-    def _reach(self, peer: seal.Opened) -> tuple[object, Any, Any, Any]:
+    def _reach(self, peer: packing.Unpacked) -> tuple[object, Any, Any, Any]:
         """A buffer to hold, and in it the addresses of the peer's device, interface and endpoint."""
         device_nbytes, iface_nbytes = _LENGTHS.unpack_from(peer.body)
         kept = ffi.new("char[]", peer.body[_LENGTHS.size :])
@@ -182,18 +182,18 @@ class Interface(Poller):
             raise ucx.failure(lib.UCS_ERR_UNREACHABLE, f"Connecting over {self._describe()}", remedy)
         return kept, device, iface, endpoint
 
-    def _seal(self, kind: str, resource: Resource, body: bytes) -> bytes:
-        return seal.seal(
+    def _pack(self, kind: str, resource: Resource, body: bytes) -> bytes:
+        return packing.pack(
             kind, self._identity, resource, self._domain.device.transport.encode() + b"\0" + body
         )
 
-    def _unseal(self, kind: str, sealed: bytes) -> seal.Opened:
+    def _unpack(self, kind: str, packed: bytes) -> packing.Unpacked:
         self._hold()
-        opened = seal.unseal(kind, sealed)
-        name, _, body = opened.body.partition(b"\0")
+        unpacked = packing.unpack(kind, packed)
+        name, _, body = unpacked.body.partition(b"\0")
         if (theirs := name.decode(errors="replace")) != (ours := self._domain.device.transport):
             raise Error(f"This {kind} is for {theirs}, not {ours}. Use one transport on both sides.")
-        return opened._replace(body=body)
+        return unpacked._replace(body=body)
 
     def _require(self, way: str) -> None:
         self._hold()

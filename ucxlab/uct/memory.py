@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ucxlab.errors import Error
-from ucxlab.native import Unsupported, progress, seal, ucx
+from ucxlab.native import Unsupported, packing, progress, ucx
 from ucxlab.native.regions import Bounds, LocalRegion, RemoteRegion
 from ucxlab.native.resource import lease
 from ucxlab.native.ucx import ffi, lib, lock
@@ -25,7 +25,7 @@ class Memory(LocalRegion):
             ucx.call(
                 lib.uct_md_mkey_pack, domain.md, ucx.pointer(registration.memh), key, doing="Packing a key"
             )
-        self._packed = interface._seal("UCT memory key", self, bounds.pack(ffi.buffer(key)[:]))
+        self._packed = interface._pack("UCT memory key", self, bounds.pack(ffi.buffer(key)[:]))
         self._adopt(registration.memh, registration.held, interface)
 
     def pack(self) -> bytes:
@@ -38,9 +38,9 @@ class Memory(LocalRegion):
 class RemoteMemory(RemoteRegion):
     """A peer's registered memory, from `Interface.unpack`. Its `handle` is the `uct_rkey_t`."""
 
-    def __init__(self, interface: "Interface", opened: seal.Opened) -> None:
-        self._interface, self._home, self._local = interface, opened.home, opened.local
-        self._bounds, key = Bounds.unpack(opened.body)
+    def __init__(self, interface: "Interface", unpacked: packing.Unpacked) -> None:
+        self._interface, self._home, self._local = interface, unpacked.home, unpacked.local
+        self._bounds, key = Bounds.unpack(unpacked.body)
         if self._local:
             self._local._key_used_here = True
         elif interface.capabilities["device_type"] == "loopback":

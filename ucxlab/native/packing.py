@@ -22,16 +22,16 @@ _HEAD = struct.Struct("<BB8s8s8s")
 _local: weakref.WeakValueDictionary[bytes, Resource] = weakref.WeakValueDictionary()
 
 
-class Opened(NamedTuple):
+class Unpacked(NamedTuple):
     home: bytes  # the context or interface that it belongs to
     local: Any  # the object itself, if it is in this process
     body: bytes
 
 
-UNKNOWN = Opened(b"", None, b"")
+UNKNOWN = Unpacked(b"", None, b"")
 
 
-def unchecked(raw: Any) -> Opened:
+def unchecked(raw: Any) -> Unpacked:
     """UCX's own bytes, from a peer that does not use ucxlab."""
     if not isinstance(raw, bytes | bytearray | memoryview) or not raw or bytes(raw).startswith(_MAGIC):
         raise Error("A raw address or key is UCX's own bytes, as raw_address and pack_raw() give them.")
@@ -47,17 +47,17 @@ def _process(_pid: int) -> bytes:
     return identity()
 
 
-def seal(kind: str, home: bytes, resource: Resource, body: bytes) -> bytes:
+def pack(kind: str, home: bytes, resource: Resource, body: bytes) -> bytes:
     _local[name := identity()] = resource
     content = _HEAD.pack(VERSION, KINDS.index(kind), _process(os.getpid()), home, name) + body
     return _MAGIC + zlib.crc32(content).to_bytes(4, "little") + content
 
 
-def unseal(kind: str, sealed: Any) -> Opened:
+def unpack(kind: str, packed: Any) -> Unpacked:
     remedy = f"Pass the bytes of the peer's {_SOURCES[KINDS.index(kind)]}, unchanged."
-    if not isinstance(sealed, bytes | bytearray | memoryview):
-        raise Error(f"A {type(sealed).__name__} is no {kind}. {remedy}")
-    data = bytes(sealed)
+    if not isinstance(packed, bytes | bytearray | memoryview):
+        raise Error(f"A {type(packed).__name__} is no {kind}. {remedy}")
+    data = bytes(packed)
     if not data.startswith(_MAGIC) or len(data) < 8 + _HEAD.size:
         raise Error(f"These {len(data)} bytes are no {kind}. {remedy}")
     if zlib.crc32(data[8:]) != int.from_bytes(data[4:8], "little"):
@@ -70,4 +70,4 @@ def unseal(kind: str, sealed: Any) -> Opened:
     local = None
     if process == _process(os.getpid()) and ((local := _local.get(name)) is None or local.closed):
         raise Error(f"What this {kind} refers to has been closed. Keep it open while it is in use.")
-    return Opened(home, local, data[8 + _HEAD.size :])
+    return Unpacked(home, local, data[8 + _HEAD.size :])

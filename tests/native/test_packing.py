@@ -5,7 +5,7 @@ import zlib
 import pytest
 
 from ucxlab import Error
-from ucxlab.native import seal
+from ucxlab.native import packing
 from ucxlab.native.regions import Bounds
 
 # A version 1 memory key: 64 writable bytes of host memory at 0x1000, and UCX's key b"key".
@@ -14,16 +14,16 @@ CONTENT = bytes.fromhex(
 )
 
 
-def sealed(content):
+def packed(content):
     return b"UCXL" + zlib.crc32(content).to_bytes(4, "little") + content
 
 
 def test_version_1_is_read():
-    opened = seal.unseal("memory key", sealed(CONTENT))
-    assert (opened.home, opened.local) == (b"\x22" * 8, None)
-    assert Bounds.unpack(opened.body) == ((0x1000, 64, "host", True), b"key")
+    unpacked = packing.unpack("memory key", packed(CONTENT))
+    assert (unpacked.home, unpacked.local) == (b"\x22" * 8, None)
+    assert Bounds.unpack(unpacked.body) == ((0x1000, 64, "host", True), b"key")
 
 
 def test_newer_version_is_refused():
     with pytest.raises(Error, match="newer ucxlab"):
-        seal.unseal("memory key", sealed(b"\x02" + CONTENT[1:]))
+        packing.unpack("memory key", packed(b"\x02" + CONTENT[1:]))
