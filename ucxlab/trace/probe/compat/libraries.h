@@ -1,7 +1,7 @@
 /* The copies of UCX in this process, and which of them a call belongs to. */
 #pragma once
 
-#include "core/probe.h"
+#include "hooks/thread.h"
 
 #include <ucs/memory/memtype_cache.h>
 

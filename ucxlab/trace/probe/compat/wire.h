@@ -1,7 +1,7 @@
 /* UCP's packet headers, as they are from 1.13 to 1.22. Nothing past a header is read: that is payload. */
 #pragma once
 
-#include "core/probe.h"
+#include "hooks/thread.h"
 
 #include <string.h>
 

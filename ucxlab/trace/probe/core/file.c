@@ -194,9 +194,9 @@ void file_detach(void)
     session.header = NULL;
 }
 
-static bool add_chunk(struct thread *thread, enum stream stream)
+static bool add_chunk(struct writer *writer, enum stream stream)
 {
-    struct cursor *cursor = &thread->cursors[stream];
+    struct cursor *cursor = &writer->cursors[stream];
     bool capped = stream > STREAM_TALLY;
     size_t bytes = stream == STREAM_TALLY                ? TALLY_CHUNK
                    : !cursor->chunk_bytes                ? BLOCK_BYTES
@@ -212,8 +212,8 @@ static bool add_chunk(struct thread *thread, enum stream stream)
         header->flags |= over_cap ? 0 : FILE_DISK_FULL;
         return false;
     }
-    *chunk = (struct chunk_header){0, stream, bytes, thread->id, clock_read_both()};
-    COMMIT(chunk->check, CHUNK_MAGIC ^ ref_of(thread, chunk) ^ stream ^ bytes);
+    *chunk = (struct chunk_header){0, stream, bytes, writer->thread_id, clock_read_both()};
+    COMMIT(chunk->check, CHUNK_MAGIC ^ writer_ref(writer, chunk) ^ stream ^ bytes);
     *cursor = (struct cursor){(char *)(chunk + 1), (char *)chunk + bytes, bytes};
     header->length = length;
     header->end = chunk->clock;
@@ -221,25 +221,34 @@ static bool add_chunk(struct thread *thread, enum stream stream)
     return true;
 }
 
+void writer_attach(struct writer *writer)
+{
+    memset(writer->cursors, 0, sizeof(writer->cursors));
+    writer->thread_id = syscall(SYS_gettid);
+    writer->base = (char *)session.header;
+    writer->span = session.span;
+    writer->generation = session.generation;
+}
+
 /* A thread's first chunks are made before its first clock read, or they would be timed as its first
  * operation. */
-void file_prepare(struct thread *thread)
+void writer_prepare(struct writer *writer)
 {
     for (int stream = STREAM_OP; stream < STREAM_COUNT && !session.full; stream++) {
-        add_chunk(thread, stream);
+        add_chunk(writer, stream);
     }
 }
 
-void *file_grow(struct thread *thread, enum stream stream, size_t size)
+void *writer_grow(struct writer *writer, enum stream stream, size_t size)
 {
-    struct cursor *cursor = &thread->cursors[stream];
+    struct cursor *cursor = &writer->cursors[stream];
     bool capped = stream > STREAM_TALLY;
     void *record = NULL;
     if (!capped || !session.full) {
         int saved_errno = errno;
         lock();
-        if (thread->generation == session.generation && session.header &&
-            ((size_t)(cursor->end - cursor->next) >= size || add_chunk(thread, stream))) {
+        if (writer->generation == session.generation && session.header &&
+            ((size_t)(cursor->end - cursor->next) >= size || add_chunk(writer, stream))) {
             record = cursor->next;
             cursor->next += size;
         }
@@ -249,8 +258,21 @@ void *file_grow(struct thread *thread, enum stream stream, size_t size)
     if (record) {
         return record;
     }
-    if (capped && thread->generation == session.generation) {
-        __atomic_fetch_add(&((struct file_header *)thread->base)->dropped, 1, __ATOMIC_RELAXED);
+    if (capped && writer->generation == session.generation) {
+        __atomic_fetch_add(&((struct file_header *)writer->base)->dropped, 1, __ATOMIC_RELAXED);
     }
-    return memset(thread->scratch.bytes, 0, size);
+    return memset(writer->scratch.bytes, 0, size);
+}
+
+void writer_retract(struct writer *writer, enum stream stream, void *record, size_t size)
+{
+    struct cursor *cursor = &writer->cursors[stream];
+    /* A release store holds back only what precedes it, and the fields must not be wiped before `kind`. */
+    __atomic_thread_fence(__ATOMIC_RELEASE);
+    memset(record, 0, size);
+    if (cursor->next == (char *)record + size) {
+        cursor->next = record;
+    } else if (record == writer->scratch.bytes && writer->generation == session.generation) {
+        __atomic_fetch_sub(&((struct file_header *)writer->base)->dropped, 1, __ATOMIC_RELAXED);
+    }
 }

@@ -1,6 +1,5 @@
 /* Starting and stopping a recording: on request from Python, or at first use of UCX under `ucxlab record`. */
-#include "compat/libraries.h"
-#include "hooks/objects.h"
+#include "core/probe.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -14,7 +13,7 @@ struct session session;
 
 static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 /* Writes the records that describe objects, under the lock, for whichever thread makes them. */
-static struct thread scribe;
+static struct writer shared_writer;
 static const char *unobserved[MAX_UNOBSERVED];
 
 static struct {
@@ -39,8 +38,8 @@ void *session_append(enum stream stream, size_t size)
     if (!session.header || (stream > STREAM_TALLY && session.header->level != LEVEL_EVENTS)) {
         return NULL;
     }
-    void *record = append(&scribe, stream, size);
-    return ref_of(&scribe, record) ? record : NULL;
+    void *record = writer_append(&shared_writer, stream, size);
+    return writer_ref(&shared_writer, record) ? record : NULL;
 }
 
 void session_note(enum text_kind kind, const char *text, size_t length)
@@ -79,7 +78,7 @@ static void detach(int next_level)
     COMMIT(session.level, next_level);
     session.generation++;
     file_detach();
-    objects_publish();
+    recording_ended();
 }
 
 static void after_fork_in_child(void)
@@ -101,7 +100,7 @@ static int start(void)
     session.millisecond = clock_choose();
     session.level = LEVEL_OFF;
     session.full = false;
-    uint64_t cost = wanted.level == LEVEL_EVENTS ? op_measure_cost() : 0;
+    uint64_t cost = wanted.level == LEVEL_EVENTS ? recording_measure_cost() : 0;
     int error =
         file_open(wanted.prefix, wanted.level == LEVEL_EVENTS ? wanted.max_bytes : 0, !wanted.by_environment);
     if (error) {
@@ -119,14 +118,13 @@ static int start(void)
     memcpy(header->magic, "UCXTRACE", sizeof(header->magic));
 
     session.generation++;
-    thread_reset(&scribe);
+    writer_attach(&shared_writer);
     session_append(STREAM_TALLY, sizeof(struct tally_record));
     identity_note();
-    libraries_publish();
     for (int i = 0; i < MAX_UNOBSERVED && unobserved[i]; i++) {
         session_note(TEXT_UNOBSERVED, unobserved[i], strlen(unobserved[i]));
     }
-    objects_publish();
+    recording_began();
     COMMIT(session.level, wanted.level);
     return 0;
 }

@@ -36,7 +36,7 @@ static __attribute__((noinline)) ucs_status_t record_arrival(const struct arriva
     thread->mapping_stack = NULL;
     /* No receive is posted for a tag that is in the unexpected queue, unless another has arrived since. */
     if (worker && UNLIKELY(worker->facts.flags & OBJECT_EARLIER) &&
-        thread->cursors[STREAM_ARRIVAL].next == (char *)(arrival + 1) &&
+        thread->writer.cursors[STREAM_ARRIVAL].next == (char *)(arrival + 1) &&
         worker_has_unexpected(worker, tag, UINT64_MAX)) {
         COMMIT(arrival->kind, ARRIVAL_WAITS);
     }

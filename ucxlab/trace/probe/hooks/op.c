@@ -79,7 +79,7 @@ INLINE struct completion complete(struct slot *slot, ucs_status_t status, const 
     if (done.thread) {
         done.outer = enter(done.thread, IN_NOTHING, NULL);
     }
-    if (LIKELY(done.thread && slot->generation == done.thread->generation)) {
+    if (LIKELY(done.thread && slot->generation == done.thread->writer.generation)) {
         struct op_record *record = slot->record;
         const struct arrival_record *arrival = done.outer.kind == IN_ARRIVAL ? done.outer.cause : NULL;
         uint64_t now = 0;
@@ -158,7 +158,7 @@ static __attribute__((noinline)) void free_pending(struct ucp_library *ucp, void
 EXPORT void ucp_request_free(void *request)
 {
     struct ucp_library *ucp = LIKELY(only_ucp) ? only_ucp : ucp_of_request_slowly(request, CALLER());
-    if (session.ever_followed && UNLIKELY(ucp->ucp_request_check_status(request) == UCS_INPROGRESS)) {
+    if (slots_made && UNLIKELY(ucp->ucp_request_check_status(request) == UCS_INPROGRESS)) {
         free_pending(ucp, request);
     } else {
         ucp->ucp_request_free(request);
@@ -177,7 +177,7 @@ EXPORT void ucp_request_cancel(ucp_worker_h worker, void *request)
 }
 
 /* Times the hook of a send around nothing, writing to memory. The best round is the undisturbed one. */
-uint64_t op_measure_cost(void)
+uint64_t recording_measure_cost(void)
 {
     enum { ROUNDS = 5, CALLS = 200 };
     static struct op_record records[CALLS];
@@ -186,7 +186,7 @@ uint64_t op_measure_cost(void)
     const ucp_request_param_t param = {0};
     uint64_t best = UINT64_MAX;
     for (int round = 0; round < ROUNDS; round++) {
-        thread.cursors[STREAM_OP] = (struct cursor){(char *)records, (char *)(records + CALLS), 0};
+        thread.writer.cursors[STREAM_OP] = (struct cursor){(char *)records, (char *)(records + CALLS), 0};
         uint64_t start = ticks();
         for (int i = 0; i < CALLS; i++) {
             struct op op;

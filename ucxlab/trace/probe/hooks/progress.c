@@ -18,7 +18,7 @@ static __attribute__((noinline)) unsigned record_progress(struct ucp_library *uc
     }
     /* Ties the counter to the monotonic clock, and shows life, in a run that writes little. */
     if (UNLIKELY(now > worker->last_seen + 1000 * session.millisecond)) {
-        ((struct file_header *)thread->base)->end = clock_read_both();
+        ((struct file_header *)thread->writer.base)->end = clock_read_both();
         worker->last_seen = now;
     }
     worker->armed = false;

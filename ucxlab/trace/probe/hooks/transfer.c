@@ -1,8 +1,6 @@
 /* The record of one UCT operation, from the call to its completion. */
 #include "hooks/transfer.h"
 
-#include <string.h>
-
 enum { NEAR_STACK = 1 << 16 };
 
 void transfers_hook(uct_iface_ops_t *ops, const struct uct_library *uct)
@@ -95,19 +93,6 @@ uct_completion_t *transfer_follow_slowly(struct transfer *transfer, uct_completi
     return &slot->completion;
 }
 
-/* A refused call is retried many times, so it must leave neither a record nor a hole. */
-static void retract(struct thread *thread, struct transfer_record *record)
-{
-    struct cursor *cursor = &thread->cursors[STREAM_TRANSFER];
-    COMMIT(record->kind, 0);
-    memset(record, 0, sizeof(*record));
-    if (cursor->next == (char *)(record + 1)) {
-        cursor->next = (char *)record;
-    } else if ((char *)record == thread->scratch.bytes && thread->generation == session.generation) {
-        __atomic_fetch_sub(&((struct file_header *)thread->base)->dropped, 1, __ATOMIC_RELAXED);
-    }
-}
-
 void transfer_record_finish(struct transfer *transfer, ucs_status_t status)
 {
     struct transfer_record *record = transfer->record;
@@ -119,7 +104,9 @@ void transfer_record_finish(struct transfer *transfer, ucs_status_t status)
         slot_free(slot);
     }
     if (status < 0) {
-        retract(transfer->thread, record);
+        /* A refused call is retried many times, so it must leave neither a record nor a hole. */
+        COMMIT(record->kind, 0);
+        writer_retract(&transfer->thread->writer, STREAM_TRANSFER, record, sizeof(*record));
         return;
     }
     uint64_t now = ticks();

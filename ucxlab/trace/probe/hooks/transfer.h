@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hooks/objects.h"
+#include "hooks/slot.h"
 
 #pragma GCC visibility push(hidden)
 

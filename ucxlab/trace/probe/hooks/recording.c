@@ -1,0 +1,13 @@
+/* What the hooks do when a recording begins or ends. */
+#include "hooks/objects.h"
+
+void recording_began(void)
+{
+    libraries_publish();
+    objects_publish();
+}
+
+void recording_ended(void)
+{
+    objects_publish();
+}

@@ -1,0 +1,68 @@
+/* Each thread's state. It is reused and never freed, since the thread's slots outlive it. */
+#include "hooks/thread.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/mman.h>
+
+__thread struct thread *this_thread;
+
+static struct thread *idle_threads;
+
+static void thread_retire(void *state)
+{
+    struct thread *thread = state;
+    this_thread = NULL;
+    lock();
+    thread->next_idle = idle_threads;
+    idle_threads = thread;
+    unlock();
+}
+
+struct thread *thread_get(void)
+{
+    static pthread_key_t on_exit;
+    static bool have_key;
+    if (this_thread) {
+        return this_thread;
+    }
+    lock();
+    struct thread *thread = idle_threads;
+    if (thread) {
+        idle_threads = thread->next_idle;
+        thread->writer.generation = 0;
+    } else {
+        thread = map_anonymous(NULL, sizeof(*thread), PROT_READ | PROT_WRITE);
+    }
+    have_key = have_key || !pthread_key_create(&on_exit, thread_retire);
+    if (thread && have_key) {
+        pthread_setspecific(on_exit, thread);
+    }
+    unlock();
+    return this_thread = thread;
+}
+
+struct thread *thread_join_recording(void)
+{
+    int saved_errno = errno;
+    lock();
+    session_start_if_asked();
+    struct thread *thread = level() == LEVEL_EVENTS ? thread_get() : NULL;
+    if (thread) {
+        thread->frame = (struct frame){0};
+        writer_attach(&thread->writer);
+        writer_prepare(&thread->writer);
+    }
+    unlock();
+    errno = saved_errno;
+    return thread;
+}
+
+void spill(void *record, enum spill field, uint64_t value)
+{
+    struct thread *thread = recorder();
+    uint32_t ref = thread ? ref_of(thread, record) : 0;
+    if (ref) {
+        mark(thread, (struct mark_record){.kind = MARK_SPILL, .ref = ref, .detail = field, .value = value});
+    }
+}

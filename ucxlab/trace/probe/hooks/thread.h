@@ -1,0 +1,112 @@
+/* What every hook uses: the calling thread's state, and its way to write records. */
+#pragma once
+
+#include "core/probe.h"
+
+#include <ucp/api/ucp.h>
+#include <uct/api/uct.h>
+
+#pragma GCC visibility push(hidden)
+
+enum frame_kind { IN_NOTHING, IN_OP, IN_TAG_SEND, IN_ARRIVAL, IN_PROTOCOL, IN_SEGMENT, IN_CANCEL };
+
+/* Why the thread is inside UCX just now. Hooks save it, set their own and put it back. */
+struct frame {
+    void *cause; /* an op's, arrival's or segment's record */
+    uint32_t request;
+    uint8_t kind;
+    uint8_t protocol;
+};
+
+enum { MAX_LANES = 16 };
+
+struct thread {
+    struct frame frame;
+    struct slot *free_slots;
+    struct worker *last_worker;
+    uint64_t ops_begun;
+    uint32_t socket;
+    struct writer writer;
+    struct worker *opening_worker;
+    uct_ep_h *lanes; /* of the UCP endpoint being made */
+    int lane_count;
+    const char *mapping_stack;  /* of the last uct_rkey_ptr, */
+    const void *mapping_caller; /* and who called it */
+    bool registering;
+    struct thread *next_idle;
+    struct slot *returned_slots __attribute__((aligned(64)));
+};
+
+extern __thread struct thread *this_thread __attribute__((tls_model("initial-exec")));
+
+struct thread *thread_get(void);
+struct thread *thread_join_recording(void);
+void spill(void *record, enum spill field, uint64_t value);
+
+/* The calling thread if events are being recorded, else NULL. */
+INLINE struct thread *recorder(void)
+{
+    if (level() < LEVEL_EVENTS) {
+        return NULL;
+    }
+    struct thread *thread = this_thread;
+    return LIKELY(thread && thread->writer.generation == session.generation) ? thread
+                                                                             : thread_join_recording();
+}
+
+INLINE void *append(struct thread *thread, enum stream stream, size_t size)
+{
+    return writer_append(&thread->writer, stream, size);
+}
+
+INLINE uint32_t ref_of(const struct thread *thread, const void *record)
+{
+    return writer_ref(&thread->writer, record);
+}
+
+INLINE uint32_t narrow(void *record, enum spill field, uint64_t value)
+{
+    if (UNLIKELY(value >= NARROW_SPILLED)) {
+        spill(record, field, value);
+        return NARROW_SPILLED;
+    }
+    return value;
+}
+
+/* The counter may read a few ticks lower on the core that a thread has moved to. */
+INLINE uint32_t since(void *record, enum spill field, uint64_t start, uint64_t now)
+{
+    return narrow(record, field, now > start ? now - start : 0);
+}
+
+INLINE struct mark_record *mark(struct thread *thread, struct mark_record fields)
+{
+    struct mark_record *record = append(thread, STREAM_MARK, sizeof(*record));
+    uint8_t kind = fields.kind;
+    fields.kind = 0;
+    *record = fields;
+    COMMIT(record->kind, kind);
+    return record;
+}
+
+INLINE struct frame enter(struct thread *thread, enum frame_kind kind, void *cause)
+{
+    struct frame outer = thread->frame;
+    if (UNLIKELY(outer.kind == IN_SEGMENT)) {
+        /* The last segment's call goes on to acknowledge and complete: the copy ended here. */
+        struct mark_record *segment = outer.cause;
+        segment->value = segment->value ?: ticks();
+        outer = (struct frame){0};
+    }
+    thread->frame = (struct frame){.cause = cause, .kind = kind};
+    return outer;
+}
+
+INLINE uint32_t origin_of(const struct thread *thread, struct frame frame, uint8_t *kind)
+{
+    bool by_request = !frame.cause && frame.kind == IN_PROTOCOL;
+    *kind = frame.cause ? ORIGIN_CAUSE : by_request ? ORIGIN_REQUEST : ORIGIN_NONE;
+    return by_request ? frame.request : ref_of(thread, frame.cause);
+}
+
+#pragma GCC visibility pop
