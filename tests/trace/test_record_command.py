@@ -5,6 +5,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import pexpect
 import pytest
 from support import run_cli, run_python
 from support.programs import QUICK_START, recording, rows
@@ -73,6 +74,65 @@ def test_signals_reach_the_program(tmp_path, name):
         assert recorder.wait(60) == 9
 
 
+# Names each signal that it gets. Python's handlers would merge two that come close together.
+NAMER = """if True:
+    import os, signal, sys
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGTSTP})
+    if sys.argv[1:]:
+        os.setpgid(0, 0)
+    print("ready", flush=True)
+    while True:
+        print(signal.Signals(signal.sigwait(signal.valid_signals() - {signal.SIGTSTP})).name, flush=True)
+"""
+
+
+def heard_until_now(recorder, lines):
+    """The last signal is passed on after all others, and taken after them, since it has the highest number."""
+    os.kill(recorder, signal.SIGRTMAX)
+    return list(iter(lambda: lines.readline().strip(), "SIGRTMAX"))
+
+
+@pytest.mark.parametrize("leaves_the_group", [False, True])
+def test_each_signal_arrives_once(tmp_path, leaves_the_group):
+    command = [sys.executable, "-c", NAMER, *["leave"] * leaves_the_group]
+    with recording(tmp_path, *command, env={}) as recorder:
+        recorder.stdout.readline()
+        # Real-time signals queue, so no two of them can pass for one.
+        for name in ("SIGRTMIN", "SIGTERM", "SIGINT", "SIGCONT"):
+            for send in (os.killpg, os.kill, os.killpg):
+                send(recorder.pid, signal.Signals[name])
+                assert heard_until_now(recorder.pid, recorder.stdout) == [name]
+        for send in (os.kill, os.killpg, os.killpg, os.kill):
+            send(recorder.pid, signal.SIGRTMIN)
+        assert heard_until_now(recorder.pid, recorder.stdout) == ["SIGRTMIN"] * 4
+
+
+def test_a_terminal_and_job_control(tmp_path):
+    (tmp_path / "namer.py").write_text(NAMER)
+    record = f"{sys.executable} -m ucxlab record -o trace --"
+    env = os.environ | {"PS1": "prompt>", "HISTFILE": "", "TERM": "dumb"}
+    with pexpect.spawn("bash --norc", cwd=tmp_path, env=env, timeout=120, encoding="utf-8") as shell:
+        shell.sendline(f"{record} sh -c 'echo re''ady; read line; echo got $line; exit 7'; echo status $?")
+        shell.expect("ready")
+        shell.sendline("typed")
+        shell.expect("got typed.*status 7.*prompt>")
+        shell.sendline(f"{record} {sys.executable} namer.py")
+        shell.expect("ready")
+        recorder = os.tcgetpgrp(shell.child_fd)
+        shell.sendintr()
+        shell.expect("SIGINT")
+        shell.sendcontrol("z")
+        shell.expect("Stopped")
+        between = shell.before
+        shell.sendline("fg")
+        shell.expect("SIGCONT")
+        between += shell.before
+        os.kill(recorder, signal.SIGRTMAX)
+        shell.expect("SIGRTMAX")
+        os.killpg(recorder, signal.SIGKILL)
+        assert "SIG" not in between + shell.before
+
+
 def test_killing_the_recorder_kills_the_program(tmp_path):
     with recording(tmp_path, "sh", "-c", "echo; exec sleep 600", env={}) as recorder:
         recorder.stdout.readline()
@@ -95,14 +155,52 @@ def test_it_imports_no_pandas(tmp_path):
     assert "numpy" not in done.stderr
 
 
-def test_a_probe_on_a_path_with_a_space(tmp_path):
-    ucx = build()
-    odd = shutil.copy(probe.PATH, tmp_path / "the probe.so")
+# The command leaves behind a process that runs its arguments once the file `go` exists.
+LATER = """
+(for i in $(seq 6000); do [ -e "$0" ] && break; sleep 0.02; done; "$@"; echo ended $?) >"$0.log" 2>&1 &
+"""
+
+
+@pytest.mark.parametrize(
+    ("installed", "out", "cache"),
+    [("a b", "trace", "c:d"), ("a:b", "t:u", "cache"), ("a:b", "t u", "c d")],
+)
+def test_an_odd_installation_path_and_a_child_that_outlives_the_command(tmp_path, installed, out, cache):
+    ucx, go = build(), tmp_path / "go"
+    # What the recording host keeps in TMPDIR, another host does not have.
+    (local := tmp_path / "local").mkdir()
+    env = ucx.env | QUICK_START | {"XDG_CACHE_HOME": str(tmp_path / cache), "TMPDIR": str(local)}
+    command = ["sh", "-c", LATER, go, ucx.compile("traffic.c"), 1, "tag", 3, 8]
+    done = record_with_probe_in(tmp_path / installed, tmp_path / out, *command, env=env)
+    shutil.rmtree(local)
+    go.touch()
+    assert "the command left processes running" in done.stderr
+    eventually(lambda: (tmp_path / "go.log").exists() and "ended 0" in (tmp_path / "go.log").read_text())
+    assert "ld.so" not in (tmp_path / "go.log").read_text()
+    assert len(ucxlab.load(tmp_path / out).messages) == 3
+
+
+def record_with_probe_in(installed, out, *command, **options):
+    installed.mkdir()
     script = "import sys, ucxlab.cli; ucxlab.native.probe.PATH = sys.argv[1]; ucxlab.cli.main(sys.argv[2:])"
-    run_python(
-        script, odd, "record", "-o", tmp_path / "a b", ucx.compile("traffic.c"), 1, "tag", 3, 8, env=ucx.env
-    )
-    assert len(ucxlab.load(tmp_path / "a b").messages) == 3
+    return run_python(script, shutil.copy(probe.PATH, installed), "record", "-o", out, *command, **options)
+
+
+def test_a_probe_that_cannot_be_named_runs_nothing(tmp_path):
+    env = {"XDG_CACHE_HOME": str(tmp_path / "c d")}
+    done = record_with_probe_in(tmp_path / "a b", tmp_path / "t:u", "echo", "ran", env=env, check=False)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "Record to a folder whose path has neither" in done.stderr
+    assert not list((tmp_path / "t:u").iterdir())
+
+
+def test_a_run_without_files_leaves_a_later_runs_trace(tmp_path):
+    with recording(tmp_path, "sh", "-c", "echo; exec sleep 600", env={}) as earlier:
+        earlier.stdout.readline()
+        record_traffic(tmp_path, "--overwrite")
+        earlier.terminate()
+        earlier.wait(60)
+    assert len(ucxlab.load(tmp_path).messages) == 3
 
 
 def test_runs_are_never_mixed(tmp_path):

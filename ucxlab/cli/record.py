@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from ucxlab.trace.record import launch, manifest, options
+from ucxlab.trace.record import launch, options, signals
 
 
 @click.command("record", context_settings={"allow_interspersed_args": False})
@@ -34,6 +34,6 @@ def command(out: Path, level: str, max_size: str, overwrite: bool, program: tupl
     except launch.CannotRun as error:
         click.echo(f"Error: {error}", err=True)
         sys.exit(error.returncode)
-    if not outcome.files:
-        click.echo(f"ucxlab: nothing was recorded: {manifest.NO_UCX}", err=True)
-    sys.exit(launch.exit_like(outcome.returncode))
+    if outcome.remark:
+        click.echo(f"ucxlab: {outcome.remark}", err=True)
+    sys.exit(signals.exit_like(outcome.returncode))

@@ -44,6 +44,13 @@ def read_run(folder: Path) -> str:
     return run
 
 
+def holds(folder: Path, run: str) -> bool:
+    try:
+        return read_run(folder) == run
+    except Error:
+        return False
+
+
 def files(folder: Path, prefix: str) -> list[Path]:
     return sorted(
         folder / name for name in os.listdir(folder) if name.startswith(prefix) and name.endswith(SUFFIX)
