@@ -2,6 +2,17 @@ import pytest
 from support.datasets import record_ring
 from support.sweeps import quick
 
+import ucxlab
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, *args, **kwargs):
+        (tmp_path / "log").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return ucxlab.read_benchmark(tmp_path / "log", *args, **kwargs)
+
+    return read
+
 
 @pytest.fixture(scope="session")
 def ring(tmp_path_factory):

@@ -24,15 +24,6 @@ CLIENT = re.sub(r"(?m)^\| [A-Z][a-zA-Z ]+:.*\n", "", RUNS)
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(text, *args, **kwargs):
-        (tmp_path / "log").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return ucxlab.read_benchmark(tmp_path / "log", *args, **kwargs)
-
-    return read
-
-
 def perftest(version, *options):
     ucx = build(version)
     return run(ucx.tool("ucx_perftest"), "-l", *options, env=ucx.env | {"UCX_TLS": "self"}).stdout
@@ -102,6 +93,51 @@ def test_a_run_that_was_cut_short_says_so(read):
     assert "no final row" in row.message
     with pytest.warns(UserWarning, match="line 16"):
         assert list(read(RUNS[: RUNS.index("44.13")]).iterations) == [63077887]
+
+
+THREADS = """\
++ ucx_perftest peer -t tag_bw -s 1048576 -T 3
+|              |              |       overhead (usec)        |   bandwidth (MB/s)  |  message rate (msg/s) |
+|    Stage     | # iterations | 50.0%ile | average | overall |  average |  overall |  average  |  overall  |
+[thread 1]               100      1.000 10000.000 10000.000      100.00     100.00         100         100
+[thread 0]               200      1.000  5000.000  5000.000      200.00     200.00         200         200
+[thread 1]               800      1.000  1428.571  2500.000      700.00     400.00         700         400
+"""
+
+
+def test_threads_with_no_final_row_are_added_up(read):
+    [row] = read(THREADS).itertuples()
+    assert (row.nbytes, row.bytes_per_s, row.ns_per_op, row.iterations) == (2**20, 600 * 2**20, 3750e3, 200)
+    assert "of 2 threads. The command asked for 3" in row.message and pd.isna(row.p50_ns)
+    [row] = read(THREADS + "Final:   1000   2000.000   1500.00   1500\n").itertuples()
+    assert row.bytes_per_s == 1500 * 2**20 and pd.isna(row.message)
+
+
+def test_threads_that_printed_at_once_start_no_new_run(read):
+    mixed = THREADS.replace("[thread 0]", "").replace("[thread 1]", "[thread 0][thread 1]", 1)
+    with pytest.warns(UserWarning, match="2 line"):
+        assert len(read(THREADS + mixed.split("\n", 3)[3].replace("800", "900"))) == 1
+
+
+@pytest.mark.parametrize("label", ["", "Final:    "])
+@pytest.mark.parametrize("mark", ".,")
+def test_a_batch_in_csv_with_threads(read, label, mark):
+    rows = f"16,{label}5000,0.500,61.04,4000000\n4194304,{label}  50,800.000,10000.00,2500\n".replace(
+        ".", mark
+    )
+    frame = read(
+        "sizes,iterations,typical_lat,avg_lat,overall_lat,avg_bw,overall_bw,avg_mr,overall_mr\n" + rows
+    )
+    assert list(frame.nbytes) == [16, 4194304] and list(frame.bytes_per_s / 2**20) == [61.04, 10000]
+
+
+def test_the_servers_banner_inside_the_clients_table(read):
+    first = RUNS[: RUNS.index("\n", RUNS.index("Final:"))].splitlines(keepends=True)
+    banner = [line for line in first if re.match(r"\| [A-Z][a-zA-Z ]+:", line)]
+    table = [line for line in first if line not in banner]
+    for at in (-1, -2):
+        [row] = read("".join(table[:at] + banner + table[at:])).itertuples()
+        assert (row.workload, row.nbytes, row.ns_per_op) == ("tag_latency", 64, 16)
 
 
 def test_rows_picked_out_with_grep(read):
@@ -194,6 +230,9 @@ SAVED = {
     "timestamps": each_line(lambda line: "2025-01-02T03:04:05.6789Z " + line),
     "ucx log": each_line(lambda line: line + "[1700000000.000001] [node:7:0] sock.c:1 UCX  WARN  late"),
     "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16, crlf, no bom": lambda text: text.replace("\n", "\r\n").encode("utf-16-le"),
+    "utf-16, big-endian": lambda text: ("\ufeff" + text).encode("utf-16-be"),
+    "latin-1": lambda text: (text + "caf\xe9\n").encode("latin-1"),
     "bom": lambda text: text.encode("utf-8-sig"),
     "gzip": lambda text: gzip.compress(text.encode()),
 }
@@ -226,6 +265,11 @@ def test_a_file_with_no_results_says_what_it_holds(read, text, holds):
         read(text)
 
 
+def test_a_file_that_was_unpacked_but_kept_its_name(tmp_path):
+    (tmp_path / "log.gz").write_text(JOB)
+    assert len(ucxlab.read_benchmark(tmp_path / "log.gz")) == 19
+
+
 def test_what_is_not_a_readable_file(read, tmp_path):
     for path in (tmp_path, tmp_path / "absent"):
         with pytest.raises(ucxlab.Error, match="Cannot read"):
@@ -236,7 +280,7 @@ def test_what_is_not_a_readable_file(read, tmp_path):
 
 @given(st.data())
 def test_a_mangled_log_gives_rows_or_our_error(tmp_path_factory, data):
-    text = data.draw(st.sampled_from([RUNS, JOB, CSV, (FIXTURES / "protocols-1.22-used.txt").read_text()]))
+    text = data.draw(st.sampled_from(sorted(FIXTURES.glob("*.txt")))).read_text()
     for _ in range(data.draw(st.integers(1, 8))):
         at = data.draw(st.integers(0, len(text)))
         text = text[:at] + data.draw(st.text('09.,|#\n -e"n', max_size=25)) + text[at + 3 :]

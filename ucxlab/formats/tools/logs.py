@@ -1,17 +1,20 @@
 """Reads saved terminal output as the program wrote it, whatever launchers and editors did to it since."""
 
-import codecs
-import gzip
-import io
+import lzma
 import re
+import tempfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import webencodings
+from xopen import xopen
+
 from ucxlab.errors import Error
 
 _LONGEST_LINE = 4096  # No table is this wide; a longer line is read in pieces, so that memory stays bounded.
+_IN_MEMORY = 1 << 26
 _ESCAPE = re.compile(r"(?:\x1b|\^\[)(?:\[[0-9;?]*[A-Za-z]|\(B)|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)")
 _INVISIBLE = dict.fromkeys([0, 0x1A, 0x200B, 0x202F, 0xFEFF], "") | {0xA0: " "}
 _CLOCK = r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?Z?"
@@ -24,8 +27,15 @@ _PREFIX = re.compile(
     """,
     re.VERBOSE,
 )
-# UCX does not wait for the end of another writer's line.
-_UCX_LOG_START = re.compile(r"(?<=.)(?=\[\d{9,}\.\d{6}\] \[)")
+# mpirun tags each piece that it reads, whether or not the piece starts a line.
+_TAG = re.compile(r"(\[[^\[\]\s]*,\d+\])<std(?:out|err)>:")
+_LOST_NEWLINE = re.compile(
+    r"""(?<=.)(?=\[\d{9,}\.\d{6}\]\ \[)        # UCX does not wait for the end of another writer's line
+    |(?<=.)(?=\#\ (?:OSU\ |Size\ \ |Datatype:))
+    |(?<=--\+)(?=Final:|\[thread\ |\s+\d)
+    """,
+    re.VERBOSE,
+)
 PERFTEST_BANNER = re.compile(r"\|\s*(API|Test|Message size|Window size):\s*(.*?)\s*\|")
 _SIGNS = {
     r"^\|\s*Message size:": (
@@ -33,9 +43,12 @@ _SIGNS = {
         "The client prints the results, so save its output"
     ),
     r"^Final:|^\[thread \d+\]|^\d+ +\d+\.\d\d\b": (
-        "rows of numbers. Benchmark results open with ucxlab.read_benchmark, OSU's only with their # headings"
+        "rows of numbers. Benchmark results open with ucxlab.read_benchmark, if their # headings are kept"
     ),
     r"# iterations|overall_lat": "the heading of a ucx_perftest table",
+    r"^# Benchmarking |#repetitions": "the heading of an Intel MPI Benchmark",
+    r"^Block Size \(B\)|^NIXLBench Configuration": "the heading of nixlbench, whose initiator prints the results",
+    r"^#bytes .*#iterations|^Dual-port": "the heading of an ib_*_bw or ib_*_lat test",
     r"^# OSU": "the heading of an OSU benchmark",
     r"\|.*cfg[#\[]\d": "UCX_PROTO_INFO tables, which open with ucxlab.read_protocols",
 }
@@ -58,15 +71,15 @@ class Line(NamedTuple):
 def read_lines(path: Path) -> Iterator[Line]:
     """The lines that are not blank, without colours, indentation or a launcher's prefix."""
     try:
-        with _open_text(path) as text:
-            for number, raw in enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), 1):
-                line = _ESCAPE.sub("", raw).translate(_INVISIBLE)
-                prefix = _PREFIX.match(line)
-                assert prefix
-                for piece in _UCX_LOG_START.split(line[prefix.end() :]):
+        for number, raw in enumerate(_text_lines(path), 1):
+            line = _ESCAPE.sub("", raw)
+            prefix = _PREFIX.match(line)
+            assert prefix
+            for writer, text in _by_writer(prefix["mpirun"] or prefix["label"] or "", line[prefix.end() :]):
+                for piece in _LOST_NEWLINE.split(text):
                     if piece.strip():
-                        yield Line(number, prefix["mpirun"] or prefix["label"] or "", piece.strip())
-    except (OSError, EOFError, zlib.error) as error:
+                        yield Line(number, writer, piece.strip())
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         reason = getattr(error, "strerror", None) or error
         raise Error(f"Cannot read {path}: {reason}. Give one file of saved output.") from None
 
@@ -102,17 +115,27 @@ def describe(path: Path) -> str:
     return found
 
 
-def _open_text(path: Path) -> io.TextIOWrapper:
-    with path.open("rb") as file:
-        compressed = file.read(2) == b"\x1f\x8b"
-    stream = gzip.GzipFile(path) if compressed else path.open("rb")
-    return io.TextIOWrapper(stream, _encoding(stream.peek(4)[:4]), errors="replace")
+def _text_lines(path: Path) -> Iterator[str]:
+    with (
+        path.open("rb") as named,
+        # Given no name, xopen goes by the contents: a browser may unpack a file and leave its .gz.
+        open(named.fileno(), "rb", closefd=False) as nameless,
+        xopen(nameless, "rb", threads=0) as file,
+        tempfile.SpooledTemporaryFile(_IN_MEMORY, "w+", encoding="utf-8") as text,
+    ):
+        pieces, _ = webencodings.iter_decode(iter(lambda: file.read(1 << 16), b""), "utf-8")
+        for piece in pieces:
+            text.write(piece.translate(_INVISIBLE))
+        text.seek(0)
+        yield from iter(lambda: text.readline(_LONGEST_LINE), "")
 
 
-def _encoding(start: bytes) -> str:
-    """PowerShell's redirection and Notepad write UTF-16."""
-    if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        return "utf-16"
-    if len(start) == 4 and start.count(0) == 2:
-        return "utf-16-le" if start[0] else "utf-16-be"
-    return "utf-8"
+def _by_writer(writer: str, line: str) -> Iterator[tuple[str, str]]:
+    text, *rest = _TAG.split(line)
+    for tagged, piece in zip(rest[::2], rest[1::2], strict=True):
+        next_row = re.search(r"\d\.\d\d$", text) and re.match(r"\s*#|\d+\s\s+\d", piece)
+        if tagged != writer or next_row or piece.startswith("# "):
+            yield writer, text
+            writer, text = tagged, ""
+        text += piece
+    yield writer, text

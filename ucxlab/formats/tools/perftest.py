@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+import statistics
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -43,7 +44,10 @@ _TABLE_ROW = re.compile(
     rf"(?P<label>(?:Final:|\[thread \d+\]|\S+(?=\s))??)\s*(?P<iterations>{_WHOLE})\s+"
     rf"(?P<values>{' +'.join(_ONE_THREAD)}|{' +'.join(_ALL_THREADS)})(?: +\D.*)?"
 )
-_BARE_CSV_ROW = re.compile(r"\d+(,\d+\.\d{3}){3}(,\d+\.\d\d){2},\d+,\d+")
+_LABEL = re.compile(r"\[thread \d+\]|Final:")
+_BARE_CSV_ROW = re.compile(
+    rf"({_LABEL.pattern})?\s*\d+((,\d+\.\d{{3}}){{3}}(,\d+\.\d\d){{2}},\d+|,\d+\.\d{{3}},\d+\.\d\d),\d+"
+)
 _CSV_HEADING = re.compile(r"""iterations"?\s*(?P<mark>[,;\t]).*overall_lat""")
 _THREAD = re.compile(r"\[thread \d+\]")
 
@@ -57,6 +61,8 @@ class _Row(NamedTuple):
     us: float
     mib_per_s: float
     rate: float
+    threads: int = 1
+    """How many threads' reports were added up to make it."""
 
 
 @dataclass
@@ -75,22 +81,23 @@ class _Run:
 class Reader:
     """Takes one writer's lines in order, and keeps the last row of each run."""
 
-    def __init__(self, results: list[dict[str, Any]], damaged: list[Line]) -> None:
-        self._results, self._damaged = results, damaged
+    def __init__(self, results: list[dict[str, Any]]) -> None:
+        self._results = results
         self._announced: dict[str, str] = {}
         self._transport_layer = False
         self._run = _Run()
         self._result: dict[str, Any] | None = None
-        self._progress: dict[tuple[str, str], float] = {}
+        self._progress: dict[tuple[str, str], _Row] = {}
 
-    def feed(self, line: Line) -> None:
+    def feed(self, line: Line) -> bool:
+        """Tell whether the line was one of ucx_perftest's."""
         text = line.text
         if self._read_row(line):
-            return
+            return True
         if banner := PERFTEST_BANNER.match(text):
             self._read_banner(*banner.groups())
         elif "ucx_perftest" in text and re.search(r"\s-t\s*\w", text):
-            self._announced = {"s": "8"} | dict(re.findall(r"\s-([tsO])\s*([\w,]+)", text))
+            self._announced = {"s": "8"} | dict(re.findall(r"\s-([tsOT])\s*([\w,]+)", text))
         elif heading := re.match(r"\|.*?(latency|overhead) \(usec\)", text):
             self._begin(heading=heading[1])
         elif text.startswith("|") and "# iterations" in text:
@@ -103,8 +110,9 @@ class Reader:
         elif title := re.fullmatch(r"\+([^-+].*?)[-+]*\+-+\+-+\+", text):
             self._run.batch_name = title[1]
             self._end()
-        elif text.startswith("Final:") or _THREAD.match(text):
-            self._damaged.append(line)
+        else:
+            return False
+        return True
 
     def _begin(self, **known: Any) -> None:
         self._run = _Run(self._announced, **known)
@@ -133,21 +141,44 @@ class Reader:
         if run.layout is None and self._announced:
             self._begin()  # Rows picked out with grep or tail.
             run = self._run
+        elif self._announced:
+            # The server's banner arrived after the client's heading.
+            run.options = self._announced if "t" in self._announced else run.options | self._announced
+            self._announced = {}
         # These two layouts print running totals with no label, so only a falling count shows a new run.
-        unlabelled = run.layout in ("plain", "csv") and not line.text.startswith("Final:")
+        final = "Final:" in line.text
+        unlabelled = run.layout in ("plain", "csv") and not final
         running = bool(row.thread) or unlabelled
         threaded = any(thread for _, thread in self._progress)
+        if threaded and run.layout == "Stage" and not (final or row.thread or math.isnan(row.percentile_us)):
+            return False  # Two threads printed at once, and this one's label went to the other's line.
         renamed = any(name != row.name for name, _ in self._progress)
-        if renamed or row.iterations <= self._progress.get((row.name, row.thread), -1):
+        before = self._progress.get((row.name, row.thread))
+        if renamed or (before and row.iterations <= before.iterations):
             self._end()
         if self._result is None:
             self._result = {}
             self._results.append(self._result)
-        self._result.update(_result(row, run), line=line.number)
-        self._progress[row.name, row.thread] = row.iterations
+        self._progress[row.name, row.thread] = row
+        reports = [each for each in self._progress.values() if each.thread]
+        self._result.clear()
+        self._result.update(_result(_total(reports) if row.thread else row, run), line=line.number)
         if not running or (threaded and not row.thread):
             self._end()
         return True
+
+
+def _total(reports: list[_Row]) -> _Row:
+    """What the tool's own final row would make of these threads."""
+    if len(reports) == 1:
+        return reports[0]
+    return min(reports, key=lambda row: row.thread.rjust(20))._replace(
+        percentile_us=math.nan,
+        us=statistics.fmean(row.us for row in reports),
+        mib_per_s=sum(row.mib_per_s for row in reports),
+        rate=sum(row.rate for row in reports),
+        threads=len(reports),
+    )
 
 
 def _percentile(heading: str) -> float | None:
@@ -173,15 +204,18 @@ def _table_row(text: str) -> _Row | None:
 def _csv_row(text: str, run: _Run) -> _Row | None:
     thread = _THREAD.search(text)
     try:
-        cells = next(csv.reader([_THREAD.sub("", text).rstrip(run.csv_mark)], delimiter=run.csv_mark))
+        cells = next(csv.reader([_LABEL.sub("", text).rstrip(run.csv_mark)], delimiter=run.csv_mark))
         names, words = cells[: run.csv_names], cells[run.csv_names :]
         if len(words) == 13:  # A locale whose decimal mark is also the separator.
             words[1:11] = [f"{words[at]}.{words[at + 1]}" for at in range(1, 11, 2)]
+        elif re.fullmatch(r" *\d+,\d+,\d{3},\d+,\d\d,\d+", ",".join(words)) and len(words) == 6:
+            words[1:5] = [".".join(words[1:3]), ".".join(words[3:5])]
         values = [float(word.replace(",", ".")) for word in words]
     except (ValueError, csv.Error):
         return None
     # The total over threads has four numbers and ends in a whole one, unlike the start of a cut row.
-    if len(values) == 8 or (len(values) == 4 and words[3].strip().isdigit() and values[3] > values[2]):
+    total = len(values) == 4 and words[3].strip().isdigit() and not re.search(r"[.,]\d{3}", words[2])
+    if len(values) == 8 or total:
         return _row("/".join(name.strip() for name in names), thread[0] if thread else "", values)
     return None
 
@@ -212,11 +246,19 @@ def _result(row: _Row, run: _Run) -> dict[str, Any]:
         "bytes_per_s": row.mib_per_s * _MIB,
         "iterations": int(row.iterations),
         "status": "ok",
-        "message": "The run has no final row; this is one thread's last report." if row.thread else None,
+        "message": _unfinished(row, run) if row.thread else None,
     }
     if run.percentile in (50, 90, 99):
         result[f"p{run.percentile:.0f}_ns"] = round(row.percentile_us * 1000, 3)
     return result
+
+
+def _unfinished(row: _Row, run: _Run) -> str:
+    asked = run.options.get("T", "")
+    missing = f" The command asked for {asked} threads." if asked not in ("", str(row.threads)) else ""
+    if row.threads == 1:
+        return f"The run has no final row; this is one thread's last report.{missing}"
+    return f"The run has no final row; this adds up the last reports of {row.threads} threads.{missing}"
 
 
 def _workload(test: str | None, run: _Run) -> str | None:
@@ -231,6 +273,9 @@ def _workload(test: str | None, run: _Run) -> str | None:
 
 def _size_bounds(row: _Row) -> tuple[float, float]:
     """The sizes that agree with the printed bandwidth and message rate, given their rounding."""
-    low = max(row.mib_per_s - 0.005, 0) * _MIB / (row.rate + 0.5)
-    high = (row.mib_per_s + 0.005) * _MIB / (row.rate - 0.5) if row.rate >= 1 else math.inf
+    speed_error, rate_error = 0.005 * row.threads, 0.5 * row.threads
+    low = max(row.mib_per_s - speed_error, 0) * _MIB / (row.rate + rate_error)
+    high = (
+        (row.mib_per_s + speed_error) * _MIB / (row.rate - rate_error) if row.rate > rate_error else math.inf
+    )
     return low, high
