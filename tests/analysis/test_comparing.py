@@ -8,7 +8,7 @@ from support.ucx_builds import build
 
 import ucxlab
 from ucxlab.analysis.selection import select
-from ucxlab.trace.format import layout
+from ucxlab.trace.format.v1 import layout
 
 PHASES = ["setup_ns", "queued_ns", "receiver_wait_ns", "transfer_ns", "ack_ns"]
 
@@ -85,7 +85,7 @@ def test_another_hosts_clock_is_found_from_the_messages(trace, tmp_path, skew_ns
     """One process is relabelled as another host's, whose wall clock is wrong. The true times are known."""
     folder = shutil.copytree(trace.path, tmp_path / "trace")
     (file,) = folder.glob(f"*-{trace.processes.pid[1]}-0.ucxtrace")
-    content, kind = np.fromfile(file, "u1"), layout.dtype("file_header")
+    content, kind = np.fromfile(file, "u1"), layout.FILE_HEADER
     header = content[: kind.itemsize].view(kind)
     header["boot"], header["host"], header["wall_ns"] = (
         b"another",

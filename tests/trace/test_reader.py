@@ -2,21 +2,24 @@
 
 import itertools
 import json
+import re
 import shutil
 import tempfile
 import warnings
 from pathlib import Path
 
+import cffi
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import run_cli
+from support import ROOT, run_cli
 from support.programs import rows, tally, totals
 
 import ucxlab
-from ucxlab.trace.format import layout
+from ucxlab.trace.format import vocabulary
+from ucxlab.trace.format.v1 import layout
 from ucxlab.trace.schema import FRAMES
 
 STORED = Path(__file__).with_name("stored-v1")
@@ -28,9 +31,9 @@ def copy(tmp_path):
     return folder, sorted(folder.glob("*.ucxtrace"))
 
 
-def patch(file, struct, field, value):
+def patch(file, field, value):
     content = np.fromfile(file, "u1")
-    content[: layout.dtype(struct).itemsize].view(layout.dtype(struct))[field] = value
+    content[: layout.FILE_HEADER.itemsize].view(layout.FILE_HEADER)[field] = value
     content.tofile(file)
 
 
@@ -52,11 +55,35 @@ def test_format_1_opens_whole():
     assert trace.messages.total_ns.sum() == 12372591
 
 
-def test_layouts_have_no_hidden_padding():
-    for name in layout._ffi.list_types()[1]:
-        kind = layout.dtype(name)
-        assert kind.itemsize == sum(field.itemsize for field, _ in kind.fields.values())
-        assert kind.itemsize % 8 == 0
+def as_dtype(ffi, ctype):
+    if ctype.kind == "struct":
+        names, fields = zip(*ctype.fields, strict=True)
+        formats, offsets = [as_dtype(ffi, each.type) for each in fields], [each.offset for each in fields]
+        return np.dtype(
+            {"names": names, "formats": formats, "offsets": offsets, "itemsize": ffi.sizeof(ctype)}
+        )
+    if ctype.kind != "array":
+        return np.dtype(f"<{'u' if ctype.cname.startswith('u') else 'i'}{ffi.sizeof(ctype)}")
+    if ctype.item.cname == "char":
+        return np.dtype(f"S{ctype.length}")
+    item = as_dtype(ffi, ctype.item)
+    return np.dtype((item.base, (ctype.length, *item.shape)))
+
+
+def test_the_probe_writes_the_structs_and_codes_of_format_1():
+    ffi = cffi.FFI()
+    ffi.cdef(re.sub(r"(?m)^#.*", "", (ROOT / "ucxlab/trace/probe/core/records.h").read_text()))
+    structs = {name.upper(): as_dtype(ffi, ffi.typeof(f"struct {name}")) for name in ffi.list_types()[1]}
+    assert structs == {name: value for name, value in vars(layout).items() if isinstance(value, np.dtype)}
+
+    known = {name: value for name, value in vars(layout).items() if isinstance(value, int)}
+    prefixes = {"OpFlag": "OP", "UctOp": "UOP", "ObjectFlag": "OBJECT"}
+    for group, codes in vars(vocabulary).items():
+        if isinstance(codes, type):
+            prefix = prefixes.get(group, group.upper())
+            known |= {f"{prefix}_{name}": code for name, code in vars(codes).items() if name.isupper()}
+    header = ffi.dlopen(None)
+    assert {name: getattr(header, name) for name in dir(header) if not name.endswith("_COUNT")} == known
 
 
 def test_a_newer_folder_is_refused(copy):
@@ -84,7 +111,7 @@ def test_a_damaged_manifest(copy, text):
         (lambda file: file.write_text("hello"), "not a ucxlab trace file"),
         (lambda file: file.write_bytes(b""), "is empty"),
         (lambda file: file.write_bytes(file.read_bytes()[:100]), "cut off inside its header"),
-        (lambda file: patch(file, "file_header", "version", 2), "Upgrade ucxlab"),
+        (lambda file: patch(file, "version", 2), "Upgrade ucxlab"),
     ],
 )
 def test_an_unreadable_file_is_left_out_and_named(copy, spoil, complaint):

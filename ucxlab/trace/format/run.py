@@ -1,18 +1,32 @@
 """The files of one run, and the part of them that was asked for."""
 
+import copy
 import numbers
 import warnings
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple, Self
 
 from ucxlab.errors import Error, TraceWarning
 from ucxlab.trace.format import timeline
-from ucxlab.trace.format.file import ProcessFile, Unwritten
-from ucxlab.trace.format.layout import C
+from ucxlab.trace.format.events import Events, Names, Part, stack
+from ucxlab.trace.format.process import OpenOp, Reader
+from ucxlab.trace.format.source import version_of
+from ucxlab.trace.format.v1 import reader as v1
 from ucxlab.trace.record import manifest
+
+_READERS: dict[int, Callable[[Path], Reader]] = {1: v1.Reader}
+
+
+class Unreadable(NamedTuple):
+    path: Path
+    reason: str  # a sentence that names the file
 
 
 class Run:
+    """`processes` describes every process that could be read, by its number; `unreadable` has the rest."""
+
     def __init__(
         self,
         folder: Path,
@@ -20,47 +34,86 @@ class Run:
         start_ns: float | None = None,
         end_ns: float | None = None,
     ) -> None:
+        self.folder = folder
         self.window = check_window(start_ns, end_ns)
-        files, problems = [], []
+        self.unreadable: list[Unreadable] = []
+        readers = []
         for path in manifest.files(folder, manifest.read_run(folder) + "-"):
             try:
-                files.append(ProcessFile(path))
-            except Unwritten:
-                problems.append(f"{path} is empty.")
+                readers.append(_open(path))
             except Error as error:
-                problems.append(str(error))
-        if not files:
-            raise Error(problems[0] if problems else f"{folder} holds no trace: {manifest.NO_UCX}")
-        self.files = sorted(files, key=lambda file: (file.rank is None, file.rank, file.header["wall_ns"]))
-        self.clocks = timeline.clocks_of(self.files)
-        self.selected = check_processes(processes, range(len(files)))
-        _warn([f"{problem} That process is left out." for problem in problems])
+                self.unreadable.append(Unreadable(path, str(error)))
+        if not readers:
+            raise Error(
+                self.unreadable[0].reason
+                if self.unreadable
+                else f"{folder} holds no trace: {manifest.NO_UCX}"
+            )
+        self._readers = sorted(
+            readers, key=lambda each: (each.rank is None, each.rank, each.readings.wall_ns)
+        )
+        self.selected = check_processes(processes, range(len(readers)))
+        self._set_clocks(timeline.clocks_of([reader.readings for reader in self._readers]))
         self._warn_of_losses()
 
+    def _set_clocks(self, clocks: list[timeline.Clock]) -> None:
+        self.clocks = clocks
+        self.processes = [reader.describe(clock) for reader, clock in zip(self._readers, clocks, strict=True)]
+
+    def shifted(self, offsets_ns: Sequence[int]) -> Self:
+        """The same run with each process's times made later by its offset. The window applies to the new times."""
+        run = copy.copy(self)
+        if any(offsets_ns):
+            run._set_clocks([clock.shifted(by) for clock, by in zip(self.clocks, offsets_ns, strict=True)])
+        return run
+
+    def events(self, processes: Collection[int] | None = None) -> Events:
+        """Those in the window, of the selected processes or of the given ones."""
+        return self._read(self.selected if processes is None else processes, [self.window] * len(self.clocks))
+
+    def first_events(self, nbytes: int) -> Events:
+        """Those in about the first `nbytes` of every file, whatever part of the run was asked for."""
+        ends = (
+            each.time_after(clock, nbytes) for each, clock in zip(self._readers, self.clocks, strict=True)
+        )
+        return self._read(range(len(self.clocks)), [None if end is None else (0, end) for end in ends])
+
+    def _read(self, selected: Collection[int], windows: Sequence[tuple[int, int] | None]) -> Events:
+        parts, names, first_op_id = [], Names(), 0
+        rows: Counter[str] = Counter()
+        for number, reader in enumerate(self._readers):
+            part = Part(number, number in selected, windows[number], first_op_id, rows.copy(), names)
+            parts.append(reader.events(self.clocks[number], part))
+            rows.update({name: len(table) for name, table in parts[-1].tables().items()})
+            first_op_id += reader.op_ids
+        return stack(parts)
+
+    def open_ops(self, process: int, settled: set[int], most: int) -> list[OpenOp]:
+        """At least the `most` oldest. Keep `settled` between looks at one file: it spares reading it all again."""
+        return self._readers[process].open_ops(self.clocks[process], settled, most)
+
     def _warn_of_losses(self) -> None:
-        files = {number: self.files[number] for number in sorted(self.selected)}
-        _warn([f"{file.path} {file.damage}." for file in files.values() if file.damage])
+        chosen = {number: self.processes[number] for number in sorted(self.selected)}
+        _warn([f"{file.reason} That process is left out." for file in self.unreadable])
+        _warn([f"{each.path} {each.damage}." for each in chosen.values() if each.damage])
         _warn(
             [
-                f"Process {number} dropped {file.header['dropped']:,} events because "
-                + (
-                    "the disk was full"
-                    if file.header["flags"] & C.FILE_DISK_FULL
-                    else "it reached the size cap"
-                )
-                + ("." if file.header["flags"] & C.FILE_COUNTS_INCOMPLETE else "; `counts` is still exact.")
-                for number, file in files.items()
-                if file.header["dropped"]
+                f"Process {number} dropped {each.dropped:,} events because {each.drop_cause}"
+                + ("; `counts` is still exact." if each.counts_exact else ".")
+                for number, each in chosen.items()
+                if each.dropped
             ]
         )
-        _warn([f"Process {number}: {what}." for number, file in files.items() for what in unobserved(file)])
+        _warn([f"Process {number}: {what}." for number, each in chosen.items() for what in each.unobserved])
 
 
-def unobserved(file: ProcessFile) -> list[str]:
-    lacking = file.header["flags"] & C.FILE_COUNTS_INCOMPLETE
-    return file.texts[C.TEXT_UNOBSERVED] + (
-        ["`counts` lacks interfaces: the disk was full"] if lacking else []
-    )
+def _open(path: Path) -> Reader:
+    version = version_of(path)
+    if version not in _READERS:
+        raise Error(
+            f"{path} has trace format {version}, and this ucxlab reads format {max(_READERS)}. Upgrade ucxlab."
+        )
+    return _READERS[version](path)
 
 
 def _warn(lines: list[str]) -> None:

@@ -1,28 +1,22 @@
 """Columns of equal length. A whole number that is missing, or a row that does not exist, is NONE."""
 
-from collections.abc import Sequence
-from types import SimpleNamespace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 NONE = -1
 
 
-class Table(SimpleNamespace):
+@dataclass(frozen=True)
+class Table:
+    """Each subclass declares its columns. No column is written to once it is in a table."""
+
     def __len__(self) -> int:
         return len(next(iter(vars(self).values())))
 
-    def take(self, rows: np.ndarray) -> "Table":
-        return Table(**{name: column[rows] for name, column in vars(self).items()})
-
-    @staticmethod
-    def stack(tables: Sequence["Table"]) -> "Table":
-        """Empties the tables as it goes, so that no column is held twice for long."""
-        if len(tables) == 1:
-            return tables[0]
-        names = list(vars(tables[0]))
-        return Table(**{name: np.concatenate([vars(table).pop(name) for table in tables]) for name in names})
+    def take(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(**{name: column[rows] for name, column in vars(self).items()})
 
 
 def pick(column: np.ndarray, rows: np.ndarray, missing: Any = NONE) -> np.ndarray:
@@ -32,6 +26,20 @@ def pick(column: np.ndarray, rows: np.ndarray, missing: Any = NONE) -> np.ndarra
     values = column.take(rows)
     values[rows < 0] = missing
     return values
+
+
+def filled(column: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The column, with `values` where it is NONE."""
+    return np.where(column < 0, values, column).astype(column.dtype, copy=False)
+
+
+def updated(column: np.ndarray, rows: np.ndarray, values: np.ndarray | int) -> np.ndarray:
+    """The column, with `values` at `rows`. It is copied only if that changes it."""
+    if (column[rows] == values).all():
+        return column
+    column = column.copy()
+    column[rows] = values
+    return column
 
 
 def nones(count: int, dtype: type = np.int32) -> np.ndarray:

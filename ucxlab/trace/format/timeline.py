@@ -1,10 +1,11 @@
 """From the probes' counter readings to nanoseconds since the trace began."""
 
+import copy
 from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
-
-from ucxlab.trace.format.file import ProcessFile, text_of
 
 # Each reading of the two clocks is off by some tens of nanoseconds, so near ones would only add noise.
 _KNOT_SPACING_NS = 10**9
@@ -13,15 +14,30 @@ _FAR = float(1 << 52)
 _OUTLIER_SHARE, _OUTLIER_NS = 0.002, 20_000
 
 
+class Readings(NamedTuple):
+    """A process's readings of its counter and of CLOCK_MONOTONIC, each a pair of ticks and nanoseconds."""
+
+    counter: tuple[str, ...]  # equal for processes that share one
+    wall_ns: int  # at `start`
+    start: tuple[int, int]
+    later: Sequence[tuple[int, int]]
+
+
 class Clock:
     """One host's counter. All its processes share this one map, so their events keep their true order."""
 
-    def __init__(self, number: int, files: list[ProcessFile], origin_wall_ns: int) -> None:
+    def __init__(self, number: int, readings: Sequence[Readings], origin_wall_ns: int) -> None:
         self.number = number
-        first = min(files, key=lambda file: file.header["start"]["ticks"])
-        self._zero, zero_ns = first.header["start"].item()
+        first = min(readings, key=lambda each: each.start[0])
+        self._zero, zero_ns = first.start
         pairs = np.array(
-            sorted({(ticks - self._zero, ns - zero_ns) for file in files for ticks, ns in file.clock_pairs}),
+            sorted(
+                {
+                    (ticks - self._zero, ns - zero_ns)
+                    for each in readings
+                    for ticks, ns in (each.start, *each.later)
+                }
+            ),
             float,
         )
         ticks, ns = pairs[(pairs > 0).all(axis=1)].T
@@ -42,7 +58,13 @@ class Clock:
         knots.append((knots[-1][0] + _FAR, knots[-1][1] + _FAR * self.ns_per_tick))
         self._ticks, self._ns = np.array(knots).T.copy()
         self.origin_wall_ns = origin_wall_ns
-        self._begins_ns = min(max(int(first.header["wall_ns"]) - origin_wall_ns, 0), 1 << 61)
+        self._begins_ns = min(max(first.wall_ns - origin_wall_ns, 0), 1 << 61)
+
+    def shifted(self, offset_ns: int) -> Self:
+        clock = copy.copy(self)
+        clock._begins_ns += offset_ns
+        clock.origin_wall_ns -= offset_ns
+        return clock
 
     def ns(self, ticks: np.ndarray) -> np.ndarray:
         elapsed = (ticks - np.uint64(self._zero)).view(np.int64).astype(float)
@@ -62,13 +84,11 @@ def _weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
     return float(values[order][np.searchsorted(np.cumsum(weights[order]), weights.sum() / 2)])
 
 
-def clocks_of(files: list[ProcessFile]) -> list[Clock]:
-    """Each file's clock. Hosts are lined up by their wall clocks, which the messages later correct."""
-    sharing: dict[tuple[str, str], list[ProcessFile]] = defaultdict(list)
-    for file in files:
-        sharing[text_of(file.header["boot"]), text_of(file.header["clock"])].append(file)
-    origin = min(int(file.header["wall_ns"]) for file in files)
-    clocks = {}
-    for number, group in enumerate(sharing.values()):
-        clocks.update(dict.fromkeys(group, Clock(number, group, origin)))
-    return [clocks[file] for file in files]
+def clocks_of(readings: Sequence[Readings]) -> list[Clock]:
+    """Each process's clock. Hosts are lined up by their wall clocks, which the messages later correct."""
+    sharing: dict[tuple[str, ...], list[Readings]] = defaultdict(list)
+    for each in readings:
+        sharing[each.counter].append(each)
+    origin = min(each.wall_ns for each in readings)
+    clocks = {counter: Clock(number, sharing[counter], origin) for number, counter in enumerate(sharing)}
+    return [clocks[each.counter] for each in readings]

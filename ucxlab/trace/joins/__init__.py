@@ -1,1 +1,1 @@
-"""The stages from events to frames."""
+"""Stages from events to frames. `join` calls them in order; none changes what it is given."""

@@ -1,44 +1,51 @@
 """Lines up the clocks of different hosts, by the rule that no packet arrives before it left."""
 
-import heapq
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from ucxlab.trace.format.events import Events
-from ucxlab.trace.format.layout import C
-from ucxlab.trace.format.table import NONE, nones
+from ucxlab.trace.format.run import Run
+from ucxlab.trace.format.table import NONE, Table
+from ucxlab.trace.format.vocabulary import (
+    Packet,
+)
 from ucxlab.trace.joins import packets
-from ucxlab.trace.joins.wire import pair_packets
+from ucxlab.trace.joins.links import link_endpoints
+from ucxlab.trace.joins.routes import route_transfers
+from ucxlab.trace.joins.wire import Pairs, pair_packets
+
+# The estimate rests on the start of every file, so that it is the same whichever part of a trace is loaded.
+_BYTES_IN_ALL, _LEAST_BYTES_EACH = 128 << 20, 1 << 20
+# The weight of a hop with traffic one way only: above any sum of real errors, and small enough to add up.
+_UNBOUNDED = 2.0**45
 
 
-def align(events: Events) -> None:
-    """Shifts each host's times, and adds `offset` and `error` to processes."""
-    processes = events.processes
-    offsets, errors = (
-        np.zeros(processes.clock.max() + 1, np.int64),
-        nones(processes.clock.max() + 1, np.int64),
+@dataclass(frozen=True)
+class Alignment(Table):
+    """By process."""
+
+    offset: np.ndarray
+    error: np.ndarray  # NONE where there is no bound
+
+
+def align(run: Run) -> Alignment:
+    clock = np.array([each.number for each in run.clocks])
+    if not clock.any():
+        return Alignment(np.zeros(len(clock), np.int64), np.zeros(len(clock), np.int64))
+    events = run.first_events(max(_BYTES_IN_ALL // len(clock), _LEAST_BYTES_EACH))
+    links = link_endpoints(events.ifaces, events.endpoints)
+    pairs = pair_packets(
+        events, links, route_transfers(events, links), (*packets.FIRST, Packet.ATS, Packet.RTR)
     )
-    errors[0] = 0
-    if len(offsets) > 1:
-        _spread(_fastest(events), offsets, errors)
-        offsets -= offsets.min()
-    processes.offset, processes.error = offsets[processes.clock], errors[processes.clock]
-    if not offsets.any():
-        return
-    processes.start += processes.offset
-    timed = (events.ifaces, events.endpoints, events.ops, events.transfers, events.arrivals)
-    for table in (*timed, events.registrations, events.marks):
-        shift = processes.offset[table.process]
-        for name in {"start", "posted", "end"} & set(vars(table)):
-            column = getattr(table, name)
-            setattr(table, name, np.where(column == NONE, NONE, column + shift))
+    offsets, errors = spread(fastest_flights(events, pairs), clock.max() + 1)
+    return Alignment((offsets - offsets.min())[clock], errors[clock])
 
 
-def _fastest(events: Events) -> dict[tuple[int, int], int]:
+def fastest_flights(events: Events, pairs: Pairs) -> dict[tuple[int, int], int]:
     """The least apparent flight time from each clock to each other."""
-    sent, came = pair_packets(events, (*packets.TAG_FIRST, *packets.AM_FIRST, C.PACKET_ATS, C.PACKET_RTR))
-    clock = events.processes.clock
+    clock, sent, came = events.processes.clock, pairs.sent, pairs.came
     flights = pd.Series(events.arrivals.start[came] - events.transfers.start[sent])
     least = flights.groupby(
         [clock[events.transfers.process[sent]], clock[events.arrivals.process[came]]]
@@ -46,25 +53,24 @@ def _fastest(events: Events) -> dict[tuple[int, int], int]:
     return {(int(a), int(b)): int(time) for (a, b), time in zip(least.index, least, strict=True) if a != b}
 
 
-def _spread(fastest: dict[tuple[int, int], int], offsets: np.ndarray, errors: np.ndarray) -> None:
-    """Reaches each clock from the first by the path of least error: half the round trip, added up by hop."""
-    neighbours: dict[int, set[int]] = {}
-    for a, b in fastest:
-        neighbours.setdefault(a, set()).add(b)
-        neighbours.setdefault(b, set()).add(a)
-    unbounded = float("inf")
-    frontier, settled = [(0.0, 0, 0)], set()
-    while frontier:
-        error, here, offset = heapq.heappop(frontier)
-        if here in settled:
-            continue
-        settled.add(here)
-        offsets[here], errors[here] = offset, NONE if error == unbounded else int(error)
-        for there in neighbours.get(here, set()) - settled:
-            out, back = fastest.get((here, there)), fastest.get((there, here))
-            if out is not None and back is not None:
-                step, width = (back - out) // 2, float(abs(out + back) // 2 + 1)
-            else:
-                # Traffic one way bounds the offset on one side only: move just enough to keep the order.
-                step, width = max(-(out or 0), 0) + min(back or 0, 0), unbounded
-            heapq.heappush(frontier, (error + width, there, offset + step))
+def spread(fastest: dict[tuple[int, int], int], count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each clock's offset and error, by the path of least error from the first: half a round trip for each hop."""
+    # scipy takes long to import, and most traces have one host.
+    from scipy.sparse import csgraph, dok_array
+
+    widths = dok_array((count, count))
+    for (a, b), out in fastest.items():
+        widths[a, b] = abs(out + fastest[b, a]) // 2 + 1 if (b, a) in fastest else _UNBOUNDED
+    distance, previous = csgraph.dijkstra(widths, directed=False, indices=0, return_predecessors=True)
+    offsets = np.zeros(count, np.int64)
+    for there in np.argsort(distance, kind="stable").tolist():
+        if (here := int(previous[there])) >= 0:
+            offsets[there] = offsets[here] + _step(fastest.get((here, there)), fastest.get((there, here)))
+    return offsets, np.where(distance < _UNBOUNDED, distance, NONE).astype(np.int64)
+
+
+def _step(out: int | None, back: int | None) -> int:
+    if out is not None and back is not None:
+        return (back - out) // 2
+    # Traffic one way bounds the offset on one side only: move just enough to keep the order.
+    return max(-(out or 0), 0) + min(back or 0, 0)

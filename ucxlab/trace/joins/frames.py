@@ -2,17 +2,27 @@
 
 import functools
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from ucxlab.trace.format.events import IN_PROGRESS, read_events
-from ucxlab.trace.format.layout import C
 from ucxlab.trace.format.run import Run
 from ucxlab.trace.format.table import is_any, pick
-from ucxlab.trace.joins import messages, overview, packets
+from ucxlab.trace.format.vocabulary import (
+    IN_PROGRESS,
+    METHODS,
+    OPS,
+    UCT_OPS,
+    Mark,
+    Op,
+    OpFlag,
+)
+from ucxlab.trace.joins import overview, packets, phases
+from ucxlab.trace.joins.clocks import Alignment, align
 from ucxlab.trace.joins.columns import frame, labels, statuses
 from ucxlab.trace.joins.join import Joined, join
+from ucxlab.trace.joins.matching import NEVER
 from ucxlab.trace.schema import FRAMES
 
 _MEMORY_TYPES = (
@@ -23,7 +33,7 @@ _MEMORY_TYPES = (
 
 class Frames(Mapping[str, pd.DataFrame]):
     def __init__(self, run: Run) -> None:
-        self._run = run
+        self.run = run
 
     def __iter__(self) -> Iterator[str]:
         return iter(FRAMES)
@@ -32,67 +42,82 @@ class Frames(Mapping[str, pd.DataFrame]):
         return len(FRAMES)
 
     def __getitem__(self, name: str) -> pd.DataFrame:
+        if name == "processes":
+            return overview.processes(self._aligned)
+        if name == "clocks":
+            return overview.clocks(self.run, self._alignment)
         if name in _OF_RUN:
-            return _OF_RUN[name](self._run)
-        built = _OF_EVENTS[name](self._joined)
-        if name in ("workers", "clocks"):
-            built = built[built["process"].isin(self._run.selected)].reset_index(drop=True)
+            return _OF_RUN[name](self.run)
+        built = _OF_EVENTS[name](self.joined)
+        if name == "workers":
+            built = built[built["process"].isin(self.run.selected)].reset_index(drop=True)
         return built
 
     @functools.cached_property
-    def _joined(self) -> Joined:
-        return join(read_events(self._run))
+    def _alignment(self) -> Alignment:
+        return align(self.run)
+
+    @functools.cached_property
+    def _aligned(self) -> Run:
+        return self.run.shifted(self._alignment.offset.tolist())
+
+    @functools.cached_property
+    def joined(self) -> Joined:
+        return join(self._aligned.events())
 
 
 def _ops(joined: Joined) -> pd.DataFrame:
-    ops, names = joined.events.ops, joined.events.names
-    if ops.repeats.any():
-        ops = ops.take(np.flatnonzero(~ops.repeats))
-    unknown = (ops.flags & (C.OP_FROM_HANDLE | C.OP_TAG_KNOWN)) == C.OP_FROM_HANDLE
-    tagged = is_any(ops.kind, C.OP_TAG_SEND, C.OP_TAG_RECV, C.OP_AM_SEND, C.OP_AM_RECV) & ~unknown
-    masked = (ops.kind == C.OP_TAG_RECV) & ((ops.flags & C.OP_FROM_HANDLE) == 0)
+    matches, protocols = joined.matches, joined.protocols
+    rows = np.flatnonzero(~matches.repeats) if matches.repeats.any() else slice(None)
+    ops = replace(
+        joined.events.ops, tag=matches.tag, flags=matches.flags, nbytes=joined.nbytes, worker=joined.worker
+    ).take(rows)
+    protocol = protocols.protocol[rows]
+    unknown = (ops.flags & (OpFlag.FROM_HANDLE | OpFlag.TAG_KNOWN)) == OpFlag.FROM_HANDLE
+    tagged = is_any(ops.kind, Op.TAG_SEND, Op.TAG_RECV, Op.AM_SEND, Op.AM_RECV) & ~unknown
+    masked = (ops.kind == Op.TAG_RECV) & ((ops.flags & OpFlag.FROM_HANDLE) == 0)
     # A wildcard that finished with an unseen tag: its own would pass for the sender's.
-    tagged &= ~(masked & (ops.status == 0) & ((ops.flags & C.OP_TAG_KNOWN) == 0) & (~ops.mask != 0))
+    tagged &= ~(masked & (ops.status == 0) & ((ops.flags & OpFlag.TAG_KNOWN) == 0) & (~ops.mask != 0))
     return frame(
         "ops",
         {
-            **{
-                name: getattr(ops, name)
-                for name in ("op_id", "process", "thread", "worker", "nbytes", "peer")
-            },
-            "op": labels(ops.kind.astype(np.int16) - 1, packets.OPS),
+            **{name: getattr(ops, name) for name in ("op_id", "process", "thread", "worker", "nbytes")},
+            "peer": joined.peer[rows],
+            "op": labels(ops.kind.astype(np.int16) - 1, OPS),
             "tag": pd.arrays.IntegerArray(ops.tag, ~tagged),
             "tag_mask": pd.arrays.IntegerArray(ops.mask, ~masked),
             "memory_type": labels(ops.memory, _MEMORY_TYPES),
-            "protocol": labels(ops.protocol, names["protocol"], keep_order=False),
-            "protocol_derived": pd.arrays.BooleanArray(ops.derived, ops.protocol < 0),
-            "transport": labels(ops.transport, names["transport"], keep_order=False),
+            "protocol": labels(protocol, protocols.names, keep_order=False),
+            "protocol_derived": pd.arrays.BooleanArray(protocols.derived[rows], protocol < 0),
+            "transport": labels(protocols.transport[rows], joined.events.names.transport, keep_order=False),
             "start_ns": ops.start,
             "posted_ns": ops.posted,
             "end_ns": ops.end,
-            "status": statuses(ops.status, (ops.flags & C.OP_UNFOLLOWED) != 0),
+            "status": statuses(ops.status, (ops.flags & OpFlag.UNFOLLOWED) != 0),
         },
     )
 
 
 def _transfers(joined: Joined) -> pd.DataFrame:
     events = joined.events
-    transfers = events.transfers
+    transfers, routes = events.transfers, joined.routes
     return frame(
         "transfers",
         {
-            "op_id": pick(events.ops.op_id, transfers.op),
+            "op_id": pick(events.ops.op_id, joined.causes.transfers.op),
             "process": transfers.process,
-            "peer": transfers.peer,
+            "peer": routes.peer,
             **{
                 name: labels(
-                    pick(getattr(events.ifaces, name), transfers.iface), events.names[name], keep_order=False
+                    pick(getattr(events.ifaces, name), routes.iface),
+                    getattr(events.names, name),
+                    keep_order=False,
                 )
                 for name in ("transport", "device")
             },
-            "op": labels(transfers.uct_op, packets.UCT_OPS),
-            "method": labels(transfers.method, packets.METHODS),
-            "kind": labels(transfers.kind, packets.KINDS),
+            "op": labels(transfers.uct_op, UCT_OPS),
+            "method": labels(transfers.method, METHODS),
+            "kind": labels(routes.kind, packets.KINDS),
             "nbytes": transfers.nbytes,
             "start_ns": transfers.start,
             "posted_ns": transfers.posted,
@@ -117,8 +142,8 @@ def _registrations(joined: Joined) -> pd.DataFrame:
         "registrations",
         {
             **vars(table),
-            "op_id": pick(events.ops.op_id, table.op),
-            "domain": labels(table.domain, events.names["domain"], keep_order=False),
+            "op_id": pick(events.ops.op_id, joined.causes.registrations.op),
+            "domain": labels(table.domain, events.names.domain, keep_order=False),
             "start_ns": table.start,
             "end_ns": table.end,
             "status": statuses(table.status),
@@ -132,26 +157,46 @@ def _workers(joined: Joined) -> pd.DataFrame:
 
 
 def _gaps(joined: Joined) -> pd.DataFrame:
-    gaps = joined.events.marks_of(C.MARK_GAP)
+    gaps = joined.events.marks.of(Mark.GAP)
     return frame(
         "gaps", {**vars(gaps), "start_ns": gaps.start, "end_ns": gaps.end, "armed": gaps.detail != 0}
     )
 
 
-def _clocks(joined: Joined) -> pd.DataFrame:
-    table = joined.events.processes
-    return frame("clocks", {"process": table.process, "offset_ns": table.offset, "error_ns": table.error})
+def _unexpected(joined: Joined) -> pd.DataFrame:
+    arrivals, taken = joined.events.arrivals, joined.matches.taken
+    joins = np.flatnonzero((taken > arrivals.start) & (arrivals.worker >= 0))
+    leaves = joins[taken[joins] != NEVER]
+    rows = np.concatenate([joins, leaves])
+    time = np.concatenate([arrivals.start[joins], taken[leaves]])
+    step = np.repeat([1, -1], [len(joins), len(leaves)])
+    order = np.lexsort((time, arrivals.worker[rows]))
+    rows, step = rows[order], step[order]
+    totals = (
+        pd.DataFrame({"depth": step, "nbytes": step * arrivals.size[rows]})
+        .groupby(arrivals.worker[rows])
+        .cumsum()
+    )
+    return frame(
+        "unexpected",
+        {
+            "process": arrivals.process[rows],
+            "worker": arrivals.worker[rows],
+            "time_ns": time[order],
+            "depth": totals["depth"].to_numpy(),
+            "nbytes": totals["nbytes"].to_numpy(),
+        },
+    )
 
 
-_OF_RUN = {"processes": overview.processes, "settings": overview.settings, "counts": overview.counts}
+_OF_RUN = {"settings": overview.settings, "counts": overview.counts}
 _OF_EVENTS = {
     "ops": _ops,
     "transfers": _transfers,
     "segments": _segments,
     "registrations": _registrations,
-    "messages": messages.messages,
-    "unexpected": lambda joined: messages.unexpected(joined.events),
+    "messages": phases.messages,
+    "unexpected": _unexpected,
     "workers": _workers,
     "gaps": _gaps,
-    "clocks": _clocks,
 }

@@ -1,70 +1,85 @@
-"""Joins the layers of each process, and the two ends of each message, in the order that the steps need."""
+"""The stages in order. Each is a function of the events and of what earlier stages gave.
+
+`link_endpoints` needs the objects of the whole run, which are few. The stages of `join_process` need besides
+only one process's events. Those of `join_receiver` need also the sends and transfers that were aimed at it.
+Given the events of many processes, each stage does them all at once.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from ucxlab.trace.format.events import Events
-from ucxlab.trace.format.layout import C
-from ucxlab.trace.format.table import NONE, Table, is_any, nones, pick
-from ucxlab.trace.joins import causes, clocks, matching, packets, protocols, routes, wire
-from ucxlab.trace.joins.keys import fill
-from ucxlab.trace.joins.segments import place_segments
+from ucxlab.trace.joins.answers import follow_arrivals
+from ucxlab.trace.joins.causes import Causes, follow_requests, follow_send_order
+from ucxlab.trace.joins.links import Links, link_endpoints
+from ucxlab.trace.joins.matching import Matches, match_receives
+from ucxlab.trace.joins.messages import Messages, pair_ops, size_generic_sends
+from ucxlab.trace.joins.packets import FIRST
+from ucxlab.trace.joins.protocols import Protocols, name_protocols
+from ucxlab.trace.joins.routes import OpRoutes, Routes, route_ops, route_transfers
+from ucxlab.trace.joins.segments import Segments, place_segments
+from ucxlab.trace.joins.sources import name_sources
+from ucxlab.trace.joins.wire import pair_packets
 
 
-@dataclass
+@dataclass(frozen=True)
+class Local:
+    """What a process's own events tell."""
+
+    routes: Routes
+    causes: Causes
+    op_routes: OpRoutes
+
+
+@dataclass(frozen=True)
 class Joined:
+    """All that the frames are built from. Where it repeats a column of the events, it knows better."""
+
     events: Events
-    segments: Table
-    messages: Table  # `send` and `recv` ops, and the `first` transfer
+    routes: Routes
+    causes: Causes
+    matches: Matches
+    segments: Segments
+    protocols: Protocols
+    messages: Messages
+    # By op.
+    worker: np.ndarray
+    peer: np.ndarray
+    nbytes: np.ndarray
 
 
 def join(events: Events) -> Joined:
-    """Adds columns to the tables of `events`, which it takes over."""
-    ops, transfers, arrivals = events.ops, events.transfers, events.arrivals
-    routes.route_transfers(events)
-    transfers.kind = packets.kinds(transfers, events.endpoints)
-    clocks.align(events)
-    binds = causes.follow_requests(events)
-    transfers.op[transfers.packet == C.PACKET_WIREUP] = NONE
-    routes.route_ops(events)
-    causes.follow_send_order(events)
-
-    matching.match(events)
-    sent, came = wire.pair_packets(events, (*packets.TAG_FIRST, *packets.AM_FIRST))
-    arrivals.peer = nones(len(arrivals))
-    arrivals.peer[came] = transfers.process[sent]
-    fill(ops.peer, pick(arrivals.peer, ops.arrival))
-    routes.name_mpi_sources(events)
-
-    mapped = events.marks_of(C.MARK_MAPPED)
-    causes.follow_arrivals(events, binds, mapped, events.registrations)
-    segments = place_segments(events, mapped)
-    protocols.name_protocols(events, binds, mapped, segments)
-
-    messages = Table(send=transfers.op[sent], recv=arrivals.op[came], first=sent)
-    messages = messages.take(np.flatnonzero((messages.send >= 0) & (messages.recv >= 0)))
-    protocols.share_protocols(ops, messages.send, messages.recv)
-    _size_generic_sends(events, messages)
-    return Joined(events, segments, messages)
+    links = link_endpoints(events.ifaces, events.endpoints)
+    return join_receiver(events, links, join_process(events, links))
 
 
-def _size_generic_sends(events: Events, messages: Table) -> None:
-    """The probe cannot size a generic datatype, but its first packet or its receive tells."""
-    ops, transfers = events.ops, events.transfers
-    unsized = (ops.nbytes < 0) & is_any(ops.kind, C.OP_TAG_SEND, C.OP_AM_SEND, C.OP_STREAM_SEND, C.OP_PUT)
-    if not unsized.any():
-        return
-    rows = np.flatnonzero(pick(unsized, transfers.op, False))
-    op, packet = transfers.op[rows], transfers.packet[rows]
-    whole = is_any(packet, *packets.TAG_FIRST, *packets.AM_FIRST) & (packet != C.PACKET_AM_FIRST)
-    ops.nbytes[op[whole]] = transfers.size[rows[whole]]
-    pieces = (packet == C.PACKET_STREAM) | (
-        (transfers.uct_op[rows] == C.UOP_PUT) & (ops.kind[op] == C.OP_PUT)
+def join_process(events: Events, links: Links) -> Local:
+    routes = route_transfers(events, links)
+    causes = follow_requests(events, routes)
+    op_routes = route_ops(events, links, routes, causes.transfers.op)
+    return Local(routes, follow_send_order(events, links, routes, op_routes, causes), op_routes)
+
+
+def join_receiver(events: Events, links: Links, local: Local) -> Joined:
+    routes = local.routes
+    pairs = pair_packets(events, links, routes, FIRST)
+    matches = match_receives(events, routes, local.causes.transfers)
+    sources = name_sources(events, local.op_routes, matches, pairs)
+    causes = follow_arrivals(events, links, routes, local.causes, matches, sources)
+    segments = place_segments(events, causes.mapped, matches)
+    messages = pair_ops(pairs, causes.transfers, matches)
+    protocols = name_protocols(events, routes, causes, matches, segments, messages)
+    nbytes = size_generic_sends(events, causes.transfers, matches, messages)
+    return Joined(
+        events,
+        routes,
+        causes,
+        matches,
+        segments,
+        protocols,
+        messages,
+        local.op_routes.worker,
+        sources.of_op,
+        nbytes,
     )
-    header = np.where(packet == C.PACKET_STREAM, 8, 0)
-    pieces &= ops.status[op] == 0
-    ops.nbytes[op[pieces]] = 0
-    np.add.at(ops.nbytes, op[pieces], (transfers.nbytes[rows] - header)[pieces])
-    left = ops.nbytes[messages.send] < 0
-    ops.nbytes[messages.send[left]] = ops.nbytes[messages.recv[left]]

@@ -39,6 +39,15 @@ def latest(
     return np.where((places >= 0) & (known_codes[rows] == codes), rows, NONE).astype(np.int32)
 
 
+def nearest(
+    keys: np.ndarray, times: np.ndarray, known: np.ndarray, known_times: np.ndarray, closest: bool = False
+) -> np.ndarray:
+    """The latest earlier row, or failing that (or if `closest`, and it is nearer) the earliest later one."""
+    before, after = latest(keys, times, known, known_times), latest(keys, -times, known, -known_times)
+    nearer = closest & (after >= 0) & (pick(known_times, after) - times < times - pick(known_times, before))
+    return np.where((before < 0) | nearer, after, before)
+
+
 def _grouping(codes: np.ndarray, count: int) -> np.ndarray:
     """The stable order by code. numpy sorts 16-bit numbers by radix, which is many times faster."""
     if is_sorted(codes):
@@ -106,8 +115,3 @@ def agreed(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     result[groups] = values
     result[groups[result[groups] != values]] = NONE
     return result
-
-
-def fill(column: np.ndarray, values: np.ndarray) -> None:
-    """Sets the column where it is NONE."""
-    np.copyto(column, values, where=column < 0, casting="unsafe")

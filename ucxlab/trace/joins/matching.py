@@ -1,37 +1,77 @@
 """Which receive took each message that arrived."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 import pandas as pd
 
-from ucxlab.trace.format.events import FULL_MASK, Events
-from ucxlab.trace.format.layout import C
-from ucxlab.trace.format.table import NONE, Table, is_any, nones, pick
+from ucxlab.trace.format.events import Events, Marks, Ops
+from ucxlab.trace.format.table import NONE, Table, filled, is_any, nones, pick, updated
+from ucxlab.trace.format.vocabulary import (
+    FULL_MASK,
+    Mark,
+    ObjectFlag,
+    Op,
+    OpFlag,
+    Packet,
+    UctOp,
+)
 from ucxlab.trace.joins import packets
-from ucxlab.trace.joins.keys import Queues, combine, fill, latest, line_up, mixed_blocks
+from ucxlab.trace.joins.causes import Cause
+from ucxlab.trace.joins.keys import Queues, combine, latest, line_up, mixed_blocks
+from ucxlab.trace.joins.routes import Routes
 
 # No resource, no memory, an invalid parameter: the call took no message. Any other error came with one.
 _REFUSED = (-2, -4, -5)
 NEVER = np.iinfo(np.int64).max
 
 
-def match(events: Events) -> None:
-    """Sets `ops.arrival` and `arrivals.op`, and
-    `arrivals.taken`, when a tag message was taken (NEVER if it still waits, NONE if that is not known)."""
-    ops, arrivals = events.ops, events.arrivals
-    ops.repeats = np.zeros(len(ops), bool)
-    arrivals.taken = nones(len(arrivals), np.int64)
-    _match_active_messages(events)
-    _match_tags(events)
+@dataclass(frozen=True)
+class Matches:
+    # By op. The last three are the events' columns, with what the message adds.
+    arrival: np.ndarray
+    repeats: np.ndarray  # whether it only copies out a message that another op stands for
+    tag: np.ndarray
+    flags: np.ndarray
+    nbytes: np.ndarray
+    # By arrival.
+    op: np.ndarray
+    taken: np.ndarray  # when a tag message was; NEVER if it still waits, NONE if that is not known
+
+
+@dataclass(frozen=True)
+class _Takers(Table):
+    """Receives and removing probes that were not seen to complete on an arrival, in the order of posting."""
+
+    op: np.ndarray
+    worker: np.ndarray
+    tag: np.ndarray
+    mask: np.ndarray
+    start: np.ndarray
+    posted: np.ndarray
+
+
+def match_receives(events: Events, routes: Routes, cause: Cause) -> Matches:
+    ops, repeats = _match_active_messages(events)
+    ops, claims = _match_claims(ops, events.marks.of(Mark.CLAIM))
+    ops, taken = _match_tags(replace(events, ops=ops), claims, routes, cause)
     receives = np.flatnonzero(ops.arrival >= 0)
-    arrivals.op = nones(len(arrivals))
-    arrivals.op[ops.arrival[receives]] = receives
+    op = nones(len(events.arrivals))
+    op[ops.arrival[receives]] = receives
+    return Matches(ops.arrival, repeats, ops.tag, ops.flags, ops.nbytes, op, taken)
 
 
-def _match_active_messages(events: Events) -> None:
+def _with_tags(ops: Ops, rows: np.ndarray, tags: np.ndarray) -> Ops:
+    flags = updated(ops.flags, rows, ops.flags[rows] | OpFlag.TAG_KNOWN)
+    return replace(ops, tag=updated(ops.tag, rows, tags), flags=flags)
+
+
+def _match_active_messages(events: Events) -> tuple[Ops, np.ndarray]:
+    """Returns the ops with their arrivals, and `repeats`."""
     ops, arrivals = events.ops, events.arrivals
-    rows = np.flatnonzero(ops.kind == C.OP_AM_RECV)
-    fetches = rows[(ops.flags[rows] & C.OP_FROM_HANDLE) != 0]
-    handles = events.marks_of(C.MARK_HANDLE)
+    rows = np.flatnonzero(ops.kind == Op.AM_RECV)
+    fetches = rows[(ops.flags[rows] & OpFlag.FROM_HANDLE) != 0]
+    handles = events.marks.of(Mark.HANDLE)
     found = latest(
         combine(ops.worker[fetches], ops.link[fetches]),
         ops.start[fetches],
@@ -39,68 +79,71 @@ def _match_active_messages(events: Events) -> None:
         handles.start,
     )
     # Copying out an eager message, which its handler has received already, is no second receive.
-    ops.repeats[fetches] = pick(handles.detail == 0, found, False)
-    ops.arrival[fetches] = np.where(ops.repeats[fetches], NONE, pick(handles.arrival, found))
-    fetches = fetches[ops.arrival[fetches] >= 0]
-    ops.tag[fetches] = arrivals.label[ops.arrival[fetches]] & np.uint64(0xFFFF)
-    ops.flags[fetches] |= C.OP_TAG_KNOWN
+    repeats = np.zeros(len(ops), bool)
+    repeats[fetches] = pick(handles.detail == 0, found, False)
+    arrival = updated(ops.arrival, fetches, np.where(repeats[fetches], NONE, pick(handles.arrival, found)))
+    fetches = fetches[arrival[fetches] >= 0]
+    ops = _with_tags(ops, fetches, arrivals.label[arrival[fetches]] & np.uint64(0xFFFF))
 
     # The last fragment calls the handler, but the first stands for the message.
-    rows = rows[pick(arrivals.packet, ops.arrival[rows], 0) == C.PACKET_AM_MIDDLE]
-    last, firsts = ops.arrival[rows], np.flatnonzero(arrivals.packet == C.PACKET_AM_FIRST)
+    rows = rows[pick(arrivals.packet, arrival[rows], 0) == Packet.AM_MIDDLE]
+    last, firsts = arrival[rows], np.flatnonzero(arrivals.packet == Packet.AM_FIRST)
     found = latest(
         combine(arrivals.worker[last], arrivals.id[last]),
         arrivals.start[last],
         combine(arrivals.worker[firsts], arrivals.id[firsts]),
         arrivals.start[firsts],
     )
-    ops.arrival[rows] = pick(firsts, found)
+    return replace(ops, arrival=updated(arrival, rows, pick(firsts, found))), repeats
 
 
-def _takers(events: Events) -> Table:
-    """Receives and removing probes that were not seen to complete on an arrival, in the order of posting."""
-    ops = events.ops
-    rows = np.flatnonzero((ops.kind == C.OP_TAG_RECV) & ((ops.flags & C.OP_DELIVERED) == 0))
-    from_probe = (ops.flags[rows] & C.OP_FROM_HANDLE) != 0
-    claims, claimed = events.marks_of(C.MARK_CLAIM), rows[from_probe]
+def _match_claims(ops: Ops, claims: Marks) -> tuple[Ops, Marks]:
+    """Ties each probe that removed a message to the receive that was then given its handle."""
+    rows = np.flatnonzero(
+        (ops.kind == Op.TAG_RECV)
+        & ((ops.flags & (OpFlag.DELIVERED | OpFlag.FROM_HANDLE)) == OpFlag.FROM_HANDLE)
+    )
     found = latest(
-        combine(ops.worker[claimed], ops.link[claimed]),
-        ops.start[claimed],
+        combine(ops.worker[rows], ops.link[rows]),
+        ops.start[rows],
         combine(claims.worker, claims.origin),
         claims.start,
     )
-    claimed, found = claimed[found >= 0], found[found >= 0]
-    claims.op[found] = claimed
-    ops.tag[claimed] = claims.value[found]
-    ops.flags[claimed] |= C.OP_TAG_KNOWN
+    rows, found = rows[found >= 0], found[found >= 0]
+    return _with_tags(ops, rows, claims.value[found]), replace(claims, op=updated(claims.op, found, rows))
 
-    rows = rows[
-        ~from_probe & ~np.isin(ops.status[rows], _REFUSED) & ((ops.flags[rows] & C.OP_WITHDRAWN) == 0)
-    ]
-    takers = Table(
+
+def _takers(ops: Ops, claims: Marks) -> _Takers:
+    others = OpFlag.DELIVERED | OpFlag.FROM_HANDLE | OpFlag.WITHDRAWN
+    rows = np.flatnonzero((ops.kind == Op.TAG_RECV) & ((ops.flags & others) == 0))
+    rows = rows[~np.isin(ops.status[rows], _REFUSED)]
+    takers = _Takers(
         op=np.concatenate([rows, claims.op]),
         worker=np.concatenate([ops.worker[rows], claims.worker]),
         tag=np.concatenate([ops.tag[rows], claims.value]),
         start=np.concatenate([ops.start[rows], claims.start]),
-        posted=np.concatenate([ops.posted[rows], claims.start]),
+        posted=np.concatenate([np.where(ops.posted[rows] < 0, NEVER, ops.posted[rows]), claims.start]),
         mask=np.concatenate(
             [
-                np.where(ops.flags[rows] & C.OP_TAG_KNOWN, FULL_MASK, ops.mask[rows]),
+                np.where(ops.flags[rows] & OpFlag.TAG_KNOWN, FULL_MASK, ops.mask[rows]),
                 np.full(len(claims), FULL_MASK),
             ]
         ),
     )
-    takers.posted[takers.posted < 0] = NEVER
     return takers.take(np.argsort(takers.start, kind="stable")) if len(claims) else takers
 
 
-def _match_tags(events: Events) -> None:
-    """A worker's k-th message with a tag goes to the k-th posted of the receives that got that tag."""
+def _match_tags(events: Events, claims: Marks, routes: Routes, cause: Cause) -> tuple[Ops, np.ndarray]:
+    """A worker's k-th message with a tag goes to the k-th posted of the receives that got that tag.
+
+    Returns the ops with their arrivals, and `taken`.
+    """
     ops, arrivals = events.ops, events.arrivals
-    delivered = np.flatnonzero((ops.kind == C.OP_TAG_RECV) & (ops.arrival >= 0))
-    arrivals.taken[ops.arrival[delivered]] = ops.start[delivered]
-    came = np.flatnonzero(is_any(arrivals.packet, *packets.TAG_FIRST) & (arrivals.taken == NONE))
-    takers = _takers(events)
+    delivered = np.flatnonzero((ops.kind == Op.TAG_RECV) & (ops.arrival >= 0))
+    taken = nones(len(arrivals), np.int64)
+    taken[ops.arrival[delivered]] = ops.start[delivered]
+    came = np.flatnonzero(is_any(arrivals.packet, *packets.TAG_FIRST) & (taken == NONE))
+    takers = _takers(ops, claims)
     unknown = takers.take(np.flatnonzero(takers.mask != FULL_MASK))
     if len(unknown):
         takers = takers.take(np.flatnonzero(takers.mask == FULL_MASK))
@@ -112,7 +155,7 @@ def _match_tags(events: Events) -> None:
         pick(ops.end, takers.op),
         pick(ops.nbytes, takers.op),
     )
-    whole = is_any(pick(arrivals.packet, arrival, 0), C.PACKET_EAGER_ONLY, C.PACKET_SYNC_ONLY)
+    whole = is_any(pick(arrivals.packet, arrival, 0), Packet.EAGER_ONLY, Packet.SYNC_ONLY)
     # Had a whole message come after the receive was posted, it would have been seen to complete it.
     wrong = (arrival >= 0) & (
         ((nbytes >= 0) & (nbytes != pick(arrivals.size, arrival)))
@@ -120,11 +163,12 @@ def _match_tags(events: Events) -> None:
         | (whole & (came_at > takers.posted))
     )
     wrong |= _may_follow(unknown, takers.worker, takers.tag, takers.start)
-    doubtful = queues.onwards(wrong) | _may_be_shifted(events, queues, takers, came, end)
+    doubtful = queues.onwards(wrong) | _may_be_shifted(events, cause, queues, takers, came, end)
+    doubtful |= pick(_offloading(events, routes), takers.worker, True)
     spoilt = np.zeros(len(queues.surplus), bool)
     spoilt[queues.group[doubtful]] = True
 
-    if (events.workers.flags & C.OBJECT_SHARED).any():
+    if (events.workers.flags & ObjectFlag.SHARED).any():
         # Which of two threads posted first is not known when their calls overlap.
         opens = queues.first.copy()
         opens[1:] |= queues.running_max(takers.posted)[:-1] < takers.start[1:]
@@ -136,19 +180,19 @@ def _match_tags(events: Events) -> None:
     worker = arrivals.worker[left_over]
     hidden = _may_follow(unknown, worker, arrivals.label[left_over], np.full(len(left_over), NEVER))
     hidden |= pick(_began_earlier(events), worker, True) & ~arrivals.waits[left_over]
-    arrivals.taken[left_over[~hidden]] = NEVER
+    taken[left_over[~hidden]] = NEVER
 
     good = (arrival >= 0) & ~doubtful
-    arrivals.taken[arrival[good]] = takers.start[good]
+    taken[arrival[good]] = takers.start[good]
     good &= takers.op >= 0
     op, arrival = takers.op[good], arrival[good]
-    ops.arrival[op] = arrival
-    sizes = ops.nbytes[op]
-    fill(sizes, np.where(ops.end[op] >= 0, arrivals.size[arrival], NONE))
-    ops.nbytes[op] = sizes
+    sizes = filled(ops.nbytes[op], np.where(ops.end[op] >= 0, arrivals.size[arrival], NONE))
+    return replace(
+        ops, arrival=updated(ops.arrival, op, arrival), nbytes=updated(ops.nbytes, op, sizes)
+    ), taken
 
 
-def _may_follow(unknown: Table, worker: np.ndarray, tag: np.ndarray, time: np.ndarray) -> np.ndarray:
+def _may_follow(unknown: _Takers, worker: np.ndarray, tag: np.ndarray, time: np.ndarray) -> np.ndarray:
     """Whether an earlier wildcard receive, whose match was not seen, could have taken such a message."""
     found = np.zeros(len(worker), bool)
     for mask in np.unique(unknown.mask):
@@ -159,21 +203,25 @@ def _may_follow(unknown: Table, worker: np.ndarray, tag: np.ndarray, time: np.nd
 
 
 def _began_earlier(events: Events) -> np.ndarray:
-    return ((events.workers.flags & C.OBJECT_EARLIER) != 0) | events.processes.cut[events.workers.process]
+    return ((events.workers.flags & ObjectFlag.EARLIER) != 0) | events.processes.cut[events.workers.process]
+
+
+def _offloading(events: Events, routes: Routes) -> np.ndarray:
+    """By worker: whether hardware may have matched some of its messages, which then have no arrival at all."""
+    offloaded = events.transfers.uct_op == UctOp.TAG
+    return np.isin(
+        events.workers.process, np.union1d(events.transfers.process[offloaded], routes.peer[offloaded])
+    )
 
 
 def _may_be_shifted(
-    events: Events, queues: Queues, takers: Table, came: np.ndarray, end: np.ndarray
+    events: Events, cause: Cause, queues: Queues, takers: _Takers, came: np.ndarray, end: np.ndarray
 ) -> np.ndarray:
     """A receive or a message from before the trace shifts every pair of its tag, unless one pair rules it out."""
-    workers, transfers, arrivals = events.workers, events.transfers, events.arrivals
-    # Messages that hardware matches have no arrival at all.
-    offloaded = transfers.uct_op == C.UOP_TAG
-    offloads = np.isin(workers.process, np.union1d(transfers.process[offloaded], transfers.peer[offloaded]))
-    doubtful = pick(offloads, takers.worker, True)
+    workers, arrivals = events.workers, events.arrivals
     earlier = pick(_began_earlier(events), takers.worker, False)
     if not earlier.any():
-        return doubtful
+        return earlier
     arrival = pick(came, queues.right)
 
     # An unseen receive would leave each of these the next message, which one of them ended too early for.
@@ -183,12 +231,12 @@ def _may_be_shifted(
     too_early = (end >= 0) & (end < pick(next_came, queues.right))
     # It would also have taken the first message, which then did not wait.
     first_waited = queues.first & pick(arrivals.waits, arrival, False)
-    doubtful |= earlier & ~queues.anywhere(too_early | first_waited)
+    doubtful = earlier & ~queues.anywhere(too_early | first_waited)
 
     # An unseen message would leave each to the next receive, which came too late for one that matched at once.
-    backlog = ((workers.flags & C.OBJECT_BACKLOG) != 0) | events.processes.cut[workers.process]
+    backlog = ((workers.flags & ObjectFlag.BACKLOG) != 0) | events.processes.cut[workers.process]
     at_once = np.zeros(len(arrivals) + 1, bool)
-    at_once[transfers.arrival] = at_once[events.marks.arrival] = True
+    at_once[cause.arrival] = at_once[events.marks.arrival] = True
     next_posted = np.append(np.where(queues.first[1:], NEVER, takers.start[1:]), NEVER)
     ruled_out = (arrival >= 0) & at_once[arrival] & (pick(arrivals.start, arrival) < next_posted)
     return doubtful | (pick(backlog, takers.worker, False) & ~queues.anywhere(ruled_out))

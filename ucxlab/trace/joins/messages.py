@@ -1,134 +1,50 @@
-"""The frames of messages and of the unexpected queue."""
+"""Each send with its receive."""
+
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from ucxlab.trace.format.events import Events
-from ucxlab.trace.format.layout import C
-from ucxlab.trace.format.table import NONE, is_sorted, pick
+from ucxlab.trace.format.table import Table, is_any, pick
+from ucxlab.trace.format.vocabulary import (
+    Op,
+    Packet,
+    UctOp,
+)
 from ucxlab.trace.joins import packets
-from ucxlab.trace.joins.columns import frame, labels
-from ucxlab.trace.joins.join import Joined
-from ucxlab.trace.joins.keys import combine, latest
-from ucxlab.trace.joins.matching import NEVER
-
-_TRUNCATED = -9
+from ucxlab.trace.joins.causes import Cause
+from ucxlab.trace.joins.matching import Matches
+from ucxlab.trace.joins.wire import Pairs
 
 
-def messages(joined: Joined) -> pd.DataFrame:
-    events, pairs = joined.events, joined.messages
-    ops, names = events.ops, events.names
-    # Only an error at the receiver that still delivers something leaves a message.
-    delivered = (ops.status[pairs.recv] >= 0) | (ops.status[pairs.recv] == _TRUNCATED)
-    if not delivered.all():
-        pairs = pairs.take(np.flatnonzero(delivered))
-    if not is_sorted(pairs.send):
-        pairs = pairs.take(np.argsort(pairs.send, kind="stable"))
-    send, recv = pairs.send, pairs.recv
-
-    # Each moment is held to no earlier than the last, so the phases are never negative and always add up.
-    start = ops.start[send]
-    left = np.maximum(events.transfers.start[pairs.first], start)
-    queued = (ops.posted[send] >= 0) & (left > ops.posted[send])
-    connected, first = start.copy(), pairs.first[queued]
-    if len(first):
-        ready = np.maximum(
-            _first_use(events, first), _after_handshake(events, first, ops.posted[send[queued]])
-        )
-        connected[queued] = np.clip(ready, start[queued], left[queued])
-    # A handler is there all along: its call is the end of the receive, not its posting.
-    by_handler = (ops.kind[recv] == C.OP_AM_RECV) & ((ops.flags[recv] & C.OP_DELIVERED) != 0)
-    wanted = np.where(by_handler, left, np.maximum(ops.start[recv], left))
-    is_received = ops.end[recv] >= 0
-    is_over = is_received & (ops.end[send] >= 0)
-    received = np.maximum(ops.end[recv], wanted)
-    end = np.maximum(ops.end[send], received)
-    protocol = ops.protocol[send]
-    return frame(
-        "messages",
-        {
-            "send_op": ops.op_id[send],
-            "recv_op": ops.op_id[recv],
-            "sender": ops.process[send],
-            "receiver": ops.process[recv],
-            "op": labels(ops.kind[send] == C.OP_AM_SEND, ("tag", "am")),
-            "nbytes": ops.nbytes[send],
-            "tag": pd.arrays.IntegerArray(ops.tag[send], np.zeros(len(send), bool)),
-            "protocol": labels(protocol, names["protocol"], keep_order=False),
-            "protocol_derived": pd.arrays.BooleanArray(ops.derived[send], protocol < 0),
-            "transport": labels(ops.transport[send], names["transport"], keep_order=False),
-            "fragments": ops.fragments[send] + ops.fragments[recv],
-            "segments": ops.segments[recv],
-            "start_ns": start,
-            "end_ns": np.where(is_over, end, NONE),
-            "total_ns": np.where(is_over, end - start, NONE),
-            "setup_ns": connected - start,
-            "queued_ns": left - connected,
-            "receiver_wait_ns": wanted - left,
-            "transfer_ns": np.where(is_received, received - wanted, NONE),
-            "ack_ns": np.where(is_over, end - received, NONE),
-        },
-    )
+@dataclass(frozen=True)
+class Messages(Table):
+    send: np.ndarray
+    recv: np.ndarray
+    first: np.ndarray  # the transfer that announced it
 
 
-def _first_use(events: Events, rows: np.ndarray) -> np.ndarray:
-    """When the endpoint of each transfer first carried more than wireup; 0 if it is older than the trace."""
-    transfers, endpoints = events.transfers, events.endpoints
-    used = np.flatnonzero((transfers.kind != packets.KINDS.index("wireup")) & (transfers.endpoint >= 0))[::-1]
-    first = np.zeros(len(endpoints), np.int64)
-    first[transfers.endpoint[used]] = transfers.start[used]
-    first[
-        ((endpoints.flags & C.OBJECT_EARLIER) != 0)
-        | (endpoints.start < events.processes.start[endpoints.process])
-    ] = 0
-    return pick(first, transfers.endpoint[rows], 0)
+def pair_ops(pairs: Pairs, cause: Cause, matches: Matches) -> Messages:
+    messages = Messages(send=cause.op[pairs.sent], recv=matches.op[pairs.came], first=pairs.sent)
+    return messages.take(np.flatnonzero((messages.send >= 0) & (messages.recv >= 0)))
 
 
-def _after_handshake(events: Events, rows: np.ndarray, posted: np.ndarray) -> np.ndarray:
-    """When traffic to each transfer's peer resumed after the last wait for an answer to wireup; else NONE.
-
-    Eager packets may need no handshake, so the first rendezvous on an endpoint in use can start one. A send
-    that was `posted` before that was waiting for room.
-    """
-    transfers = events.transfers
-    process, peer, start = transfers.process, transfers.peer, transfers.start
-    is_wireup = transfers.kind == packets.KINDS.index("wireup")
-    asked, used = np.flatnonzero(is_wireup & (peer >= 0)), np.flatnonzero(~is_wireup)
-    route = combine(process, peer)
-
-    def next_among(candidates: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        return pick(
-            start[candidates], latest(wanted, -start[asked] - 1, route[candidates], -start[candidates])
-        )
-
-    answered = next_among(asked, combine(peer[asked], process[asked]))
-    resumed = next_among(used, route[asked])
-    stalled = (answered >= 0) & (answered <= resumed)
-    asked, resumed = asked[stalled], resumed[stalled]
-    return pick(resumed, latest(route[rows], posted, route[asked], start[asked]))
-
-
-def unexpected(events: Events) -> pd.DataFrame:
-    arrivals = events.arrivals
-    joins = np.flatnonzero((arrivals.taken > arrivals.start) & (arrivals.worker >= 0))
-    leaves = joins[arrivals.taken[joins] != NEVER]
-    rows = np.concatenate([joins, leaves])
-    time = np.concatenate([arrivals.start[joins], arrivals.taken[leaves]])
-    step = np.repeat([1, -1], [len(joins), len(leaves)])
-    order = np.lexsort((time, arrivals.worker[rows]))
-    rows, step = rows[order], step[order]
-    totals = (
-        pd.DataFrame({"depth": step, "nbytes": step * arrivals.size[rows]})
-        .groupby(arrivals.worker[rows])
-        .cumsum()
-    )
-    return frame(
-        "unexpected",
-        {
-            "process": arrivals.process[rows],
-            "worker": arrivals.worker[rows],
-            "time_ns": time[order],
-            "depth": totals["depth"].to_numpy(),
-            "nbytes": totals["nbytes"].to_numpy(),
-        },
-    )
+def size_generic_sends(events: Events, cause: Cause, matches: Matches, messages: Messages) -> np.ndarray:
+    """The bytes of each op. The probe cannot size a generic datatype, but its first packet or its receive tells."""
+    ops, transfers = events.ops, events.transfers
+    unsized = (matches.nbytes < 0) & is_any(ops.kind, Op.TAG_SEND, Op.AM_SEND, Op.STREAM_SEND, Op.PUT)
+    if not unsized.any():
+        return matches.nbytes
+    nbytes = matches.nbytes.copy()
+    rows = np.flatnonzero(pick(unsized, cause.op, False))
+    op, packet = cause.op[rows], transfers.packet[rows]
+    whole = is_any(packet, *packets.FIRST) & (packet != Packet.AM_FIRST)
+    nbytes[op[whole]] = transfers.size[rows[whole]]
+    pieces = (packet == Packet.STREAM) | ((transfers.uct_op[rows] == UctOp.PUT) & (ops.kind[op] == Op.PUT))
+    header = np.where(packet == Packet.STREAM, 8, 0)
+    pieces &= ops.status[op] == 0
+    nbytes[op[pieces]] = 0
+    np.add.at(nbytes, op[pieces], (transfers.nbytes[rows] - header)[pieces])
+    left = nbytes[messages.send] < 0
+    nbytes[messages.send[left]] = nbytes[messages.recv[left]]
+    return nbytes

@@ -1,85 +1,114 @@
 """The protocol and the transport of each operation."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
-from ucxlab.trace.format.events import Events
-from ucxlab.trace.format.layout import C
-from ucxlab.trace.format.table import NONE, Table, is_any, nones, pick
+from ucxlab.trace.format.events import Codes, Events
+from ucxlab.trace.format.table import NONE, filled, is_any, nones, pick
+from ucxlab.trace.format.vocabulary import (
+    Mark,
+    OpFlag,
+    Packet,
+)
 from ucxlab.trace.joins import packets
-from ucxlab.trace.joins.keys import fill
+from ucxlab.trace.joins.causes import Causes
+from ucxlab.trace.joins.matching import Matches
+from ucxlab.trace.joins.messages import Messages
+from ucxlab.trace.joins.routes import Routes
+from ucxlab.trace.joins.segments import Segments
 
 
-def name_protocols(events: Events, binds: Table, mapped: Table, segments: Table) -> None:
-    """Adds `protocol`, `derived`, `transport`, `fragments` and `segments` to ops, each from its own end."""
-    ops, transfers, names = events.ops, events.transfers, events.names["protocol"]
-    ops.protocol, ops.derived = nones(len(ops), np.int16), np.zeros(len(ops), bool)
-    ops.transport = nones(len(ops))
-    served = transfers.op >= 0
-    payload = packets.carry_payload(transfers, transfers.kind) & served
-    transport = pick(events.ifaces.transport, transfers.iface)
+@dataclass(frozen=True)
+class Protocols:
+    names: Codes  # of protocols: the events' own, and those that were derived
+    # By op.
+    protocol: np.ndarray
+    derived: np.ndarray
+    transport: np.ndarray
+    fragments: np.ndarray
+    segments: np.ndarray
 
-    # From the weakest evidence to the strongest, each replacing the last.
-    started = (binds.op >= 0) & (binds.protocol >= 0) & (binds.protocol != names.get("reconfig", NONE))
-    ops.protocol[binds.op[started]] = binds.protocol[started]
-    asks = served & is_any(transfers.packet, *packets.RTS, C.PACKET_GET_REQUEST)
+
+def name_protocols(
+    events: Events, routes: Routes, causes: Causes, matches: Matches, segments: Segments, messages: Messages
+) -> Protocols:
+    """Both ends of a message get the protocol and transport of the end that moved the data."""
+    count, served = len(events.ops), causes.transfers.op
+    payload = packets.carry_payload(events.transfers, routes.kind) & (served >= 0)
+    names, protocol, derived = _protocols(events, causes, payload)
+    transport = _transports(events, routes, causes, matches, payload)
+    fragments = np.bincount(served[payload], minlength=count).astype(np.int32)
+    copies = np.bincount(segments.op[segments.op >= 0], minlength=count).astype(np.int32)
+
+    send, recv = messages.send, messages.recv
+    receiver_moved = (fragments[recv] > 0) | (copies[recv] > 0) | (protocol[recv] >= 0)
+    mover = np.where((fragments[send] == 0) & receiver_moved, recv, send)
+    for column in (protocol, derived, transport):
+        column[send] = column[recv] = column[mover]
+    return Protocols(names, protocol, derived, transport, fragments, copies)
+
+
+def _protocols(events: Events, causes: Causes, payload: np.ndarray) -> tuple[Codes, np.ndarray, np.ndarray]:
+    """Each op's own end's, from the weakest evidence to the strongest, each replacing the last."""
+    transfers, served, names = events.transfers, causes.transfers.op, Codes(events.names.protocol)
+    protocol, derived = nones(len(events.ops), np.int16), np.zeros(len(events.ops), bool)
+
+    op, seen = causes.binds.op, events.marks.of(Mark.BIND).protocol
+    started = (op >= 0) & (seen >= 0) & (seen != names.get("reconfig", NONE))
+    protocol[op[started]] = seen[started]
+
+    asks = (served >= 0) & is_any(transfers.packet, *packets.RTS, Packet.GET_REQUEST)
     for rows in (np.flatnonzero(asks), np.flatnonzero(payload)):
-        op, protocol = transfers.op[rows], transfers.protocol[rows]
-        unseen = protocol < 0
-        protocol[unseen] = _implied(events, rows[unseen])
-        named = protocol >= 0
-        ops.protocol[op[named]], ops.derived[op[named]] = protocol[named], unseen[named]
+        op, seen = served[rows], transfers.protocol[rows]
+        unseen = seen < 0
+        implied, case = _implied(events, rows[unseen], op[unseen])
+        seen[unseen] = np.array([names.code(name) if name else NONE for name in implied], np.int16)[case]
+        named = seen >= 0
+        protocol[op[named]], derived[op[named]] = seen[named], unseen[named]
 
-    # The reply to an emulated get comes back the way that its request went.
-    emulated = served & (transfers.packet == C.PACKET_GET_REQUEST)
-    ops.transport[transfers.op[emulated]] = transport[emulated]
-    _carrier(ops, transfers.op[payload], transport[payload], transfers.nbytes[payload])
-    ops.fragments = np.bincount(transfers.op[payload], minlength=len(ops)).astype(np.int32)
-    ops.segments = np.bincount(segments.op[segments.op >= 0], minlength=len(ops)).astype(np.int32)
-
-    mapped = mapped.take(np.flatnonzero(mapped.op >= 0))
-    if len(mapped):
-        ops.derived[mapped.op] = mapped.protocol < 0
-        ops.protocol[mapped.op] = np.where(mapped.protocol < 0, names["rndv/rkey_ptr"], mapped.protocol)
-    _by_arrival(events, mapped)
+    known = causes.mapped.op >= 0
+    op, seen = causes.mapped.op[known], events.marks.of(Mark.MAPPED).protocol[known]
+    protocol[op], derived[op] = np.where(seen < 0, names.code("rndv/rkey_ptr"), seen), seen < 0
+    return names, protocol, derived
 
 
-def _implied(events: Events, rows: np.ndarray) -> np.ndarray:
+def _implied(events: Events, rows: np.ndarray, op: np.ndarray) -> tuple[list[str | None], np.ndarray]:
+    """The protocols that some transfers imply, and each transfer's place among them."""
     ops, transfers = events.ops, events.transfers
-    op = transfers.op[rows]
     # Five bytes, viewed as one number, so that each distinct case is named once.
     facts = np.zeros((len(rows), 8), np.uint8)
-    columns = (ops.kind[op], ops.flags[op] & C.OP_SYNC, transfers.uct_op[rows], transfers.method[rows])
+    columns = (ops.kind[op], ops.flags[op] & OpFlag.SYNC, transfers.uct_op[rows], transfers.method[rows])
     for place, column in enumerate((*columns, transfers.packet[rows])):
         facts[:, place] = column
     codes, cases = pd.factorize(facts.view(np.uint64)[:, 0])
-    found = (packets.implied_protocol(*case[:5]) for case in cases.view(np.uint8).reshape(-1, 8).tolist())
-    return np.array([events.names["protocol"][name] if name else NONE for name in found], np.int16)[codes]
+    return [
+        packets.implied_protocol(*case[:5]) for case in cases.view(np.uint8).reshape(-1, 8).tolist()
+    ], codes
 
 
-def _carrier(ops: Table, op: np.ndarray, transport: np.ndarray, nbytes: np.ndarray) -> None:
-    ops.transport[op] = transport
-    split = np.isin(op, op[ops.transport[op] != transport])
+def _transports(
+    events: Events, routes: Routes, causes: Causes, matches: Matches, payload: np.ndarray
+) -> np.ndarray:
+    transfers, arrivals, served = events.transfers, events.arrivals, causes.transfers.op
+    carrier, left_on = nones(len(events.ops)), pick(events.ifaces.transport, routes.iface)
+    # The reply to an emulated get comes back the way that its request went.
+    emulated = (served >= 0) & (transfers.packet == Packet.GET_REQUEST)
+    carrier[served[emulated]] = left_on[emulated]
+
+    op, left_on = served[payload], left_on[payload]
+    carrier[op] = left_on
+    split = np.isin(op, op[carrier[op] != left_on])
     if split.any():
-        shares = pd.Series(nbytes[split]).groupby([op[split], transport[split]]).sum().sort_values()
-        ops.transport[shares.index.get_level_values(0)] = shares.index.get_level_values(1)
+        nbytes = pd.Series(transfers.nbytes[payload][split])
+        shares = nbytes.groupby([op[split], left_on[split]]).sum().sort_values()
+        carrier[shares.index.get_level_values(0)] = shares.index.get_level_values(1)
 
-
-def _by_arrival(events: Events, mapped: Table) -> None:
-    """An eager message is carried by the interface that it arrives on."""
-    ops, arrivals = events.ops, events.arrivals
-    transport = pick(events.ifaces.transport, arrivals.iface)
-    own = events.names["transport"].get("self", NONE)
     # rkey_ptr maps through self, or between processes through xpmem, which may not be the lane of the RTS.
-    through = pick(transport, ops.arrival[mapped.op])
-    ops.transport[mapped.op] = np.where(through == own, own, events.names["transport"].get("xpmem", NONE))
-    transport[is_any(arrivals.packet, *packets.RTS)] = NONE
-    fill(ops.transport, pick(transport, ops.arrival))
-
-
-def share_protocols(ops: Table, send: np.ndarray, recv: np.ndarray) -> None:
-    """Both ends of a message get the protocol and transport of the end that moved the data."""
-    receiver_moved = (ops.fragments[recv] > 0) | (ops.segments[recv] > 0) | (ops.protocol[recv] >= 0)
-    mover = np.where((ops.fragments[send] == 0) & receiver_moved, recv, send)
-    for column in (ops.protocol, ops.derived, ops.transport):
-        column[send] = column[recv] = column[mover]
+    came_on, mapped = pick(events.ifaces.transport, arrivals.iface), causes.mapped.op[causes.mapped.op >= 0]
+    own, xpmem = (events.names.transport.get(name, NONE) for name in ("self", "xpmem"))
+    carrier[mapped] = np.where(pick(came_on, matches.arrival[mapped]) == own, own, xpmem)
+    # An eager message is carried by the interface that it arrives on.
+    came_on[is_any(arrivals.packet, *packets.RTS)] = NONE
+    return filled(carrier, pick(came_on, matches.arrival))

@@ -1,24 +1,41 @@
 """Which receive, and which of its bytes, each rkey_ptr segment copied."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 import pandas as pd
 
 from ucxlab.trace.format.events import Events
-from ucxlab.trace.format.layout import C
-from ucxlab.trace.format.table import NONE, Table, nones, pick
-from ucxlab.trace.joins.keys import fill, latest
+from ucxlab.trace.format.table import NONE, Table, filled, nones, pick, updated
+from ucxlab.trace.format.vocabulary import (
+    Mark,
+)
+from ucxlab.trace.joins.causes import Cause
+from ucxlab.trace.joins.keys import latest
+from ucxlab.trace.joins.matching import Matches
 
 
-def place_segments(events: Events, mapped: Table) -> Table:
+@dataclass(frozen=True)
+class Segments(Table):
+    process: np.ndarray
+    op: np.ndarray
+    offset: np.ndarray
+    nbytes: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+
+
+def place_segments(events: Events, cause: Cause, matches: Matches) -> Segments:
     """A worker copies its queue's requests one after another, so counting places each segment.
 
     The count starts anew whenever the queue was empty. A stretch that does not add up is left without ops.
     """
-    segments = events.marks_of(C.MARK_SEGMENT)
+    segments = events.marks.of(Mark.SEGMENT)
+    mapped = replace(events.marks.of(Mark.MAPPED), op=cause.op, arrival=cause.arrival)
     mapped = mapped.take(np.argsort(mapped.worker, kind="stable"))
-    nbytes = pick(events.ops.nbytes, mapped.op)
-    fill(nbytes, pick(events.arrivals.size, pick(events.ops.arrival, mapped.op)))
-    fill(nbytes, pick(events.arrivals.size, mapped.arrival))
+    nbytes = pick(matches.nbytes, mapped.op)
+    nbytes = filled(nbytes, pick(events.arrivals.size, pick(matches.arrival, mapped.op)))
+    nbytes = filled(nbytes, pick(events.arrivals.size, mapped.arrival))
     size = pick(events.workers.segment_bytes, mapped.worker)
     needed = np.maximum(-(-nbytes // np.maximum(size, 1)), 1)
 
@@ -38,11 +55,13 @@ def place_segments(events: Events, mapped: Table) -> Table:
         before[opening[stretch[rows]]] + pd.Series(stretch[rows]).groupby(stretch[rows]).cumcount().to_numpy()
     )
     request = np.searchsorted(before + needed, place, "right")
-    segments.op = nones(len(segments))
-    segments.offset, segments.nbytes = nones(len(segments), np.int64), nones(len(segments), np.int64)
-    segments.op[rows] = mapped.op[request]
-    segments.offset[rows] = (place - before[request]) * size[request]
-    segments.nbytes[rows] = np.maximum(
-        np.minimum(size[request], nbytes[request] - segments.offset[rows]), NONE
+    offset = (place - before[request]) * size[request]
+    length = np.maximum(np.minimum(size[request], nbytes[request] - offset), NONE)
+    return Segments(
+        process=segments.process,
+        op=updated(nones(len(segments)), rows, mapped.op[request]),
+        offset=updated(nones(len(segments), np.int64), rows, offset),
+        nbytes=updated(nones(len(segments), np.int64), rows, length),
+        start=segments.start,
+        end=segments.end,
     )
-    return segments

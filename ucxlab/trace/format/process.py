@@ -1,0 +1,73 @@
+"""What is known of a process without reading its events, whichever format its file has."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+
+from ucxlab.trace.format.events import Events, Part
+from ucxlab.trace.format.timeline import Clock, Readings
+
+
+class Library(NamedTuple):
+    version: str
+    path: str
+
+
+class Count(NamedTuple):
+    transport: str
+    device: str
+    op: str
+    method: str
+    calls: int
+    nbytes: int
+    no_resource: int
+
+
+class OpenOp(NamedTuple):
+    op: str
+    tag: int | None
+    nbytes: int | None
+    start_ns: int
+
+
+@dataclass(frozen=True)
+class Process:
+    path: Path
+    host: str
+    pid: int
+    rank: int | None
+    command: str
+    environment: Mapping[str, str]
+    config: tuple[tuple[str, str], ...]  # the effective settings of its contexts
+    peer_errors: bool  # whether an endpoint asked for peer error handling
+    libraries: tuple[Library, ...]
+    level: str
+    start_ns: int
+    end_ns: int
+    ended: Literal["clean", "unclean", "running"]
+    dropped: int
+    drop_cause: str | None  # follows "because"
+    damage: str | None  # follows the file's name
+    unobserved: tuple[str, ...]
+    counts: tuple[Count, ...]
+    counts_exact: bool
+    event_cost_ns: int | None
+
+
+class Reader(Protocol):
+    """One process's file. Each stored version has such a class, which is made from the file's path."""
+
+    rank: int | None
+    readings: Readings
+    op_ids: int  # how many it may use
+
+    def describe(self, clock: Clock) -> Process: ...
+
+    def events(self, clock: Clock, part: Part) -> Events: ...
+
+    def time_after(self, clock: Clock, nbytes: int) -> int | None:
+        """When the file had grown to that size, if it did."""
+
+    def open_ops(self, clock: Clock, settled: set[int], most: int) -> list[OpenOp]:
+        """At least the `most` oldest. Skips the pieces of the file in `settled`, and adds those that now are."""

@@ -1,0 +1,113 @@
+"""The frame of messages, with the phases of each one's time."""
+
+import numpy as np
+import pandas as pd
+
+from ucxlab.trace.format.events import Events
+from ucxlab.trace.format.table import NONE, is_sorted, pick
+from ucxlab.trace.format.vocabulary import (
+    ObjectFlag,
+    Op,
+    OpFlag,
+)
+from ucxlab.trace.joins import packets
+from ucxlab.trace.joins.columns import frame, labels
+from ucxlab.trace.joins.join import Joined
+from ucxlab.trace.joins.keys import combine, latest
+from ucxlab.trace.joins.routes import Routes
+
+_TRUNCATED = -9
+
+
+def messages(joined: Joined) -> pd.DataFrame:
+    events, pairs = joined.events, joined.messages
+    ops, protocols = events.ops, joined.protocols
+    # Only an error at the receiver that still delivers something leaves a message.
+    delivered = (ops.status[pairs.recv] >= 0) | (ops.status[pairs.recv] == _TRUNCATED)
+    if not delivered.all():
+        pairs = pairs.take(np.flatnonzero(delivered))
+    if not is_sorted(pairs.send):
+        pairs = pairs.take(np.argsort(pairs.send, kind="stable"))
+    send, recv = pairs.send, pairs.recv
+
+    # Each moment is held to no earlier than the last, so the phases are never negative and always add up.
+    start = ops.start[send]
+    left = np.maximum(events.transfers.start[pairs.first], start)
+    queued = (ops.posted[send] >= 0) & (left > ops.posted[send])
+    connected, first = start.copy(), pairs.first[queued]
+    if len(first):
+        ready = np.maximum(
+            _first_use(events, joined.routes, first),
+            _after_handshake(events, joined.routes, first, ops.posted[send[queued]]),
+        )
+        connected[queued] = np.clip(ready, start[queued], left[queued])
+    # A handler is there all along: its call is the end of the receive, not its posting.
+    by_handler = (ops.kind[recv] == Op.AM_RECV) & ((ops.flags[recv] & OpFlag.DELIVERED) != 0)
+    wanted = np.where(by_handler, left, np.maximum(ops.start[recv], left))
+    is_received = ops.end[recv] >= 0
+    is_over = is_received & (ops.end[send] >= 0)
+    received = np.maximum(ops.end[recv], wanted)
+    end = np.maximum(ops.end[send], received)
+    protocol = protocols.protocol[send]
+    return frame(
+        "messages",
+        {
+            "send_op": ops.op_id[send],
+            "recv_op": ops.op_id[recv],
+            "sender": ops.process[send],
+            "receiver": ops.process[recv],
+            "op": labels(ops.kind[send] == Op.AM_SEND, ("tag", "am")),
+            "nbytes": joined.nbytes[send],
+            "tag": pd.arrays.IntegerArray(ops.tag[send], np.zeros(len(send), bool)),
+            "protocol": labels(protocol, protocols.names, keep_order=False),
+            "protocol_derived": pd.arrays.BooleanArray(protocols.derived[send], protocol < 0),
+            "transport": labels(protocols.transport[send], events.names.transport, keep_order=False),
+            "fragments": protocols.fragments[send] + protocols.fragments[recv],
+            "segments": protocols.segments[recv],
+            "start_ns": start,
+            "end_ns": np.where(is_over, end, NONE),
+            "total_ns": np.where(is_over, end - start, NONE),
+            "setup_ns": connected - start,
+            "queued_ns": left - connected,
+            "receiver_wait_ns": wanted - left,
+            "transfer_ns": np.where(is_received, received - wanted, NONE),
+            "ack_ns": np.where(is_over, end - received, NONE),
+        },
+    )
+
+
+def _first_use(events: Events, routes: Routes, rows: np.ndarray) -> np.ndarray:
+    """When the endpoint of each transfer first carried more than wireup; 0 if it is older than the trace."""
+    transfers, endpoints = events.transfers, events.endpoints
+    used = np.flatnonzero((routes.kind != packets.KINDS.index("wireup")) & (routes.endpoint >= 0))[::-1]
+    first = np.zeros(len(endpoints), np.int64)
+    first[routes.endpoint[used]] = transfers.start[used]
+    first[
+        ((endpoints.flags & ObjectFlag.EARLIER) != 0)
+        | (endpoints.start < events.processes.start[endpoints.process])
+    ] = 0
+    return pick(first, routes.endpoint[rows], 0)
+
+
+def _after_handshake(events: Events, routes: Routes, rows: np.ndarray, posted: np.ndarray) -> np.ndarray:
+    """When traffic to each transfer's peer resumed after the last wait for an answer to wireup; else NONE.
+
+    Eager packets may need no handshake, so the first rendezvous on an endpoint in use can start one. A send
+    that was `posted` before that was waiting for room.
+    """
+    transfers = events.transfers
+    process, peer, start = transfers.process, routes.peer, transfers.start
+    is_wireup = routes.kind == packets.KINDS.index("wireup")
+    asked, used = np.flatnonzero(is_wireup & (peer >= 0)), np.flatnonzero(~is_wireup)
+    route = combine(process, peer)
+
+    def next_among(candidates: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        return pick(
+            start[candidates], latest(wanted, -start[asked] - 1, route[candidates], -start[candidates])
+        )
+
+    answered = next_among(asked, combine(peer[asked], process[asked]))
+    resumed = next_among(used, route[asked])
+    stalled = (answered >= 0) & (answered <= resumed)
+    asked, resumed = asked[stalled], resumed[stalled]
+    return pick(resumed, latest(route[rows], posted, route[asked], start[asked]))
