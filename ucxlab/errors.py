@@ -1,8 +1,9 @@
 """The exception and warning that users see, and help for wording them."""
 
+import contextlib
 import difflib
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import ParamSpec, TypeVar
 
 _Arguments = ParamSpec("_Arguments")
@@ -24,6 +25,15 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
 
 
+@contextlib.contextmanager
+def naming(key: str) -> Iterator[None]:
+    """Put `key` in front of any complaint."""
+    try:
+        yield
+    except Error as error:
+        raise Error(f"{key}: {error}") from None
+
+
 def checks_keywords(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Answers a mistyped keyword with an `Error` that offers the right one, where Python gives a TypeError."""
     code = function.__code__
@@ -32,10 +42,14 @@ def checks_keywords(function: Callable[_Arguments, _Result]) -> Callable[_Argume
     @functools.wraps(function)
     def checked(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
         for name in keywords:
-            if name not in known:
+            if name.strip().lower() not in known:
                 raise Error(
                     f"{function.__name__} has no {name!r}.{suggest(name, known)} It takes {', '.join(known)}."
                 )
-        return function(*arguments, **keywords)
+        # A spec file's keys may be in any letter case, and people pass them on with **.
+        plain = {name.strip().lower(): value for name, value in keywords.items()}
+        if len(plain) < len(keywords):
+            raise Error(f"{function.__name__} was given one argument twice, in two spellings. Keep one.")
+        return function(*arguments, **plain)  # type: ignore[arg-type]
 
     return checked

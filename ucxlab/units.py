@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from ucxlab.errors import Error
 
+UNITS_NS = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9}
 _SIZE = re.compile(r"(\d{1,30}(?:\.\d{1,30})?)\s*(?:([kmgt])i?)?(?:b|bytes?)?", re.IGNORECASE)
 
 
@@ -25,22 +26,17 @@ def parse_size(size: object, remedy: str = "Write it as 4096, '4k' or '4 KiB'.")
 
 def format_size(nbytes: float) -> str:
     """`4096` as `4 KiB`."""
-    value, unit = float(nbytes), "B"
-    for larger in ("KiB", "MiB", "GiB", "TiB"):
-        if abs(value) < 1024:
-            break
-        value, unit = value / 1024, larger
-    return f"{_digits(value)} {unit}"
+    return _scaled(nbytes, 1024, "B", "KiB", "MiB", "GiB", "TiB")
 
 
 def format_time(ns: float) -> str:
     """`2500` as `2.5 µs`."""
-    value, unit = float(ns), "ns"
-    for larger in ("µs", "ms", "s"):
-        if abs(value) < 1000:
-            break
-        value, unit = value / 1000, larger
-    return f"{_digits(value)} {unit}"
+    return _scaled(ns, 1000, "ns", "µs", "ms", "s")
+
+
+def format_rate(bytes_per_s: float) -> str:
+    """`2.5e9` as `2.5 GB/s`: in powers of 1000, as link speeds are."""
+    return _scaled(float(f"{bytes_per_s:.3g}"), 1000, "B/s", "kB/s", "MB/s", "GB/s", "TB/s")
 
 
 def format_tag(tag: int) -> str:
@@ -48,5 +44,10 @@ def format_tag(tag: int) -> str:
     return str(tag) if tag < 1 << 20 else hex(tag)
 
 
-def _digits(value: float) -> str:
-    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+def _scaled(number: float, step: int, unit: str, *larger_units: str) -> str:
+    value = float(number)
+    for larger in larger_units:
+        if abs(value) < step:
+            break
+        value, unit = value / step, larger
+    return f"{value:.0f} {unit}" if abs(value) >= 100 else f"{value:.3g} {unit}"

@@ -12,7 +12,8 @@ from support.sweeps import quick
 
 import ucxlab
 from ucxlab.experiments.spec import plan
-from ucxlab.experiments.spec.model import make_spec, read_spec
+from ucxlab.experiments.spec.arguments import make_spec
+from ucxlab.experiments.spec.file import read_spec
 from ucxlab.experiments.spec.settings import for_ucx
 from ucxlab.experiments.spec.sizes import parse_sizes
 from ucxlab.units import parse_size
@@ -30,7 +31,7 @@ RNDV_THRESH = ["auto", "4k"]
 
 
 def points(**arguments):
-    return plan.points_of(make_spec(**arguments))
+    return plan.points_of(make_spec(arguments))
 
 
 @pytest.mark.parametrize(
@@ -132,7 +133,7 @@ def test_variations_of_a_file_give_the_same_plan(tmp_path, data):
         ({"buffers": "maloc"}, "buffers: .*Did you mean 'malloc'"),
         ({"window": 4}, "window: .*means nothing to tag_latency"),
         ({"repeats": 0}, "repeats: 0"),
-        ({"repeats": float("nan")}, "repeats: nan"),
+        ({"repeats": float("nan")}, "repeats: .*nan"),
         ({"duration": "soon"}, "duration: 'soon'"),
         ({"sizes": range(1, 5000), "iov": range(1, 1000)}, "4,994,001 points"),
         ({"sizes": "64G"}, "sizes: .*memory"),
@@ -172,7 +173,7 @@ def test_a_list_of_tables_gives_those_combinations_only():
 
 
 def test_the_order_is_shuffled_by_the_seed_and_covers_each_pass_once():
-    spec = make_spec(sizes="8..1k", repeats=3)
+    spec = make_spec({"sizes": "8..1k", "repeats": 3})
     grid = plan.points_of(spec)
     jobs = plan.jobs_of(spec, grid, 1, set())
     assert jobs == plan.jobs_of(spec, grid, 1, set()) != plan.jobs_of(spec, grid, 2, set())

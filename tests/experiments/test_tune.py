@@ -8,8 +8,8 @@ from support import run_cli, run_python
 from support.sweeps import made_up
 
 import ucxlab
+from ucxlab.api import tune
 from ucxlab.experiments.tune import proposals
-from ucxlab.experiments.tune import search as tune
 from ucxlab.units import parse_size
 
 JITTER = [1.0, 0.99, 1.01, 0.98, 1.02]
@@ -41,7 +41,7 @@ def model(monkeypatch):
                 time_of, protocol_of, transports="tcp", sizes=spec.axes["nbytes"], config=spec.grids
             )
 
-        monkeypatch.setattr(tune, "run_sweep", run)
+        monkeypatch.setattr(tune, "run", run)
 
     return install
 

@@ -9,7 +9,7 @@ import ucxlab
 from ucxlab.experiments import SweepWarning
 from ucxlab.experiments.results import tables
 from ucxlab.experiments.spec import plan
-from ucxlab.experiments.spec.model import make_spec
+from ucxlab.experiments.spec.arguments import make_spec
 
 QUICK = {"transports": "posix", "sizes": 8, "repeats": 1, "duration": 0.001, "trace": False, "timeout": 120}
 
@@ -23,7 +23,7 @@ def quick(**arguments):
 
 def made_up(time_of, protocol_of=lambda point: None, **arguments):
     """Results in which a repeat took `time_of(point, repeat)` ns, or crashed if that is None."""
-    spec = make_spec(**arguments)
+    spec = make_spec(arguments)
     points = plan.points_of(spec)
     passes = {}
     for index, point in enumerate(points):

@@ -11,7 +11,7 @@ from ucxlab.api.trace import Trace
 from ucxlab.errors import Error
 from ucxlab.experiments.results.store import is_sweep
 from ucxlab.formats.dataset import manifest
-from ucxlab.formats.dataset.reader import TraceFrames, read_sweep
+from ucxlab.formats.dataset.reader import TraceFrames
 from ucxlab.formats.tools import logs
 from ucxlab.paths import user_path
 from ucxlab.trace.format.run import check_processes, check_window
@@ -46,11 +46,7 @@ def load_any(path: str | os.PathLike[str]) -> Trace | Results:
     path = _path(path)
     if not _holds_sweep(path):
         return load(path)
-    return load_exported_results(path) if manifest.is_dataset(path) else load_results(path)
-
-
-def load_exported_results(path: Path) -> Results:
-    return Results(*read_sweep(path), path)
+    return load_results(path)
 
 
 def _path(path: str | os.PathLike[str]) -> Path:

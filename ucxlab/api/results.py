@@ -8,11 +8,19 @@ import pandas as pd
 
 from ucxlab.errors import Error
 from ucxlab.experiments.results import comparison, curves, store, tables
+from ucxlab.experiments.results.view import Baseline, ResultsView
 from ucxlab.experiments.spec.settings import settings_of
+from ucxlab.formats.dataset import manifest
 from ucxlab.paths import user_path
 
 if TYPE_CHECKING:
+    import numpy as np
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from numpy.typing import NDArray
+
     from ucxlab.api.trace import Trace
+    from ucxlab.notebook.results_explorer import ResultsExplorer
 
 
 class Results:
@@ -44,13 +52,13 @@ class Results:
         """A row per point: medians over its repeats, with confidence intervals."""
         return tables.summarize(self.frame, self.axes)
 
-    def compare(self, baseline: object) -> pd.DataFrame:
+    def compare(self, baseline: Baseline) -> pd.DataFrame:
         """Each point's time over its baseline's, with an interval and a verdict.
 
         The baseline is an axis value (`"posix"`), a table of them (`{"RNDV_THRESH": "auto"}`), or the
         `Results` of another sweep.
         """
-        if isinstance(baseline, Results):
+        if isinstance(baseline, ResultsView):
             return comparison.against_sweep(self.frame, self.axes, baseline.frame, baseline.axes)
         return comparison.against_points(self.frame, self.axes, baseline)
 
@@ -63,12 +71,12 @@ class Results:
         """Latency and bandwidth fitted to each range of sizes that one protocol served."""
         return curves.fit(self.summary(), self.axes)
 
-    def trace(self, point: int | None = None, **where: Any) -> "Trace":
+    def trace(self, point: int | None = None, **where: object) -> "Trace":
         """The traced pass of one point, chosen by its number or by enough of its axis values."""
         from ucxlab.api.folder import read
 
         index = self._one(point, where)
-        folder = store.trace_folder(self.path, index) if self.path else None
+        folder = store.trace_folder(self.path, self.meta, index) if self.path else None
         if folder is None or not folder.is_dir():
             raise Error(
                 "That point has no trace here. One is kept in the sweep's own folder for each point that "
@@ -78,7 +86,7 @@ class Results:
         vars(trace)["_results"] = self  # a temporary folder must outlive the frames that are read lazily
         return trace
 
-    def settings(self, point: int | None = None, **where: Any) -> dict[str, str]:
+    def settings(self, point: int | None = None, **where: object) -> dict[str, str]:
         """UCX's effective settings for one point, chosen as for `trace`."""
         values = self.meta["points"][self._one(point, where)]
         builds = self.meta["builds"]
@@ -99,22 +107,43 @@ class Results:
         open_axes = [axis for axis in self.axes if found[axis].nunique(dropna=False) > 1]
         raise Error(f"{len(found)} points match. Choose one by also giving {', '.join(open_axes)}.")
 
-    def plot(self, kind: str | None = None, **options: Any) -> Any:
-        """Draw the results: see `ucxlab.plot.results`."""
-        from ucxlab import plot
+    def plot(
+        self,
+        kind: str | None = None,
+        *,
+        x: str = "nbytes",
+        y: str | None = None,
+        baseline: Baseline | None = None,
+        mark_protocols: bool = True,
+        ax: "Axes | None" = None,
+        figure: "Figure | None" = None,
+        **where: object,
+    ) -> "Axes | NDArray[np.object_]":
+        """Draw the results: see `ucxlab.plot.results`. `where` keeps the points with those axis values."""
+        from ucxlab.plot.result_views import results
 
-        return plot.results(self, kind, **options)
+        return results(
+            self,
+            kind,
+            x=x,
+            y=y,
+            baseline=baseline,
+            mark_protocols=mark_protocols,
+            ax=ax,
+            figure=figure,
+            **where,
+        )
 
-    def explore(self) -> Any:
+    def explore(self) -> "ResultsExplorer":
         """A widget for choosing the axes, the metric and the baseline."""
-        from ucxlab import notebook
+        from ucxlab.notebook.results_explorer import ResultsExplorer
 
-        return notebook.explore_results(self)
+        return ResultsExplorer(self)
 
     def _repr_html_(self) -> str:
-        from ucxlab import notebook
+        from ucxlab.notebook.summaries import results_html
 
-        return notebook.results_html(self)
+        return results_html(self)
 
     def __repr__(self) -> str:
         shape = " x ".join(f"{len(values)} {axis}" for axis, values in self.meta["axes"].items())
@@ -124,10 +153,10 @@ class Results:
 def load_results(path: str | os.PathLike[str]) -> Results:
     """Open a sweep's folder, also while the sweep is running or after it was killed."""
     folder = user_path(path).absolute()
-    if (folder / "dataset.json").is_file():
-        from ucxlab.api.opening import load_exported_results
+    if manifest.is_dataset(folder):
+        from ucxlab.formats.dataset.reader import read_sweep
 
-        return load_exported_results(folder)
+        return Results(*read_sweep(folder), folder)
     meta = store.read_meta(folder)
     try:
         frame = tables.frame_of(meta, store.read_passes(folder, meta))

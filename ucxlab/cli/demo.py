@@ -18,12 +18,14 @@ def command(out: Path | None) -> None:
     from matplotlib.figure import Figure
 
     import ucxlab
+    from ucxlab.api.sweep import run
     from ucxlab.experiments.results import text
-    from ucxlab.experiments.run.sweep import run, warn_about
-    from ucxlab.experiments.spec.model import make_spec
+    from ucxlab.experiments.run.sweep import warn_about
+    from ucxlab.experiments.spec.arguments import make_spec
 
     out = out or _unused_folder()
-    results = run(make_spec(workloads=_WORKLOADS, sizes=_SIZES, repeats=3, duration=0.01), out, progress=True)
+    spec = make_spec({"workloads": _WORKLOADS, "sizes": _SIZES, "repeats": 3, "duration": 0.01})
+    results = run(spec, out, progress=True)
     click.echo(text.summary_text(results))
     warn_about(results)
     if "ok" not in set(results.frame["status"]):

@@ -22,16 +22,19 @@ def command(spec_file: str, out: str | None, dry_run: bool, quiet: bool, retry: 
     The file's keys are the arguments of ucxlab.sweep(). The exit status is 0 if no point failed, 1 if the
     sweep could not run, 3 if a point failed or none was supported, and 130 after Ctrl-C.
     """
+    from ucxlab.api.sweep import run
     from ucxlab.experiments.results import text
-    from ucxlab.experiments.run.sweep import check_only, run, warn_about
-    from ucxlab.experiments.spec.model import make_spec, read_spec
+    from ucxlab.experiments.run.sweep import check_only, warn_about
+    from ucxlab.experiments.spec.arguments import make_spec
+    from ucxlab.experiments.spec.file import read_spec
+    from ucxlab.paths import user_path
 
     arguments = read_spec(spec_file)
     named_out, progress = arguments.pop("out", None), arguments.pop("progress", True)
     out, retry = out or named_out, bool(arguments.pop("retry", False)) or retry
-    spec = make_spec(**arguments)
+    spec = make_spec(arguments)
     if dry_run:
-        click.echo(text.plan_text(spec, *check_only(spec, out)))
+        click.echo(text.plan_text(spec, *check_only(spec, None if out is None else user_path(out))))
         return
     if out is None:
         raise Error("Name a folder for the results with -o DIR.")

@@ -4,13 +4,17 @@ import ctypes
 import re
 import struct
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from ucxlab.errors import Error
 from ucxlab.native import buffers
 from ucxlab.native.failures import choice, integer
 from ucxlab.native.resource import Resource
 from ucxlab.units import format_size
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import DTypeLike, NDArray
 
 _BOUNDS = struct.Struct("<QQB?")
 
@@ -104,7 +108,7 @@ class LocalRegion(Region):
         return buffers.host_view(self._span())
 
     @property
-    def array(self) -> Any:
+    def array(self) -> "NDArray[np.uint8]":
         """`view` as a numpy array of uint8."""
         return as_array(self.view, "u1")
 
@@ -135,14 +139,14 @@ class RemoteRegion(Region):
     def _mapped_address(self) -> int:
         raise NotImplementedError
 
-    def view(self, dtype: Any = "u1") -> Any:
+    def view(self, dtype: "DTypeLike" = "u1") -> "NDArray[Any]":
         """The peer's memory itself as a numpy array, through `rkey_ptr`. It stays valid while it lives."""
         held = self._hold()
         mapped = self._bounds._replace(address=self._mapped_address())
         return as_array(buffers.host_view(buffers.Span(*mapped, held)), dtype)
 
 
-def as_array(view: memoryview, dtype: Any) -> Any:
+def as_array(view: memoryview, dtype: "DTypeLike") -> "NDArray[Any]":
     import numpy as np
 
     try:

@@ -1,4 +1,3 @@
-from .panel import sweep_panel as sweep_panel
 from .results_explorer import explore_results as explore_results
 from .summaries import results_html as results_html
 from .summaries import trace_html as trace_html

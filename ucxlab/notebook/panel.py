@@ -3,20 +3,21 @@
 import re
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
 
 import ipywidgets as widgets
 
-from ucxlab.api.results import Results
 from ucxlab.errors import Error
-from ucxlab.experiments.run.sweep import sweep
+from ucxlab.experiments.results.view import ResultsView
 from ucxlab.experiments.spec import transports as transport_names
 from ucxlab.experiments.spec import workloads as workload_names
-from ucxlab.experiments.spec.model import make_spec
+from ucxlab.experiments.spec.arguments import make_spec
 from ucxlab.notebook import calls, viewer
 from ucxlab.plot.filters import as_list
 
+_Results = TypeVar("_Results", bound=ResultsView)
+_CONTROLLED = ("workloads", "transports", "sizes", "repeats")
 # One that the machine lacks becomes `unsupported` rows.
 _TRANSPORTS = (*transport_names.LOCAL, "xpmem", "rc_verbs", "rc_mlx5", "dc_mlx5", "all")
 
@@ -49,20 +50,16 @@ def _list(usual: Sequence[str], wanted: list[Any]) -> widgets.SelectMultiple:
     return widgets.SelectMultiple(options=options, value=wanted, rows=6)
 
 
-class SweepPanel(viewer.Viewer):
+class SweepPanel(viewer.Viewer, Generic[_Results]):
     """`results` holds what has been measured so far; `controls` holds the widgets by name."""
 
-    def __init__(
-        self,
-        workloads: str | Sequence[str] = "tag_latency",
-        transports: str | Sequence[str] = ("posix", "tcp"),
-        sizes: Any = "8..4MiB",
-        repeats: int = 5,
-        out: Any = None,
-        **others: Any,
-    ) -> None:
+    def __init__(self, sweep: Callable[..., _Results], arguments: Mapping[str, Any], out: object) -> None:
+        """The controls start from `arguments` and `out`, and Run passes them to `sweep`."""
         super().__init__()
-        self.results: Results | None = None
+        self.results: _Results | None = None
+        self._run_sweep = sweep
+        others = dict(arguments)
+        workloads, transports, sizes, repeats = (others.pop(name, []) for name in _CONTROLLED)
         settings = _config_text(others.get("config") or {})
         self._others = {name: value for name, value in others.items() if name != "config" or settings is None}
         self._stop = threading.Event()
@@ -122,7 +119,7 @@ class SweepPanel(viewer.Viewer):
         """Ask the sweep to end. What it has measured stays in `results`."""
         self._stop.set()
 
-    def wait(self, timeout: float | None = None) -> Results | None:
+    def wait(self, timeout: float | None = None) -> _Results | None:
         """Block until the sweep has ended, or for `timeout` seconds, and give `results`."""
         if self._thread is not None:
             self._thread.join(timeout)
@@ -142,7 +139,7 @@ class SweepPanel(viewer.Viewer):
                 if "config" in self._others:
                     raise Error("The settings were given to sweep_panel(). Change them there.")
                 arguments["config"] = config
-            make_spec(**arguments)
+            make_spec(arguments)
         except Error as error:
             self.status.value = viewer.problem(error)
             return None
@@ -159,7 +156,7 @@ class SweepPanel(viewer.Viewer):
 
     def _sweep(self, arguments: dict[str, Any]) -> None:
         try:
-            results = sweep(**arguments, progress=False, on_point=self._advance, stop=self._stop)
+            results = self._run_sweep(**arguments, progress=False, on_point=self._advance, stop=self._stop)
             self._draw(results)
             failed = int((results.summary()["status"] != "ok").sum())
             ending = "Finished" if results.complete else "Stopped"
@@ -179,11 +176,6 @@ class SweepPanel(viewer.Viewer):
             self._draw(update.results())
             self._next_drawing = time.monotonic() + max(1.0, 4 * (time.monotonic() - began))
 
-    def _draw(self, results: Results) -> None:
+    def _draw(self, results: _Results) -> None:
         self.results = results
         self.picture.show(calls.Plot(None, {}), results)
-
-
-def sweep_panel(**arguments: Any) -> SweepPanel:
-    """A panel whose controls start from these arguments of `sweep()`. Nothing runs until Run is pressed."""
-    return SweepPanel(**arguments)

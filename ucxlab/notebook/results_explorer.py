@@ -4,7 +4,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from ucxlab.api.results import Results
+from ucxlab.experiments.results.view import ResultsView
 from ucxlab.notebook import viewer
 from ucxlab.notebook.calls import Plot
 from ucxlab.units import format_size
@@ -21,7 +21,7 @@ _COLUMNS = ("p50_ns", "p90_ns", "p99_ns", "am_zcopy", "put_zcopy", "get_zcopy", 
 class ResultsExplorer(viewer.Viewer):
     """`controls` holds `metric`, `x`, `baseline`, and a filter for each axis that has several values."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: ResultsView) -> None:
         super().__init__()
         self._results, self._name = results, viewer.name_of(results, "results")
         values = {name: results.frame[name].dropna().sort_values().unique().tolist() for name in results.axes}
@@ -78,6 +78,6 @@ class ResultsExplorer(viewer.Viewer):
         self._show_code(plot.source(self._name))
 
 
-def explore_results(results: Results) -> ResultsExplorer:
+def explore_results(results: ResultsView) -> ResultsExplorer:
     """Choose a sweep's axes, metric and baseline, and see the plot."""
     return ResultsExplorer(results)

@@ -6,38 +6,41 @@ from typing import Any
 
 import pandas as pd
 
-from ucxlab.api.results import Results
 from ucxlab.experiments.results.columns import CALLS
+from ucxlab.experiments.results.comparison import ranking
+from ucxlab.experiments.results.stats import MUCH_CONTENTION
 from ucxlab.experiments.results.tables import groups
+from ucxlab.experiments.results.view import ResultsView
+from ucxlab.experiments.spec.transports import ALONE
 from ucxlab.notebook.calls import Plot
 from ucxlab.notebook.pages import Columns, Finding, Table, count, listed, table
 from ucxlab.plot.columns import plural, size_range
 from ucxlab.plot.series import describe
-from ucxlab.plot.style import format_rate
-from ucxlab.units import format_size, format_time
+from ucxlab.units import format_rate, format_size, format_time
 
 TITLE = "Sweep"
 # A jump smaller than this is not worth a change of settings.
 _JUMP = 1.2
 # Between sizes further apart than this, the caches could explain it as well.
 _WIDEST_STEP = 4
-_MUCH_CONTENTION = 0.2
+_UNDECIDED = {"within noise": "not told apart from", "too few repeats": "too few repeats to tell it from"}
+_MOST_TIES = 5
 
 
-def facts(results: Results) -> list[str]:
+def facts(results: ResultsView) -> list[str]:
     meta = results.meta
     versions = dict.fromkeys(build["version"] for build in meta["builds"].values())
     found = [plural(len(meta["points"]), "point"), plural(meta["spec"]["repeats"], "repeat")]
     return [*found, f"UCX {', '.join(versions)}", str(meta["machine"]["cpu"])]
 
 
-def cautions(results: Results) -> list[str]:
+def cautions(results: ResultsView) -> list[str]:
     """What limits the trust that the figures deserve."""
     summary = results.summary()
     found = [] if results.complete else ["The sweep is incomplete. Run it again on its folder to resume."]
     if failed := int((summary["status"] != "ok").sum()):
         found.append(f"{plural(failed, 'point')} failed or could not run here; see the status and message.")
-    if contended := int((summary["contention"] > _MUCH_CONTENTION).sum()):
+    if contended := int((summary["contention"] > MUCH_CONTENTION).sum()):
         found.append(
             f"At {plural(contended, 'point')} a side waited long for its core, so the times are too high."
         )
@@ -46,7 +49,7 @@ def cautions(results: Results) -> list[str]:
     return found
 
 
-def _series_axes(results: Results) -> list[str]:
+def _series_axes(results: ResultsView) -> list[str]:
     return [axis for axis in results.axes if axis != "nbytes"]
 
 
@@ -65,25 +68,28 @@ def _detoured(summary: pd.DataFrame) -> pd.Series:
     return summary["carried_by"].notna() & (asked != carrier) & asked.isin([*carrier, "cma", "knem"])
 
 
-def _fastest(summary: pd.DataFrame, axes: list[str]) -> Iterator[Finding]:
-    """Leaves out `self`, which joins no two processes, and a point that only repeats its carrier's own."""
-    copies = _detoured(summary) & summary["carried_by"].isin(summary["transport"].unique())
-    rivals = summary[summary["ns_per_op"].notna() & (summary["transport"] != "self") & ~copies]
+def _fastest(results: ResultsView, summary: pd.DataFrame, axes: list[str]) -> Iterator[Finding]:
+    """At each end of the sizes, the lowest median, and every point that `compare` does not call slower."""
+    rivals = summary[summary["ns_per_op"].notna() & ~summary["transport"].isin(ALONE)]
+    detoured = set(summary["point"][_detoured(summary)])
     names = [axis for axis in axes if axis != "workload"]
     sentences = []
     for rows in groups(rivals, ["workload"]):
         ends = []
         for size in dict.fromkeys((rows["nbytes"].min(), rows["nbytes"].max())):
-            ranked = rows[rows["nbytes"] == size].sort_values("ns_per_op").to_dict("records")
-            if len(ranked) > 1:
-                best = ranked[0]
-                close = [each for each in ranked[1:] if not each["ns_per_op_low"] > best["ns_per_op_high"]]
-                tie = (
-                    f"; not told apart from {' or '.join(_name(c, names) for c in close[:2])}"
-                    if close
-                    else ""
-                )
-                ends.append(f"at {format_size(size)}, {_name(best, names)} ({_figure(best)}{tie})")
+            points = {row["point"]: row for row in rows[rows["nbytes"] == size].to_dict("records")}
+            verdicts = ranking(results.frame[results.frame["point"].isin(points)])
+            if len(verdicts) < 2:
+                continue
+            best, *rest = verdicts
+            notes = [_figure(points[best])]
+            if best in detoured:
+                notes.append(f"carried by {points[best]['carried_by']}")
+            for verdict, wording in _UNDECIDED.items():
+                if tied := [_name(points[each], names) for each in rest if verdicts[each] == verdict]:
+                    more = f" or {len(tied) - _MOST_TIES} more" if len(tied) > _MOST_TIES else ""
+                    notes.append(f"{wording} {' or '.join(tied[:_MOST_TIES])}{more}")
+            ends.append(f"at {format_size(size)}, {_name(points[best], names)} ({'; '.join(notes)})")
         if ends:
             sentences.append(f"{rows['workload'].iloc[0]}: {'; '.join(ends)}.")
     if sentences:
@@ -131,12 +137,17 @@ def _failures(summary: pd.DataFrame, axes: list[str]) -> Iterator[Finding]:
         yield Finding(str(rows["status"].iloc[0]), listed(lines), "")
 
 
-def findings(results: Results) -> list[Finding]:
+def findings(results: ResultsView) -> list[Finding]:
     summary, axes = results.summary(), _series_axes(results)
-    return [*_fastest(summary, axes), *_jumps(summary, axes), *_detours(summary), *_failures(summary, axes)]
+    return [
+        *_fastest(results, summary, axes),
+        *_jumps(summary, axes),
+        *_detours(summary),
+        *_failures(summary, axes),
+    ]
 
 
-def tables(results: Results, limit: int) -> list[Table]:
+def tables(results: ResultsView, limit: int) -> list[Table]:
     """A row per curve, with its two ends."""
     axes, rows = _series_axes(results), []
     for curve in groups(results.summary(), axes):
@@ -156,7 +167,7 @@ def tables(results: Results, limit: int) -> list[Table]:
     return [table("Curves", pd.DataFrame(rows, columns=list(columns), dtype=object), columns, limit)]
 
 
-def details(results: Results, limit: int) -> list[Table]:
+def details(results: ResultsView, limit: int) -> list[Table]:
     summary, meta = results.summary(), results.meta
     summary["interval"] = [
         None if pd.isna(low) else f"{format_time(low)} to {format_time(high)}"
@@ -198,7 +209,7 @@ def details(results: Results, limit: int) -> list[Table]:
     ]
 
 
-def plots(results: Results) -> list[Plot]:
+def plots(results: ResultsView) -> list[Plot]:
     summary = results.summary()
     varied = [axis for axis in results.axes if axis != "workload" and summary[axis].nunique() > 1]
     across = {} if "nbytes" in varied or not varied else {"x": varied[-1]}

@@ -7,7 +7,7 @@ from ucxlab.notebook.pages import render
 from ucxlab.trace.frames import TraceFrames
 
 if TYPE_CHECKING:
-    from ucxlab.api.results import Results
+    from ucxlab.experiments.results.view import ResultsView
 
 _ROWS = 20
 # Displaying a variable should be instant, and findings join every message.
@@ -20,6 +20,6 @@ def trace_html(trace: TraceFrames) -> str:
     return render("summary.html.j2", trace_page, trace, _ROWS, findings=findings, members=members)
 
 
-def results_html(results: "Results") -> str:
+def results_html(results: "ResultsView") -> str:
     members = ".frame .summary() .compare() .crossovers() .trace() .plot() .explore()"
     return render("summary.html.j2", results_page, results, _ROWS, findings=[], members=members)

@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 from ucxlab.errors import Error
 from ucxlab.plot import colors, protocols, series, style
 from ucxlab.plot.columns import Floats, floats, require
-from ucxlab.units import format_size, format_time, parse_size
+from ucxlab.units import format_rate, format_size, format_time, parse_size
 
 _SOURCE = "results.summary(), or a frame from read_benchmark()"
 _TIMES = {
@@ -25,20 +25,41 @@ _TIMES = {
 }
 
 
-def latency(frame: pd.DataFrame, *, ax: style.Where = None, **options: Any) -> Axes:
-    """Time per operation against size; the options are those of `curves`."""
-    return curves(frame, "ns_per_op", ax=ax, **options)
+def latency(
+    frame: pd.DataFrame,
+    *,
+    x: str = "nbytes",
+    by: str | Sequence[str] | None = None,
+    mark_protocols: bool = True,
+    ax: style.Where = None,
+) -> Axes:
+    """Time per operation against size; the arguments are those of `curves`."""
+    return curves(frame, "ns_per_op", x, by=by, mark_protocols=mark_protocols, ax=ax)
 
 
-def bandwidth(frame: pd.DataFrame, *, ax: style.Where = None, **options: Any) -> Axes:
-    """Bytes per second against size; the options are those of `curves`."""
-    return curves(frame, "bytes_per_s", ax=ax, **options)
+def bandwidth(
+    frame: pd.DataFrame,
+    *,
+    x: str = "nbytes",
+    by: str | Sequence[str] | None = None,
+    mark_protocols: bool = True,
+    ax: style.Where = None,
+) -> Axes:
+    """Bytes per second against size; the arguments are those of `curves`."""
+    return curves(frame, "bytes_per_s", x, by=by, mark_protocols=mark_protocols, ax=ax)
 
 
-def speedup(frame: pd.DataFrame, *, ax: style.Where = None, **options: Any) -> Axes:
+def speedup(
+    frame: pd.DataFrame,
+    *,
+    x: str = "nbytes",
+    by: str | Sequence[str] | None = None,
+    mark_protocols: bool = True,
+    ax: style.Where = None,
+) -> Axes:
     """Speed-up against size, from `results.compare(baseline=...)`. Hollow points may be noise."""
     require(frame, ["speedup"], "results.compare(baseline=...)")
-    return curves(frame, "speedup", ax=ax, **options)
+    return curves(frame, "speedup", x, by=by, mark_protocols=mark_protocols, ax=ax)
 
 
 def curves(
@@ -177,7 +198,7 @@ def _y_axis(ax: Axes, frame: pd.DataFrame, y: str) -> None:
         ax.yaxis.set_major_formatter("{x:g}")
         ax.set(ylabel=f"{style.plain(y)} per operation", ylim=(-0.06, 1.25 * max(frame[y].max(), 1)))
     elif y == "bytes_per_s":
-        style.log_axis(ax.yaxis, "Bandwidth", style.format_rate)
+        style.log_axis(ax.yaxis, "Bandwidth", format_rate)
     else:
         one_way = "workload" in frame and frame["workload"].astype(str).str.endswith("latency").all()
         label = _TIMES.get(y) or ("Latency" if one_way else "Time per operation")

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
-from ucxlab.api.results import Results
 from ucxlab.errors import Error
 from ucxlab.experiments.results import tables
+from ucxlab.experiments.results.view import Baseline, ResultsView
 from ucxlab.experiments.spec.sizes import parse_sizes
 from ucxlab.plot import lines, series, shares, style
 from ucxlab.plot.columns import choose
@@ -20,23 +21,23 @@ _COLUMNS = {"latency": "ns_per_op", "bandwidth": "bytes_per_s", "speedup": "spee
 
 
 def results(
-    results: Results,
+    results: ResultsView,
     kind: str | None = None,
     *,
     x: str = "nbytes",
     y: str | None = None,
-    baseline: Any = None,
+    baseline: Baseline | None = None,
     mark_protocols: bool = True,
     ax: Axes | None = None,
     figure: Figure | None = None,
-    **where: Any,
-) -> Any:
+    **where: object,
+) -> Axes | NDArray[np.object_]:
     """Draw `latency`, `bandwidth`, `speedup` over a `baseline`, or `methods`; by default, as suits each.
 
     `x` is any axis of the sweep, `y` any column of its summary, and `transport=["posix", "tcp"]` and the
     like keep only those points. Gives the Axes, or an array of them for several workloads without `ax`.
     """
-    if not isinstance(results, Results):
+    if not isinstance(results, ResultsView):
         raise Error(
             f"This plots a sweep's Results, not a {type(results).__name__}. "
             "Open one with ucxlab.load_results(path), or draw a frame with ucxlab.plot.latency(frame)."
@@ -58,7 +59,7 @@ def results(
         if column is None:
             return shares.methods_by_size(rows, ax=place)
         drawn = lines.curves(rows, column, x, mark_protocols=mark_protocols, ax=place)
-        if column == "speedup" and not isinstance(baseline, Results):
+        if column == "speedup" and not isinstance(baseline, ResultsView):
             name = (
                 series.describe(*zip(*baseline.items(), strict=True))
                 if isinstance(baseline, Mapping)
@@ -77,7 +78,7 @@ def results(
     return drawn
 
 
-def _select(frame: pd.DataFrame, results: Results, where: dict[str, Any]) -> pd.DataFrame:
+def _select(frame: pd.DataFrame, results: ResultsView, where: dict[str, Any]) -> pd.DataFrame:
     for given, value in where.items():
         name = tables.axis_name(given, results.axes)
         column = results.frame[name]

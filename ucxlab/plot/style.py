@@ -12,10 +12,11 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.text import Text
-from matplotlib.ticker import EngFormatter, Formatter, FuncFormatter, Locator, LogLocator, MaxNLocator
+from matplotlib.ticker import Formatter, FuncFormatter, Locator, LogLocator, MaxNLocator
 from matplotlib.transforms import Transform, offset_copy
 
 from ucxlab.plot import colors
+from ucxlab.units import format_rate as format_rate
 from ucxlab.units import format_size, format_time
 
 WIDTH, HEIGHT = 8.0, 4.2
@@ -23,11 +24,6 @@ SMALL = 8
 DASHES: list[Any] = ["-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (8, 2)), (0, (2, 3))]
 
 Where = Axes | Figure | None
-
-
-def format_rate(bytes_per_s: float) -> str:
-    """In powers of 1000, as link speeds are."""
-    return EngFormatter(unit="B/s").format_data(float(f"{bytes_per_s:.3g}"))
 
 
 def figure_for(where: Figure | None, width: float, height: float) -> Figure:

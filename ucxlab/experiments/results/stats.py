@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 LEVEL = 0.95
+MUCH_CONTENTION = 0.2  # share of a run spent waiting for a core, above which its time is suspect
 _UNSTABLE_SPREAD = 0.2
 
 

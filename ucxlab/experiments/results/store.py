@@ -6,17 +6,17 @@ import json
 import os
 import shutil
 import tempfile
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ucxlab.errors import Error
-from ucxlab.experiments import SweepWarning
+from ucxlab.experiments import warn
+from ucxlab.experiments.results import version1
 
 FORMAT, VERSION = "ucxlab-sweep", 1
 _META, _PASSES, _SCRATCH = "sweep.json", "passes.jsonl", "scratch"
-_META_KEYS = {"axes": dict, "points": list, "spec": dict, "builds": dict}
+_READERS = {1: version1}
 
 Pass = dict[str, Any]
 Passes = dict[tuple[int, int], Pass]  # by point and repeat
@@ -26,8 +26,8 @@ def is_sweep(path: str | os.PathLike[str]) -> bool:
     return Path(path, _META).is_file()
 
 
-def trace_folder(path: Path, point: int) -> Path:
-    return path / "traces" / str(point)
+def trace_folder(path: Path, meta: dict[str, Any], point: int) -> Path:
+    return _READERS[meta.get("version", VERSION)].trace_folder(path, point)
 
 
 def read_meta(path: Path) -> dict[str, Any]:
@@ -35,37 +35,24 @@ def read_meta(path: Path) -> dict[str, Any]:
         problem = f"holds no {_META}" if path.is_dir() else "is not a folder"
         raise Error(f"{path} {problem}. Give the folder that a sweep wrote; a trace opens with ucxlab.load.")
     try:
-        meta = json.loads((path / _META).read_bytes())
-        ours = meta["format"] == FORMAT
-        newer = meta["version"] > VERSION
+        stored = json.loads((path / _META).read_bytes())
+        if stored["format"] != FORMAT:
+            raise ValueError
+        if stored["version"] > VERSION:
+            raise Error(
+                f"{path} has format version {stored['version']}, newer than {VERSION}. Upgrade ucxlab."
+            )
+        return _READERS[stored["version"]].meta(stored)
     except (ValueError, KeyError, TypeError):
-        ours = newer = False
-    if ours and newer:
-        raise Error(f"{path} has format version {meta['version']}, newer than {VERSION}. Upgrade ucxlab.")
-    if not ours or not all(isinstance(meta.get(key), kind) for key, kind in _META_KEYS.items()):
-        raise Error(f"{path / _META} is damaged or is not ucxlab's. Restore it, or sweep into a new folder.")
-    return meta
+        raise Error(
+            f"{path / _META} is damaged or is not ucxlab's. Restore it, or sweep into a new folder."
+        ) from None
 
 
 def read_passes(path: Path, meta: dict[str, Any]) -> Passes:
-    passes: Passes = {}
-    damaged = 0
-    # A retried pass has a later line, which wins.
-    # What follows the last newline is a line that is still being written, or was cut short by a kill.
-    for line in (path / _PASSES).read_bytes().split(b"\n")[:-1] if (path / _PASSES).exists() else []:
-        try:
-            record = json.loads(line)
-            if record["point"] not in range(len(meta["points"])) or not record["status"]:
-                raise ValueError
-            passes[record["point"], int(record["repeat"])] = record
-        except (ValueError, KeyError, TypeError):
-            damaged += 1
+    passes, damaged = _READERS[meta["version"]].passes(path, len(meta["points"]))
     if damaged:
-        warnings.warn(
-            f"Skipped {damaged} damaged line(s) of {path / _PASSES}. Run the sweep again to fill the gaps.",
-            SweepWarning,
-            stacklevel=2,
-        )
+        warn(f"Skipped {damaged} damaged line(s) of {path / _PASSES}. Run the sweep again to fill the gaps.")
     return passes
 
 
@@ -91,7 +78,7 @@ class Store:
             raise Error(f"The disk that holds {self.path} is full. Make room, then run again to resume.")
 
     def keep_trace(self, recorded: Path, point: int) -> None:
-        folder = trace_folder(self.path, point)
+        folder = _READERS[VERSION].trace_folder(self.path, point)
         folder.parent.mkdir(exist_ok=True)
         shutil.rmtree(folder, ignore_errors=True)
         recorded.rename(folder)

@@ -5,30 +5,23 @@ from typing import Any
 
 import pandas as pd
 
-from ucxlab.api.results import Results
+from ucxlab.experiments.results.view import ResultsView
 from ucxlab.experiments.spec.model import Spec
 from ucxlab.experiments.spec.plan import passes_of
 from ucxlab.experiments.spec.settings import meaning
-from ucxlab.units import format_size, format_time
-
-
-def _rate(bytes_per_s: float) -> str:
-    """In powers of 1000, as the plots have it."""
-    rounded = float(f"{bytes_per_s:.3g}")
-    return f"{rounded / 1e9:g} GB/s" if rounded >= 1e9 else f"{rounded / 1e6:g} MB/s"
-
+from ucxlab.units import format_rate, format_size, format_time
 
 _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "nbytes": ("size", format_size),
     "ns_per_op": ("time/op", format_time),
-    "bytes_per_s": ("bandwidth", _rate),
+    "bytes_per_s": ("bandwidth", format_rate),
     "protocol": ("protocol", str),
     "carried_by": ("carried_by", str),
     **{name: (name, "{:g}".format) for name in ("am_zcopy", "put_zcopy", "get_zcopy", "rkey_ptr_segments")},
 }
 
 
-def summary_text(results: Results) -> str:
+def summary_text(results: ResultsView) -> str:
     """A line per point, then the reason for each status other than ok."""
     summary = results.summary()
     if summary.empty:
@@ -36,8 +29,8 @@ def summary_text(results: Results) -> str:
     columns = {axis: (axis, str) for axis in results.axes} | _COLUMNS
     shown = pd.DataFrame(
         {
-            heading: ["-" if pd.isna(value) else words(value) for value in summary[name]]
-            for name, (heading, words) in columns.items()
+            heading: ["-" if pd.isna(value) else spell(value) for value in summary[name]]
+            for name, (heading, spell) in columns.items()
         }
     )
     shown["time/op"] += ["*" if unstable else " " for unstable in summary["unstable"]]
@@ -60,8 +53,8 @@ def plan_text(spec: Spec, points: int, done: int) -> str:
     """The same for every spelling of one spec."""
     lines = []
     for axis, values in spec.axes.items():
-        words: Callable[[Any], str] = _exact_size if axis == "nbytes" else meaning if axis.isupper() else str
-        lines.append(f"{axis}: {', '.join(map(words, values))}")
+        spell: Callable[[Any], str] = _exact_size if axis == "nbytes" else meaning if axis.isupper() else str
+        lines.append(f"{axis}: {', '.join(map(spell, values))}")
     runs = points * len(passes_of(spec))
     each = f"{spec.iterations} iterations" if spec.iterations else format_time(spec.duration * 1e9)
     traced = " and a traced pass" if spec.trace else ""

@@ -8,10 +8,9 @@ import threading
 from pathlib import Path
 from typing import Any
 
-import ucxlab
 from ucxlab.errors import Error
 from ucxlab.experiments.results import store
-from ucxlab.experiments.run.runner import environment_of, inherited_settings, start_timeout
+from ucxlab.experiments.run.runner import environment_of, start_timeout
 from ucxlab.experiments.run.workers import started
 from ucxlab.experiments.spec import transports
 from ucxlab.experiments.spec.model import Spec
@@ -20,13 +19,14 @@ from ucxlab.experiments.spec.settings import for_ucx, meaning
 from ucxlab.experiments.spec.sizes import BUFFERS_PER_HOST
 from ucxlab.experiments.worker.channel import Failure
 from ucxlab.units import format_size
+from ucxlab.version import __version__
 
 
 def survey(spec: Spec, points: list[Point], scratch: Path) -> dict[str, Any]:
     """What `sweep.json` would hold if the sweep began now."""
     builds = {}
     for build in spec.builds:
-        reports = _ask(spec, build, scratch)
+        reports = survey_build(spec, build, scratch)
         hosts = [report.pop("host") for report in reports]
         builds[build] = reports[0]
     present = {name for build in builds.values() for name in build["transports"]}
@@ -47,17 +47,18 @@ def survey(spec: Spec, points: list[Point], scratch: Path) -> dict[str, Any]:
         "machine": {
             **{key: value for key, value in hosts[0].items() if key != "name"},
             "python": platform.python_version(),
-            "ucxlab": ucxlab.__version__,
+            "ucxlab": __version__,
             "hosts": hosts,
         },
         "builds": builds,
-        "environment": inherited_settings(),
+        "environment": spec.environment,
         "axes": spec.axes,
         "points": points,
     }
 
 
-def _ask(spec: Spec, build: str, scratch: Path) -> list[dict[str, Any]]:
+def survey_build(spec: Spec, build: str, scratch: Path) -> list[dict[str, Any]]:
+    """From each side: its `host`, and the `version`, `path`, `transports` and `settings` of that UCX there."""
     job = {
         "task": "survey",
         "sides": 2 if spec.launcher else 1,

@@ -23,13 +23,8 @@ _POINT_TIMEOUT_S = 30.0
 _SLOWEST_BYTES_PER_S = 100e6
 
 
-def inherited_settings() -> dict[str, str]:
-    """The UCX variables that the workers take over from this process. `transports` replaces UCX_TLS."""
-    return {name: os.environ[name] for name in sorted(os.environ) if name[:4] == "UCX_" and name != "UCX_TLS"}
-
-
 def environment_of(spec: Spec, build: str) -> dict[str, str]:
-    environment = inherited_settings()
+    environment = dict(spec.environment)
     if prefix := spec.builds[build] or os.environ.get("UCXLAB_UCX"):
         environment["UCXLAB_UCX"] = prefix
     return environment

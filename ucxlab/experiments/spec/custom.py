@@ -5,29 +5,35 @@ import os
 import re
 import runpy
 import shlex
-import shutil
 import sys
 import types
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import cloudpickle
+from pydantic import BeforeValidator, Field
 
 from ucxlab.errors import Error
-from ucxlab.experiments.spec.values import UNITS_NS, count, fields, words
+from ucxlab.experiments.spec.model import Custom
+from ucxlab.experiments.spec.values import Command, Table, Text, Whole
 
 
-@dataclass(frozen=True)
-class Custom:
-    name: str
-    description: dict[str, Any]  # stored with the results; a resumed sweep must match it
-    pickled: bytes = b""
+def _plain_unit(unit: object) -> str:
+    return str(unit).strip().lower().replace("µ", "u")
 
-    @property
-    def is_command(self) -> bool:
-        return "command" in self.description
+
+class _Workload(Table):
+    name: Text | None = Field(None, description="a name")
+    function: object = None
+    command: Command | None = Field(None, description="a command line, or a list of its words")
+    operations: Annotated[int, Field(ge=1, le=10**15), Whole] | None = Field(
+        None, description="the number of operations that the command makes"
+    )
+    pattern: re.Pattern[str] | None = Field(None, description="one with a (group) around the time")
+    unit: Annotated[Literal["ns", "us", "ms", "s"], BeforeValidator(_plain_unit)] | None = Field(
+        None, description="the unit in which the command prints its time"
+    )
 
 
 def custom_workload(given: object) -> Custom:
@@ -35,39 +41,27 @@ def custom_workload(given: object) -> Custom:
         given = {"function": given}
     if not isinstance(given, Mapping):
         raise Error(f"{given!r} is not a workload. Give a name, a function, or a table with 'command'.")
-    table = fields(given, ("name", "function", "command", "operations", "pattern", "unit"))
-    if "command" in table and "function" not in table:
-        return _command(table)
-    if "function" in table and set(table) <= {"name", "function"}:
+    table = _Workload.model_validate(given)
+    if table.command and table.function is None:
+        return _command(table, table.command)
+    if table.model_fields_set - {"name"} == {"function"}:
         return _function(table)
     raise Error("A workload's table needs either 'command', or 'function' with nothing else but a 'name'.")
 
 
-def _command(table: dict[str, Any]) -> Custom:
-    command = words(table["command"])
-    if not shutil.which(command[0]):
-        raise Error(f"The program {command[0]!r} was not found. Give its path, or add its folder to PATH.")
-    description: dict[str, Any] = {"command": command}
-    if "operations" in table:
-        description["operations"] = count(table["operations"], 1, 10**15)
-    if "pattern" in table:
-        try:
-            groups = re.compile(table["pattern"]).groups
-        except (re.error, TypeError) as error:
-            raise Error(f"The pattern {table['pattern']!r} is not a regular expression: {error}.") from None
-        unit = str(table.get("unit")).strip().lower().replace("µ", "u")
-        if groups != 1 or unit not in UNITS_NS:
-            raise Error("A 'pattern' needs one (group) around the time, and a 'unit': ns, us, ms or s.")
-        description |= {"pattern": table["pattern"], "unit": unit}
-    elif "unit" in table:
+def _command(table: _Workload, command: list[str]) -> Custom:
+    description = table.model_dump(mode="json", exclude={"name"}, exclude_none=True)
+    if table.pattern and (table.pattern.groups != 1 or not table.unit):
+        raise Error("A 'pattern' needs one (group) around the time, and a 'unit': ns, us, ms or s.")
+    if table.unit and not table.pattern:
         raise Error(f"The command {shlex.join(command)!r} has a 'unit' but no 'pattern' to find the time by.")
-    return Custom(str(table.get("name", os.path.basename(command[0]))), description)
+    return Custom(table.name or os.path.basename(command[0]), description)
 
 
-def _function(table: dict[str, Any]) -> Custom:
-    function = table["function"] if callable(table["function"]) else _load(str(table["function"]))
+def _function(table: _Workload) -> Custom:
+    function = table.function if callable(table.function) else _load(str(table.function))
     plain = getattr(function, "func", function)  # looks inside a functools.partial
-    name = str(table.get("name", getattr(plain, "__name__", "function")))
+    name = table.name or str(getattr(plain, "__name__", "function"))
     digest = hashlib.sha256("\n".join(_ingredients(function, set())).encode()).hexdigest()[:16]
     return Custom(name, {"function": digest}, _pickle(function, name, sys.modules.get(plain.__module__)))
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from ucxlab.errors import Error
 from ucxlab.experiments.spec.model import Spec
-from ucxlab.experiments.spec.values import MOST_POINTS
 
 Point = dict[str, Any]
 TRACED = -1  # the `repeat` of a point's traced pass
+MOST_POINTS = 20_000
 MOST_PASSES = 500_000
 
 

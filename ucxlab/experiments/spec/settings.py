@@ -10,7 +10,9 @@ from ucxlab.experiments.spec import transports
 from ucxlab.units import parse_size
 
 # Values that UCX reads in any letter case. Others, such as device names, are left as typed.
-_WORDS = re.compile(r"auto|inf|y|n|yes|no|on|off|try|all|am|rkey_ptr|(get|put)_(zcopy|ppln)", re.IGNORECASE)
+_ANY_CASE = re.compile(
+    r"auto|inf|y|n|yes|no|on|off|try|all|am|rkey_ptr|(get|put)_(zcopy|ppln)", re.IGNORECASE
+)
 _UCX_READS = re.compile(r"\d+[kmgt]?b?|[\d.]+m?", re.IGNORECASE)
 
 
@@ -31,7 +33,7 @@ def setting_value(value: object) -> str | int:
     if not isinstance(value, str | numbers.Real) or "\0" in str(value):
         raise Error(f"{value!r} cannot be the value of a setting. Give text, a number, or a list of them.")
     text = str(value).strip()
-    return text.lower() if _WORDS.fullmatch(text) else text
+    return text.lower() if _ANY_CASE.fullmatch(text) else text
 
 
 def meaning(value: object) -> str:

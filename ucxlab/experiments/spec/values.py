@@ -1,35 +1,26 @@
-"""Checks on the plain values of a spec."""
+"""The kinds of value in a spec, as pydantic types, and the wording of a refusal."""
 
-import contextlib
-import numbers
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import shutil
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from ucxlab.errors import Error, suggest
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator
 
-T = TypeVar("T")
-_PLACEHOLDER = re.compile(r"\{(\{\w+\})\}|(?<!\$)\{([A-Za-z_]\w*)\}")
-MOST_POINTS = 20_000
-UNITS_NS = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9}
+from ucxlab.errors import Error, naming, suggest
+from ucxlab.experiments.spec.plan import MOST_POINTS
+
+_T = TypeVar("_T")
 _SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "": 1, "min": 60, "h": 3600}
 
 
-@contextlib.contextmanager
-def naming(key: str) -> Iterator[None]:
-    """Put `key` in front of any complaint."""
-    try:
-        yield
-    except Error as error:
-        raise Error(f"{key}: {error}") from None
-
-
-def fields(table: Mapping[Any, Any], known: Sequence[str]) -> dict[str, Any]:
+def known_keys(table: Mapping[Any, _T], known: Collection[str]) -> dict[str, _T]:
     """`table` with its keys in lower case, refusing unknown and repeated ones."""
-    result: dict[str, Any] = {}
+    result: dict[str, _T] = {}
     for key, value in table.items():
         name = str(key).strip().lower()
         if name not in known:
@@ -40,76 +31,82 @@ def fields(table: Mapping[Any, Any], known: Sequence[str]) -> dict[str, Any]:
     return result
 
 
-def several(given: object, each: Callable[[Any], T]) -> list[T]:
-    """One value or many, as a list of checked values."""
+class Table(pydantic.BaseModel):
+    """Keys may be in any letter case, and None means not given. A field's description is its remedy."""
+
+    model_config = pydantic.ConfigDict(frozen=True, validate_default=True, defer_build=True)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _given(cls, table: Mapping[Any, object]) -> dict[str, object]:
+        return {key: value for key, value in known_keys(table, cls.model_fields).items() if value is not None}
+
+    @pydantic.field_validator("*", mode="wrap")
+    @classmethod
+    def _explained(cls, value: object, check: Callable[[object], _T], info: pydantic.ValidationInfo) -> _T:
+        name = str(info.field_name)
+        with naming(name):
+            try:
+                return check(value)
+            except pydantic.ValidationError as error:
+                problem = error.errors()[0]
+                choices = re.findall("'(.+?)'", problem.get("ctx", {}).get("expected", ""))
+                raise Error(
+                    f"{problem['input']!r:.80} is refused. {problem['msg'].replace(' after validation', '')}."
+                    f"{suggest(str(problem['input']), choices)} Give {cls.model_fields[name].description}."
+                ) from None
+
+
+def listed(given: object, check: Callable[[list[Any]], list[_T]]) -> list[_T]:
     many = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
-    items = list(islice(given, MOST_POINTS + 1)) if many else [given]  # type: ignore[call-overload]
-    if not 0 < len(items) <= MOST_POINTS:
-        raise Error(f"Give between 1 and {MOST_POINTS:,} values.")
-    checked = [each(item) for item in items]
+    checked = check(list(islice(given, MOST_POINTS + 1)) if many else [given])  # type: ignore[call-overload]
     # A set's order changes from one process to the next, and a resumed sweep needs the same plan.
     return sorted(checked, key=str) if isinstance(given, set | frozenset) else checked
 
 
-def count(value: object, least: int, most: int) -> int:
-    if isinstance(value, str) and re.fullmatch(r"\d{1,18}", value.strip()):
-        value = int(value)
-    if isinstance(value, numbers.Real) and not isinstance(value, bool):
-        number: Any = value
-        if least <= number <= most and number == int(number):
-            return int(number)
-    raise Error(f"{value!r} is not a whole number from {least:,} to {most:,}.")
+def _split_commas(given: object) -> object:
+    return [part for part in given.split(",") if part.strip()] if isinstance(given, str) else given
 
 
-def seconds(value: object) -> float:
-    """A number of seconds, or text such as `50ms`."""
+def _as_written(value: object) -> object:
+    """As text, so that True does not count as 1, and numpy's integers do not go through a float."""
+    text = str(value).strip()
+    return int(text) if text.isdecimal() and len(text) < 20 else text
+
+
+def _in_seconds(value: object) -> object:
     match = re.fullmatch(r"(\d+\.?\d*(?:e-?\d+)?)\s*([a-z]*)", str(value).strip().lower())
-    if match and match[2] in _SECONDS and 0 < (result := float(match[1]) * _SECONDS[match[2]]) <= 86400:
-        return result
-    raise Error(f"{value!r} is not a time above zero and up to a day. Give seconds, or text such as '50ms'.")
+    return float(match[1]) * _SECONDS[match[2]] if match and match[2] in _SECONDS else str(value)
 
 
-def choice(value: object, known: Sequence[str]) -> str:
-    name = re.sub(r"[\s_-]+", "-", str(value).strip().lower())
-    if name not in known:
-        raise Error(f"{value!r} is not one of {', '.join(known)}.{suggest(name, known)}")
-    return name
-
-
-def switch(value: object) -> bool:
-    if not isinstance(value, bool):
-        raise Error(f"{value!r} is neither true nor false.")
-    return value
-
-
-def filled(command: list[str], point: Mapping[str, object]) -> list[str]:
-    """`{name}` becomes the point's value and `{{name}}` becomes `{name}`. A shell's `${name}` stays."""
-
-    def value(field: re.Match[str]) -> str:
-        escaped, name = field.groups()
-        if name and name not in point:
-            nearest = " Did you mean 'nbytes'?" if name.lower() in ("size", "sizes") else suggest(name, point)
-            raise Error(
-                f"The command has {field[0]}, which is no axis of this sweep.{nearest} Choose from "
-                f"{', '.join(point)}, or write {{{field[0]}}} to pass it on as it is."
-            )
-        return escaped or str(point[name])
-
-    return [_PLACEHOLDER.sub(value, word) for word in command]
-
-
-def words(command: object) -> list[str]:
-    """A command line, split as a shell would split it. No shell runs it."""
+def _split_command(given: object) -> object:
     try:
-        result = shlex.split(command) if isinstance(command, str) else several(command, _word)
+        return shlex.split(given) if isinstance(given, str) else given
     except ValueError as error:
-        raise Error(f"The command {command!r} cannot be split into words: {error}.") from None
-    if not result:
-        raise Error("The command is empty. Name a program.")
-    return result
+        raise Error(f"The command {given!r} cannot be split into words: {error}. Check its quotes.") from None
 
 
-def _word(word: object) -> str:
-    if not isinstance(word, str | int | os.PathLike):
-        raise Error(f"{word!r} cannot be part of a command. Give text, or a list of words.")
-    return str(word)
+def _runnable(command: list[str]) -> list[str]:
+    if not shutil.which(command[0]):
+        raise Error(f"{command[0]!r} was not found. Give its path, or add its folder to PATH.")
+    return command
+
+
+def distinct(values: list[_T]) -> list[_T]:
+    return list(dict.fromkeys(values))
+
+
+# One value or many.
+Several = Annotated[list[_T], Field(min_length=1, max_length=MOST_POINTS), WrapValidator(listed)]
+# Also as text with commas between them.
+Split = Annotated[Several[_T], BeforeValidator(_split_commas)]
+Axis = Annotated[Split[_T], AfterValidator(distinct)]
+Whole = BeforeValidator(_as_written)
+Hyphenated = BeforeValidator(lambda value: re.sub(r"[\s_-]+", "-", str(value).strip().lower()))
+Text = Annotated[str, BeforeValidator(str)]
+Seconds = Annotated[float, Field(gt=0, le=86400), BeforeValidator(_in_seconds)]
+_Word = Annotated[
+    str, BeforeValidator(lambda word: str(word) if isinstance(word, int | os.PathLike) else word)
+]
+# Split as a shell would split it. No shell runs it.
+Command = Annotated[Several[_Word], BeforeValidator(_split_command), AfterValidator(_runnable)]

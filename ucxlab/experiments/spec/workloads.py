@@ -52,8 +52,8 @@ NAMES = tuple(BUILTIN)
 
 def workload_name(name: str) -> str:
     """`Tag-Lat` as `tag_latency`."""
-    *words, last = re.split(r"[\s_-]+", name.strip().lower())
-    full = "_".join([*words, _SHORT_FORMS.get(last, last)]).removeprefix("ucp_")
+    *parts, last = re.split(r"[\s_-]+", name.strip().lower())
+    full = "_".join([*parts, _SHORT_FORMS.get(last, last)]).removeprefix("ucp_")
     if full not in BUILTIN:
         raise Error(
             f"There is no workload {name!r}.{suggest(full, NAMES)} A name joins an operation "

@@ -1,16 +1,15 @@
-"""`Tuning`: what the tuner found, and how it is put into words."""
+"""What the tuner found, and how it is put into words."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
 
 import pandas as pd
 
-from ucxlab.api.results import Results
 from ucxlab.experiments.results.stats import Interval
 from ucxlab.units import format_size, format_time
 
 
 @dataclass(frozen=True, repr=False)
-class Tuning:
+class Advice:
     """The tuner's advice.
 
     Attributes:
@@ -22,8 +21,9 @@ class Tuning:
             and `speedup`.
         crossovers: A row per change of protocol: `source` (UCX or measured), `protocol_below`,
             `protocol_above`, and the measured sizes on either side, `low_nbytes` and `high_nbytes`.
-        exploration: The sweep that forced each protocol.
-        confirmation: The fresh sweep of the most promising settings, if there were any.
+        ucx: With a trace, the version and file of the UCX that was measured.
+        baseline: The settings taken from the trace. They are in force in every run, "default" ones too.
+        caveats: How the measurement differs from the traced run.
     """
 
     settings: dict[str, str]
@@ -31,8 +31,10 @@ class Tuning:
     unconfirmed: tuple[dict[str, str], Interval] | None
     sizes: pd.DataFrame
     crossovers: pd.DataFrame
-    exploration: Results
-    confirmation: Results | None
+    _: KW_ONLY
+    ucx: str | None = None
+    baseline: dict[str, str] = field(default_factory=dict)
+    caveats: list[str] = field(default_factory=list)
 
     @property
     def worst_loss(self) -> float | None:
@@ -44,14 +46,18 @@ class Tuning:
         return "".join(f"export UCX_{name}={value}\n" for name, value in self.settings.items())
 
     def __repr__(self) -> str:
-        return "\n\n".join([self._table(), self._changes(), self._advice()])
+        return "\n\n".join(filter(None, [self._conditions(), self._table(), self._changes(), self._advice()]))
+
+    def _conditions(self) -> str | None:
+        under = f"the trace's {_names(self.baseline)}" if self.baseline else "default settings"
+        return self.ucx and "\n".join([f"Measured on {self.ucx}, with {under}.", *self.caveats])
 
     def _table(self) -> str:
         shown = {"size": self.sizes["nbytes"].map(format_size)}
         for name in self.sizes.columns[2:]:
-            words = format_time if name.endswith("_ns") else "{:.2f}".format if name == "speedup" else str
+            spell = format_time if name.endswith("_ns") else "{:.2f}".format if name == "speedup" else str
             heading = name.replace("_protocol", "").replace("_ns", " time")
-            shown[heading] = self.sizes[name].map(words, na_action="ignore").fillna("-")
+            shown[heading] = self.sizes[name].map(spell, na_action="ignore").fillna("-")
         return pd.DataFrame(shown).to_string(index=False)
 
     def _changes(self) -> str:
@@ -66,14 +72,15 @@ class Tuning:
         return "\n".join(lines)
 
     def _advice(self) -> str:
+        rival = "the trace's settings" if self.baseline else "UCX's defaults"
         if self.unconfirmed:
             settings, gain = self.unconfirmed
             return (
-                f"Nothing beats UCX's defaults beyond noise here, but the noise is large: {_names(settings)} "
+                f"Nothing beats {rival} beyond noise here, but the noise is large: {_names(settings)} "
                 f"looks {_speed(gain)}.\nQuieten the machine or raise `repeats`, and tune again."
             )
         if not self.gain:
-            return "Nothing beats UCX's defaults beyond noise here. Keep them."
+            return f"Nothing beats {rival} beyond noise here. Keep them."
         worst = self.sizes["nbytes"].iloc[int(self.sizes["speedup"].argmin())]
         loss = f"{self.worst_loss:.0%}, at {format_size(worst)}" if self.worst_loss else "none"
         return (

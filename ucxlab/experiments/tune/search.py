@@ -1,27 +1,29 @@
-"""`ucxlab.tune`: force each protocol, work out better settings, and confirm them in fresh runs."""
+"""The tuner's two sweeps, and what it concludes from them."""
 
+import dataclasses
 import itertools
-import os
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ucxlab.api.results import Results
 from ucxlab.errors import Error
+from ucxlab.experiments import warn
 from ucxlab.experiments.results import stats, tables
 from ucxlab.experiments.results.comparison import verdict
-from ucxlab.experiments.run.sweep import run as run_sweep
-from ucxlab.experiments.run.sweep import warn_about
+from ucxlab.experiments.results.view import ResultsView
 from ucxlab.experiments.spec import plan
-from ucxlab.experiments.spec.model import make_spec
+from ucxlab.experiments.spec.arguments import make_spec
+from ucxlab.experiments.spec.model import Spec
 from ucxlab.experiments.spec.workloads import BUILTIN
-from ucxlab.experiments.tune import proposals
-from ucxlab.experiments.tune.advice import Tuning
+from ucxlab.experiments.tune import conditions, proposals, traffic
+from ucxlab.experiments.tune.advice import Advice
 from ucxlab.experiments.tune.proposals import TUNED, Settings
+from ucxlab.trace.frames import TraceFrames
 
+_Results = TypeVar("_Results", bound=ResultsView)
 _LEAST_GAIN = 1.05
 _LEAST_REPEATS = 3
 
@@ -29,7 +31,7 @@ _LEAST_REPEATS = 3
 class _Runs:
     """One table of settings within a sweep: `times` has a row per size and a column per repeat."""
 
-    def __init__(self, results: Results, settings: Settings) -> None:
+    def __init__(self, results: ResultsView, settings: Settings) -> None:
         where = {name: settings.get(name) for name in TUNED if name in results.axes}
         rows = results.frame[tables.matching(results.frame, results.axes, where)]
         times = rows.pivot(index="nbytes", columns="repeat", values="ns_per_op").to_numpy()
@@ -37,7 +39,7 @@ class _Runs:
         self.times = np.where(np.isnan(times).any(axis=1, keepdims=True), np.inf, times)
         self.medians = np.median(self.times, axis=1)
         protocols = rows.groupby("nbytes")["protocol"].first()
-        self.protocols = [None if pd.isna(name) else name for name in protocols]
+        self.protocols: list[Any] = [None if pd.isna(name) else name for name in protocols]
         self.problems = rows.loc[rows["status"] != "ok", "message"]
 
 
@@ -51,48 +53,35 @@ def _pool(runs: list[_Runs]) -> None:
             )
 
 
-def tune(
-    transport: str | None = None,
-    workload: Any = "tag_latency",
-    sizes: Any = None,
-    *,
-    trace: Any = None,
-    config: dict[str, Any] | None = None,
-    out: str | os.PathLike[str] | None = None,
-    progress: bool | None = None,
-    **more: Any,
-) -> Tuning:
-    """Find settings under which one workload is faster on one transport.
-
-    Args:
-        transport: As in a sweep. With a trace it defaults to the one that carried most of its bytes.
-        workload: As in a sweep.
-        sizes: The sizes that matter, equally unless there is a trace.
-        trace: A `Trace` or its folder. Its messages give the sizes, and how often each is sent.
-        config: Settings to hold fixed.
-        out: A folder in which to keep, or resume, the two sweeps.
-        progress: As in a sweep.
-        **more: `sweep()`'s other arguments, such as `repeats`, `buffers` or `launcher`, with one value each.
-    """
-    op = _operation(make_spec(workloads=[workload]).axes["workload"][0])
-    sent = None if trace is None else _sent(trace, op)
+def search(
+    arguments: Mapping[str, object], trace: TraceFrames | None, run_sweep: Callable[[Spec, str], _Results]
+) -> tuple[Advice, _Results, _Results | None]:
+    """The advice, and the two sweeps behind it. `run_sweep` is given each one's spec and name."""
+    op = _operation(make_spec({"workloads": arguments["workloads"]}).axes["workload"][0])
+    sent = None if trace is None else traffic.sends(trace.ops, op)
     if sent is not None:
-        transport = transport or _main_transport(sent)
-        sizes = _typical_sizes(sent) if sizes is None else sizes
-    if transport is None:
+        carrier = traffic.main_transport(sent)
+        arguments = {"transports": carrier and [carrier], "sizes": traffic.typical_sizes(sent), **arguments}
+    if not arguments.get("transports"):
         raise Error("Name the transport to tune, such as 'tcp'.")
-    arguments = {"workloads": [workload], "transports": [transport], "sizes": sizes, **more}
-    base = make_spec(**arguments, config=config)
+    base = make_spec(arguments)
     sizes = base.axes["nbytes"]
     if len(plan.points_of(base)) != len(sizes) or base.repeats < _LEAST_REPEATS:
         raise Error(f"Give the tuner one value of each axis but size, and {_LEAST_REPEATS} or more repeats.")
-    if taken := [name for name in TUNED if name in base.config or f"UCX_{name}" in os.environ]:
+    shell = base.environment if trace is None else {}
+    if taken := [name for name in TUNED if name in base.config or f"UCX_{name}" in shell]:
         raise Error(f"UCX_{taken[0]} is set already, and it is what the tuner varies. Unset it.")
+    like = None if trace is None or sent is None else conditions.of_trace(base, trace, sent)
+    if like:
+        base = like.spec
+        for caveat in like.caveats:
+            warn(caveat)
 
-    def measure(stage: str, candidates: list[Settings], repeats: int) -> Results:
+    def measure(stage: str, candidates: list[Settings], repeats: int) -> _Results:
         grids = [base.config | settings for settings in candidates]
-        spec = make_spec(**arguments | {"config": grids, "repeats": repeats})
-        return run_sweep(spec, Path(out, stage) if out else None, progress=progress)
+        builds = base.builds if "ucx" in base.axes else None
+        spec = make_spec({**arguments, "config": grids, "repeats": repeats, "ucx": builds})
+        return run_sweep(dataclasses.replace(spec, environment=base.environment), stage)
 
     forced = proposals.forced(rendezvous=op in ("tag", "am", None))
     exploration = measure("exploration", list(forced.values()), base.repeats)
@@ -100,10 +89,11 @@ def tune(
     _pool(list(runs.values()))
     default = runs["default"]
     if len(default.problems):
-        raise Error(f"The workload does not run with UCX's defaults: {default.problems.iloc[0]}")
+        under = "the trace's settings" if like and like.settings else "UCX's defaults"
+        raise Error(f"The workload does not run with {under}: {default.problems.iloc[0]}")
 
     # Without a trace each size counts by its relative change; with one, by the time that the program spends.
-    weights = 1 / default.medians if sent is None else _frequencies(sent, sizes)
+    weights = 1 / default.medians if sent is None else traffic.frequencies(sent, sizes)
     curves = {name: np.where(weights > 0, run.medians, 0) * weights for name, run in runs.items()}
     candidates = proposals.finalists(sizes, curves, ["rndv" in (name or "") for name in default.protocols])
     table = _by_size(sizes, weights, default, [run for name, run in runs.items() if name != "default"])
@@ -119,8 +109,10 @@ def tune(
             tuned_ns=after.medians,
             speedup=before.medians / after.medians,
         )
-    warn_about(confirmation or exploration)
-    return Tuning(settings, gain, doubtful, table, _changes(table), exploration, confirmation)
+    advice = Advice(settings, gain, doubtful, table, _changes(table))
+    if like:
+        advice = dataclasses.replace(advice, ucx=like.ucx, baseline=like.settings, caveats=like.caveats)
+    return advice, exploration, confirmation
 
 
 def _operation(workload: str) -> str | None:
@@ -132,42 +124,9 @@ def _operation(workload: str) -> str | None:
     return builtin.op if builtin else None
 
 
-def _sent(trace: Any, op: str | None) -> pd.DataFrame:
-    from ucxlab.api.folder import read
-
-    if isinstance(trace, str | os.PathLike):
-        trace = read(trace)
-    if not hasattr(trace, "ops"):
-        raise Error(f"trace: {trace!r} is neither a Trace nor the folder of one.")
-    names = [op, f"{op}_send"] if op else ["tag_send", "am_send"]
-    sent = trace.ops[trace.ops["op"].isin(names) & (trace.ops["nbytes"] > 0)]
-    if sent.empty:
-        raise Error(
-            f"The trace holds no {op or 'tag or am'} operations with a payload. Choose the workload that "
-            "matches the program, and record at level 'events'."
-        )
-    return sent
-
-
-def _main_transport(sent: pd.DataFrame) -> str | None:
-    carried = sent.groupby("transport", observed=True)["nbytes"].sum()
-    return str(carried.idxmax()) if len(carried) else None
-
-
-def _typical_sizes(sent: pd.DataFrame) -> list[int]:
-    """The commonest size within each doubling."""
-    counts = sent["nbytes"].value_counts()
-    return list(counts.groupby(np.log2(counts.index.to_numpy(float)).astype(int)).idxmax())
-
-
-def _frequencies(sent: pd.DataFrame, sizes: list[int]) -> NDArray[np.float64]:
-    """How many messages lie nearest to each size."""
-    edges = np.sqrt(np.multiply(sizes[:-1], sizes[1:], dtype=float))
-    nearest = np.searchsorted(edges, sent["nbytes"].to_numpy(float))
-    return np.bincount(nearest, minlength=len(sizes)).astype(np.float64)
-
-
-def _by_size(sizes: list[int], weights: NDArray[np.float64], default: _Runs, forced: list[_Runs]) -> Any:
+def _by_size(
+    sizes: list[int], weights: NDArray[np.float64], default: _Runs, forced: list[_Runs]
+) -> pd.DataFrame:
     best: list[_Runs] = []
     for i in range(len(sizes)):
         leader = min(forced, key=lambda run: run.medians[i])
@@ -202,7 +161,7 @@ def _changes(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _winner(
-    confirmation: Results, candidates: list[Settings], weights: NDArray[np.float64]
+    confirmation: ResultsView, candidates: list[Settings], weights: NDArray[np.float64]
 ) -> tuple[Settings, stats.Interval] | None:
     """The best candidate, and its gain. One that the runs prove comes before any that they do not.
 

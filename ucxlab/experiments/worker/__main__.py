@@ -1,6 +1,7 @@
 """One side of a job: `python -m ucxlab.experiments.worker JOB_FILE [DESCRIPTOR]`."""
 
 import contextlib
+import importlib
 import json
 import os
 import socket
@@ -11,17 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from ucxlab.errors import Error
-from ucxlab.experiments.worker import builtin, command, function, host, survey
+from ucxlab.experiments.worker import host
 from ucxlab.experiments.worker._loops import lib
 from ucxlab.experiments.worker.channel import Channel, Closed, Failure, proof
 from ucxlab.experiments.worker.communicator import Communicator, Refusal
 from ucxlab.native import Unsupported
 
-_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
-_TASKS = {"builtin": builtin.measure, "function": function.measure, "command": command.measure}
-
 
 def _join(listener: dict[str, Any]) -> Channel:
+    from ucxlab.trace.record.options import rank_in
+
     here = socket.gethostname() == listener["host"]
     address = listener["address"] or ("127.0.0.1" if here else listener["host"])
     try:
@@ -30,17 +30,19 @@ def _join(listener: dict[str, Any]) -> Channel:
         sys.exit(f"A worker on {socket.gethostname()} cannot reach the sweep at {address}: {error}.")
     connection.settimeout(None)
     channel = Channel(connection)
-    rank = next((int(os.environ[name]) for name in _RANK_VARIABLES if name in os.environ), 0)
+    rank = rank_in(os.environ) or 0
     channel.send({"proof": proof(listener["secret"], channel.receive()["challenge"]), "rank": rank})
     return channel
 
 
 def _report(comm: Communicator, request: dict[str, Any]) -> dict[str, Any]:
     job = comm.job
+    # A sweep starts hundreds of workers, so each imports only its task: survey, builtin, function or command.
+    task = importlib.import_module(f"{__package__}.{job['task']}")
     if "survey" in request:
-        return survey.survey(job)
+        return task.survey(job)
     try:
-        report = {"status": "ok", **_TASKS[job["task"]](comm, job["points"][request["point"]])}
+        report = {"status": "ok", **task.measure(comm, job["points"][request["point"]])}
     except Refusal as refusal:
         report = comm.withdraw(refusal)
     except Unsupported as error:

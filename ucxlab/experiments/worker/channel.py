@@ -1,6 +1,5 @@
 """The line between a sweep and one of its workers: JSON, a message per line, and nothing that can run."""
 
-import hmac
 import json
 import signal
 import socket
@@ -65,6 +64,8 @@ class Channel:
 
 def proof(secret: str, challenge: str) -> str:
     """Shows that a worker has read the job's file, without sending the secret in it."""
+    import hmac  # slow to load, and only launched workers need it
+
     return hmac.new(secret.encode(), challenge.encode(), "sha256").hexdigest()
 
 

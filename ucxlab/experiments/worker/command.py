@@ -8,12 +8,13 @@ import tempfile
 import time
 from typing import Any
 
-from ucxlab import native
 from ucxlab.errors import Error
-from ucxlab.experiments.spec.values import UNITS_NS, filled
+from ucxlab.experiments.spec.placeholders import fill_placeholders
 from ucxlab.experiments.worker.channel import Failure, describe_exit
 from ucxlab.experiments.worker.communicator import Communicator
+from ucxlab.native.loader import locate
 from ucxlab.trace.record import manifest
+from ucxlab.units import UNITS_NS
 
 _OWN_REPORT = r"(?m)^\s*ns_per_op\s*[=:]\s*(\S+)"
 _TAIL_BYTES = 1 << 20
@@ -21,7 +22,7 @@ _TAIL_BYTES = 1 << 20
 
 def measure(comm: Communicator, point: dict[str, Any]) -> dict[str, Any]:
     workload = comm.job["workload"]
-    command = filled(workload["command"], point)
+    command = fill_placeholders(workload["command"], point)
     if comm.job["traced"]:
         _run([sys.executable, "-P", "-m", "ucxlab", "record", "-o", point["trace"], "--", *command], point)
         if not os.path.exists(os.path.join(point["trace"], manifest.NAME)):
@@ -49,7 +50,7 @@ def measure(comm: Communicator, point: dict[str, Any]) -> dict[str, Any]:
 def _run(command: list[str], point: dict[str, Any]) -> str:
     environment = {name: value for name, value in os.environ.items() if name != "UCXLAB_PROBE"}
     if point.get("ucx") is not None:
-        folders = [str(native.locate(environment.get("UCXLAB_UCX"))), environment.get("LD_LIBRARY_PATH")]
+        folders = [str(locate(environment.get("UCXLAB_UCX"))), environment.get("LD_LIBRARY_PATH")]
         environment["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
     # A file and not a pipe, which a child that outlives the command would hold open.
     with tempfile.TemporaryFile() as log:

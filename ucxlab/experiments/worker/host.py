@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ucxlab import native
 from ucxlab.errors import Error
 from ucxlab.experiments.worker._loops import lib
 from ucxlab.experiments.worker.communicator import Communicator
+from ucxlab.native.loader import library
 
 _PATIENCE_NS = 50_000
 _GRACE = "UCX_MEM_BISTRO_GRACE_DURATION"
@@ -45,7 +45,7 @@ def _load_ucx() -> None:
     # UCX 1.21 and later wait 0.4 s for other threads to leave mmap before patching it. Our guard never calls it.
     chosen = _GRACE in os.environ
     os.environ.setdefault(_GRACE, "0")
-    native.library()
+    library()
     if not chosen:
         del os.environ[_GRACE]
 

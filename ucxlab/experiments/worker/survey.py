@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ucxlab.experiments.spec.values import naming
+from ucxlab.errors import naming
 from ucxlab.experiments.worker import host
 from ucxlab.native import inventory, library, settings
 
