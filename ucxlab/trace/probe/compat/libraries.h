@@ -29,6 +29,8 @@ ucs_status_t uct_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers, const size_
     X(ucp_init_version) X(ucp_cleanup) X(ucp_context_query) X(ucp_worker_create) X(ucp_worker_destroy) \
     X(ucp_ep_create) X(ucp_get_version) X(ucp_config_read) X(ucp_config_print) X(ucp_config_release) \
     X(ucp_request_cancel) X(ucs_memtype_cache_lookup) \
+    X(ucp_tag_recv_request_test) X(ucp_stream_recv_request_test) X(ucp_request_test) \
+    X(ucp_request_is_completed) X(ucp_request_query) \
     X(ucp_tag_send_nb) X(ucp_tag_send_nbr) X(ucp_tag_send_sync_nb) X(ucp_tag_recv_nb) X(ucp_tag_recv_nbr) \
     X(ucp_tag_msg_recv_nb) X(ucp_am_send_nb) X(ucp_stream_send_nb) X(ucp_stream_recv_nb) X(ucp_put_nb) \
     X(ucp_put_nbi) X(ucp_put) X(ucp_get_nb) X(ucp_get_nbi) X(ucp_get) X(ucp_atomic_fetch_nb) \

@@ -38,6 +38,7 @@ static char path[PATH_MAX];
 static struct stat identity;
 /* Bytes handed out, bytes in the file, and the most that events may take. */
 static size_t length, allocated, cap;
+static enum stop_cause cap_cause;
 
 /*
  * Successive recordings are mapped at successive addresses, and a finished one is replaced by plain memory,
@@ -61,16 +62,28 @@ void *map_anonymous(void *at, size_t bytes, int protection)
     return map(at, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
 }
 
+size_t address_space_share(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur == RLIM_INFINITY ? SIZE_MAX : limit.rlim_cur / 8;
+}
+
 static char *arena_room(size_t span, bool repeatedly)
 {
     if ((size_t)(arena_end - arena_next) >= span) {
         return arena_next;
     }
-    if ((size_t)(arena_end - arena) >= 2 * span) {
+    /* Addresses are used again only where they are scarce: a record may be held for any length of time. */
+    size_t share = address_space_share();
+    if (share != SIZE_MAX && (size_t)(arena_end - arena) >= 2 * span) {
         return arena_next = arena;
     }
+    if (span > share / (repeatedly ? 2 : 1)) {
+        errno = ENOMEM;
+        return NULL;
+    }
     for (size_t times = repeatedly ? ARENA_RECORDINGS : 1; times; times /= 2) {
-        char *room = map_anonymous(NULL, times * span + STEP, PROT_NONE);
+        char *room = times * span > share ? NULL : map_anonymous(NULL, times * span + STEP, PROT_NONE);
         if (room) {
             room = (char *)round_up((uintptr_t)room, STEP);
             arena_end = room + times * span;
@@ -80,56 +93,77 @@ static char *arena_room(size_t span, bool repeatedly)
     return NULL;
 }
 
-/* A write fills the page cache in large pieces, where faults would read it in page by page. It may fail. */
-static void cache_zeros(int fd, size_t until)
+/*
+ * A write fills the page cache in large pieces, where faults would read it in page by page. On a file system
+ * that copies on write, it is also the first to learn that there is no room. Returns an errno.
+ */
+static int cache_zeros(int fd, size_t until)
 {
     static char zeros[STEP];
     size_t bytes = until - allocated;
-    syscall(SYS_pwrite64, fd, zeros, bytes < STEP ? bytes : STEP, allocated);
+    bool failed = syscall(SYS_pwrite64, fd, zeros, bytes < STEP ? bytes : STEP, allocated) < 0;
+    return failed && (errno == ENOSPC || errno == EDQUOT || errno == EIO) ? errno : 0;
 }
 
-/* Returns an errno. The blocks are allocated first: a write to a hole on a full disk would be SIGBUS. */
-static int allocate(size_t until)
+static struct stop system_error(int error)
+{
+    return (struct stop){.cause = error ? STOP_SYSTEM_ERROR : STOP_NONE, .error = error};
+}
+
+static struct stop reserve_blocks(int fd, size_t until)
+{
+    struct stat now;
+    if (fstat(fd, &now)) {
+        return system_error(errno);
+    }
+    if (now.st_ino != identity.st_ino || now.st_dev != identity.st_dev) {
+        return (struct stop){.cause = STOP_FILE_GONE, .error = ENOENT};
+    }
+    int error = EINTR;
+    for (int tries = 0; tries < 100 && error == EINTR; tries++) {
+        error = posix_fallocate(fd, allocated, until - allocated);
+    }
+    return system_error(error ?: cache_zeros(fd, until));
+}
+
+/* The blocks are allocated first: a write to a hole on a full disk would be SIGBUS. */
+static struct stop allocate(size_t until)
 {
     struct rlimit limit;
-    struct stat now;
-    if (until > session.span || (!getrlimit(RLIMIT_FSIZE, &limit) && until > limit.rlim_cur)) {
-        return EFBIG;
+    if (until > session.span) {
+        return (struct stop){.cause = cap_cause, .error = EFBIG};
+    }
+    if (!getrlimit(RLIMIT_FSIZE, &limit) && until > limit.rlim_cur) {
+        return (struct stop){.cause = STOP_FILE_SIZE_LIMIT, .error = EFBIG};
     }
     int fd = open(path, O_RDWR | O_CLOEXEC);
     if (fd < 0) {
-        return errno;
+        bool gone = errno == ENOENT || errno == ENOTDIR || errno == ESTALE;
+        return (struct stop){.cause = gone ? STOP_FILE_GONE : STOP_SYSTEM_ERROR, .error = errno};
     }
-    int error = ESTALE;
-    if (!fstat(fd, &now) && now.st_ino == identity.st_ino && now.st_dev == identity.st_dev) {
-        for (int tries = 0;
-             tries < 100 && (error = posix_fallocate(fd, allocated, until - allocated)) == EINTR; tries++) {
-        }
-    }
-    if (!error) {
-        cache_zeros(fd, until);
-    }
+    struct stop failure = reserve_blocks(fd, until);
     close(fd);
-    if (error) {
-        return error;
+    if (failure.cause) {
+        return failure;
     }
     /* One call instead of a fault per page. Kernels before 5.14 say EINVAL, and take the faults. */
     size_t from = allocated - allocated % getpagesize();
     if (syscall(SYS_madvise, (char *)session.header + from, until - from, MADV_POPULATE_WRITE) &&
         errno == EFAULT) {
-        return ENOSPC;
+        return system_error(EFAULT);
     }
     allocated = until;
-    return 0;
+    return system_error(0);
 }
 
-static int extend(size_t bytes)
+static struct stop extend(size_t bytes)
 {
     size_t needed = length + bytes, stepped = round_up(needed, STEP);
     bool in_steps = needed > STEPS_FROM && stepped <= cap;
-    int error = needed <= allocated || (in_steps && !allocate(stepped)) ? 0 : allocate(needed);
-    length += error ? 0 : bytes;
-    return error;
+    bool has_room = needed <= allocated || (in_steps && !allocate(stepped).cause);
+    struct stop failure = has_room ? system_error(0) : allocate(needed);
+    length += failure.cause ? 0 : bytes;
+    return failure;
 }
 
 static int create(const char *prefix)
@@ -169,8 +203,9 @@ int file_open(const char *prefix, uint64_t max_bytes, bool repeatedly)
             break;
         }
     }
+    cap_cause = cap < max_bytes ? STOP_ADDRESS_SPACE : STOP_SIZE_CAP;
     session.header = room ? map(room, session.span, PROT_READ | PROT_WRITE, MAP_SHARED, fd) : NULL;
-    int error = session.header ? extend(BLOCK_BYTES) : errno;
+    int error = session.header ? (int)extend(BLOCK_BYTES).error : errno;
     close(fd);
     if (!error && session.span > STEPS_FROM) {
         syscall(SYS_madvise, room + STEPS_FROM, session.span - STEPS_FROM, MADV_HUGEPAGE);
@@ -206,17 +241,23 @@ static bool add_chunk(struct writer *writer, enum stream stream)
     struct chunk_header *chunk = (struct chunk_header *)((char *)header + length);
     uint64_t began = ticks();
     bool over_cap = capped && length + bytes > cap;
-    if (over_cap || extend(bytes)) {
-        /* Every stream stops at once: what is kept is then a prefix of the run, and can still be joined. */
-        session.full = true;
-        header->flags |= over_cap ? 0 : FILE_DISK_FULL;
+    struct stop failure = over_cap ? (struct stop){.cause = cap_cause} : extend(bytes);
+    if (failure.cause) {
+        session_stop_events(failure);
+        if (stream == STREAM_TALLY) {
+            stop_note(&header->counts_stopped, failure);
+        }
+        if (!over_cap) {
+            header_flag(header, FILE_DISK_FULL);
+        }
         return false;
     }
     *chunk = (struct chunk_header){0, stream, bytes, writer->thread_id, clock_read_both()};
     COMMIT(chunk->check, CHUNK_MAGIC ^ writer_ref(writer, chunk) ^ stream ^ bytes);
     *cursor = (struct cursor){(char *)(chunk + 1), (char *)chunk + bytes, bytes};
-    header->length = length;
-    header->end = chunk->clock;
+    /* A reader takes a chunk that is unfinished within this length for damage. */
+    COMMIT(header->length, length);
+    header_seen(header, chunk->clock);
     header->growth_ticks += capped ? ticks() - began : 0;
     return true;
 }

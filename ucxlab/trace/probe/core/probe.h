@@ -59,11 +59,20 @@ void session_start_if_asked(void);
 void session_note(enum text_kind kind, const char *text, size_t length);
 void session_note_unobserved(const char *what);
 void *session_append(enum stream stream, size_t size);
+/* Every stream stops at once: what is kept is then a prefix of the run, and can still be joined. */
+void session_stop_events(struct stop why);
+void header_flag(struct file_header *header, enum file_flag flag);
+void header_seen(struct file_header *header, struct clock_pair now);
+/* Keeps the first. */
+void stop_note(struct stop *place, struct stop why);
 
 /* Whatever is built on core/ defines these three, which are called with the lock held. */
 uint64_t recording_measure_cost(void); /* ticks for 1,000 events */
 void recording_began(void);
 void recording_ended(void);
+
+/* exit.c */
+void exit_watch(void);
 
 /* file.c */
 int file_open(const char *prefix, uint64_t max_bytes, bool repeatedly);
@@ -74,6 +83,8 @@ void *writer_grow(struct writer *writer, enum stream stream, size_t size);
 /* Takes back the record that was appended last, whose `kind` is 0 again. */
 void writer_retract(struct writer *writer, enum stream stream, void *record, size_t size);
 void *map_anonymous(void *at, size_t length, int protection);
+/* The most address space that one of the probe's mappings may take from the program. */
+size_t address_space_share(void);
 
 /* identity.c */
 void identity_fill(struct file_header *header);

@@ -18,12 +18,30 @@ enum narrow { NARROW_SPILLED = 0xfffffffe, NARROW_UNSET = 0xffffffff };
 
 enum level { LEVEL_OFF, LEVEL_COUNTS, LEVEL_EVENTS };
 
+/* FILE_DISK_FULL: the file could not grow, for whichever reason. `events_stopped` has the reason. */
 enum file_flag { FILE_CLOSED = 1, FILE_COUNTS_INCOMPLETE = 2, FILE_DISK_FULL = 4 };
 
 /* The cycle counter and CLOCK_MONOTONIC, read together. */
 struct clock_pair {
     uint64_t ticks;
     uint64_t ns;
+};
+
+enum stop_cause {
+    STOP_NONE,
+    STOP_SIZE_CAP,
+    STOP_ADDRESS_SPACE,    /* the cap had to be lowered to what could be mapped */
+    STOP_FILE_SIZE_LIMIT,  /* RLIMIT_FSIZE */
+    STOP_FILE_GONE,        /* its path leads to nothing, or to another file */
+    STOP_TOO_MANY_OBJECTS, /* the ids of workers or interfaces ran out */
+    STOP_SYSTEM_ERROR,
+};
+
+/* When and why records began to be lost. `error` is Linux's errno, for STOP_SYSTEM_ERROR. */
+struct stop {
+    uint64_t ticks;
+    uint32_t cause;
+    uint32_t error;
 };
 
 struct file_header {
@@ -44,6 +62,8 @@ struct file_header {
     char boot[40];
     char pid_namespace[32];
     char clock[64]; /* processes with equal `boot` and `clock` share a counter */
+    struct stop events_stopped;
+    struct stop counts_stopped;
 };
 
 enum stream {

@@ -12,6 +12,7 @@ enum { MAX_UNOBSERVED = 16 };
 struct session session;
 
 static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static int lock_depth, cancel_state;
 /* Writes the records that describe objects, under the lock, for whichever thread makes them. */
 static struct writer shared_writer;
 static const char *unobserved[MAX_UNOBSERVED];
@@ -23,14 +24,22 @@ static struct {
     bool looked_at_environment, by_environment;
 } wanted;
 
+/* A thread cancelled in one of the probe's system calls would keep this lock, and UCX's. */
 void lock(void)
 {
+    int state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
     pthread_mutex_lock(&mutex);
+    if (!lock_depth++) {
+        cancel_state = state;
+    }
 }
 
 void unlock(void)
 {
+    int state = --lock_depth ? PTHREAD_CANCEL_DISABLE : cancel_state;
     pthread_mutex_unlock(&mutex);
+    pthread_setcancelstate(state, NULL);
 }
 
 void *session_append(enum stream stream, size_t size)
@@ -67,10 +76,35 @@ void session_note_unobserved(const char *what)
     unlock();
 }
 
-static void mark_closed(void)
+void stop_note(struct stop *place, struct stop why)
 {
-    session.header->end = clock_read_both();
-    COMMIT(session.header->flags, session.header->flags | FILE_CLOSED);
+    if (!place->cause) {
+        place->ticks = ticks();
+        place->error = why.error;
+        COMMIT(place->cause, why.cause);
+    }
+}
+
+void session_stop_events(struct stop why)
+{
+    lock();
+    if (session.header) {
+        stop_note(&session.header->events_stopped, why);
+        session.full = true;
+    }
+    unlock();
+}
+
+void header_flag(struct file_header *header, enum file_flag flag)
+{
+    __atomic_fetch_or(&header->flags, flag, __ATOMIC_RELEASE);
+}
+
+/* Threads do this with no lock. One store keeps the ticks of one reading from the time of another. */
+void header_seen(struct file_header *header, struct clock_pair now)
+{
+    typedef uint64_t pair __attribute__((vector_size(16), aligned(8), may_alias));
+    *(volatile pair *)&header->end = (pair){now.ticks, now.ns};
 }
 
 static void detach(int next_level)
@@ -84,6 +118,8 @@ static void detach(int next_level)
 static void after_fork_in_child(void)
 {
     mutex = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    lock_depth = 0;
+    pthread_setcancelstate(cancel_state, NULL);
     if (session.header) {
         detach(wanted.by_environment ? LEVEL_FORKED : LEVEL_OFF);
     }
@@ -125,6 +161,7 @@ static int start(void)
         session_note(TEXT_UNOBSERVED, unobserved[i], strlen(unobserved[i]));
     }
     recording_began();
+    exit_watch();
     COMMIT(session.level, wanted.level);
     return 0;
 }
@@ -184,16 +221,9 @@ EXPORT void ucxlab_probe_stop(void)
 {
     lock();
     if (session.header && !wanted.by_environment) {
-        mark_closed();
+        header_seen(session.header, clock_read_both());
+        header_flag(session.header, FILE_CLOSED);
         detach(LEVEL_OFF);
     }
     unlock();
-}
-
-/* Recording goes on, since later destructors may still use UCX. No lock: its holder may never run again. */
-__attribute__((destructor)) static void at_exit(void)
-{
-    if (session.header) {
-        mark_closed();
-    }
 }

@@ -35,7 +35,7 @@ static struct tally_record *tally_for(const struct iface_record *names)
     }
     if (!(tally = session_append(STREAM_TALLY, sizeof(*tally)))) {
         if (session.header) {
-            session.header->flags |= FILE_COUNTS_INCOMPLETE;
+            header_flag(session.header, FILE_COUNTS_INCOMPLETE);
         }
         return &nowhere;
     }

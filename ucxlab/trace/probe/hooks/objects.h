@@ -60,6 +60,8 @@ struct endpoint {
 };
 
 extern struct worker *workers;
+/* Set for good once a worker has been made that more than one thread may use. */
+extern bool threads_share_workers;
 /* Open memory domains that can detect a device's memory. With none, UCX takes all memory to be the host's. */
 extern int device_domains;
 
@@ -128,7 +130,7 @@ INLINE struct iface *iface_of(uct_iface_h handle)
 INLINE uint16_t next_id(uint16_t *counter)
 {
     if (*counter == UINT16_MAX) {
-        session.full = true;
+        session_stop_events((struct stop){.cause = STOP_TOO_MANY_OBJECTS});
         return 0;
     }
     return ++*counter;

@@ -1,4 +1,4 @@
-/* The record of one UCP operation after its call: completion, and what the program does to its request. */
+/* The record of one UCP operation after its call: its completion. */
 #include "hooks/op.h"
 
 /* Copying this much takes less time than reading the clock again. */
@@ -101,6 +101,7 @@ INLINE struct completion complete(struct slot *slot, ucs_status_t status, const 
         record->end = since(record, SPILL_END, record->start, now ?: ticks());
         COMMIT(record->status, status);
     }
+    request_let_go(slot);
     slot_release(slot);
     return done;
 }
@@ -137,43 +138,6 @@ void op_on_received(void *request, ucs_status_t status, size_t length, void *slo
         ((ucp_stream_recv_nbx_callback_t)done.callback)(request, status, length, done.user_data);
     }
     resume(&done);
-}
-
-/* The slot is the request's user data. Its place differs by version, so it is looked for. */
-static __attribute__((noinline)) void free_pending(struct ucp_library *ucp, void *request)
-{
-    for (size_t back = 1; back <= ucp->request_bytes / sizeof(void *); back++) {
-        struct slot *slot = slot_holding(((void **)request)[-(ptrdiff_t)back]);
-        void *expected = request;
-        if (slot && __atomic_compare_exchange_n(&slot->request, &expected, (char *)request + 1, false,
-                                                __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)) {
-            ucp->ucp_request_release(request);
-            return;
-        }
-    }
-    ucp->ucp_request_free(request);
-}
-
-/* Freeing a pending request cancels its callback. Ours is kept, by releasing instead, and skips theirs. */
-EXPORT void ucp_request_free(void *request)
-{
-    struct ucp_library *ucp = LIKELY(only_ucp) ? only_ucp : ucp_of_request_slowly(request, CALLER());
-    if (slots_made && UNLIKELY(ucp->ucp_request_check_status(request) == UCS_INPROGRESS)) {
-        free_pending(ucp, request);
-    } else {
-        ucp->ucp_request_free(request);
-    }
-}
-
-/* A receive also ends as cancelled when its message's sender has gone, and that one has taken a message. */
-EXPORT void ucp_request_cancel(ucp_worker_h worker, void *request)
-{
-    struct thread *thread = recorder();
-    struct frame outer = thread ? enter(thread, IN_CANCEL, NULL) : (struct frame){0};
-    UCP_OF_WORKER(worker)->ucp_request_cancel(worker, request);
-    if (thread) {
-        thread->frame = outer;
-    }
 }
 
 /* Times the hook of a send around nothing, writing to memory. The best round is the undisturbed one. */

@@ -31,6 +31,18 @@ uint8_t op_detect_memory(const struct op *op);
 /* For calls that are over when they return. */
 struct op_record *op_whole(struct thread *thread, struct op_record fields, size_t nbytes, uint64_t end);
 
+/* Makes tests of a request that the caller owns wait for our callback. NULL if too many are held. */
+void **request_hold(void *request);
+
+/* After this, the request's memory may be the program's again. */
+INLINE void request_let_go(struct slot *slot)
+{
+    if (UNLIKELY(slot->hold)) {
+        COMMIT(*slot->hold, NULL);
+        slot->hold = NULL;
+    }
+}
+
 INLINE ucp_datatype_t datatype_of(const ucp_request_param_t *param)
 {
     return param->op_attr_mask & UCP_OP_ATTR_FIELD_DATATYPE ? param->datatype : ucp_dt_make_contig(1);
@@ -64,6 +76,14 @@ INLINE void op_follow(struct op *op, const ucp_request_param_t *param, void *cal
     /* A bit that is not known may name a field beyond the end of our struct. */
     struct slot *slot = op->slot =
         mask & ~(OLD_FIELDS | REMOTE | FLAGS) ? NULL : slot_take(op->thread, op->record);
+    bool needs_hold = mask & UCP_OP_ATTR_FIELD_REQUEST && threads_share_workers;
+    if (LIKELY(slot)) {
+        slot->hold = UNLIKELY(needs_hold) ? request_hold(param->request) : NULL;
+        if (UNLIKELY(needs_hold && !slot->hold)) {
+            slot_free(slot);
+            slot = op->slot = NULL;
+        }
+    }
     if (UNLIKELY(!slot)) {
         op->param = param;
         return;
@@ -137,19 +157,24 @@ INLINE ucs_status_ptr_t op_close(struct op *op, ucs_status_ptr_t result)
         record->end = since(record, SPILL_END, record->start, now);
         COMMIT(record->status, UCS_PTR_RAW_STATUS(result));
         if (LIKELY(op->slot)) {
+            request_let_go(op->slot);
             slot_free(op->slot);
         }
         return result;
     }
-    if (LIKELY(op->slot)) {
-        op->slot->request = result;
-        if (op->one_thread && !op->slot->released) {
-            op->slot->released = 1;
-        } else {
-            slot_release(op->slot);
-        }
-    } else {
+    struct slot *slot = op->slot;
+    if (UNLIKELY(!slot)) {
         record->flags |= OP_UNFOLLOWED;
+    } else if (__atomic_load_n(&slot->released, __ATOMIC_ACQUIRE)) {
+        /* The program's callback may have freed the request, which may serve another operation by now. */
+        slot_free(slot);
+    } else {
+        __atomic_store_n(&slot->request, result, __ATOMIC_RELAXED);
+        if (op->one_thread) {
+            slot->released = 1;
+        } else {
+            slot_release(slot);
+        }
     }
     if (!ran_protocol && record->kind != OP_TAG_RECV && record->status == UCS_INPROGRESS) {
         mark(thread, (struct mark_record){.kind = MARK_REQUEST,

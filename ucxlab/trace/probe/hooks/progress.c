@@ -18,7 +18,7 @@ static __attribute__((noinline)) unsigned record_progress(struct ucp_library *uc
     }
     /* Ties the counter to the monotonic clock, and shows life, in a run that writes little. */
     if (UNLIKELY(now > worker->last_seen + 1000 * session.millisecond)) {
-        ((struct file_header *)thread->writer.base)->end = clock_read_both();
+        header_seen((struct file_header *)thread->writer.base, clock_read_both());
         worker->last_seen = now;
     }
     worker->armed = false;
@@ -35,7 +35,11 @@ static __attribute__((noinline)) unsigned record_progress(struct ucp_library *uc
         record->polls++;
         record->empty_polls += !count;
     }
-    worker->last_poll = count ? ticks() : now;
+    /* A thread that waited for a shared worker must not undo the polls that others made meanwhile. */
+    now = count ? ticks() : now;
+    if (now > worker->last_poll) {
+        worker->last_poll = now;
+    }
     return count;
 }
 

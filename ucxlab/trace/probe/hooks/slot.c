@@ -1,6 +1,7 @@
 /* The pool of slots. They are reused and never freed, so any thread may hold one. */
 #include "hooks/slot.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 
 enum { SLOT_LIMIT = 1 << 22, SLOT_BATCH = 64 };
@@ -8,6 +9,7 @@ enum { SLOT_LIMIT = 1 << 22, SLOT_BATCH = 64 };
 size_t slots_made;
 
 static struct slot *slots;
+static size_t capacity;
 
 struct slot *slot_take_slowly(struct thread *thread)
 {
@@ -16,13 +18,19 @@ struct slot *slot_take_slowly(struct thread *thread)
         return first;
     }
     lock();
-    slots = slots ?: map_anonymous(NULL, SLOT_LIMIT * sizeof(*slots), PROT_READ | PROT_WRITE);
-    if (slots && slots_made < SLOT_LIMIT) {
+    if (!slots) {
+        int saved_errno = errno;
+        size_t affordable = address_space_share() / 8 / sizeof(*slots);
+        capacity = affordable < SLOT_LIMIT ? affordable : SLOT_LIMIT;
+        slots = map_anonymous(NULL, capacity * sizeof(*slots), PROT_READ | PROT_WRITE);
+        errno = saved_errno;
+    }
+    if (slots && slots_made + SLOT_BATCH <= capacity) {
         first = slots + slots_made;
         for (int i = 0; i < SLOT_BATCH; i++) {
             first[i] = (struct slot){.owner = thread, .next = i + 1 < SLOT_BATCH ? first + i + 1 : NULL};
         }
-        slots_made += SLOT_BATCH;
+        COMMIT(slots_made, slots_made + SLOT_BATCH);
     }
     unlock();
     return first;
@@ -30,6 +38,7 @@ struct slot *slot_take_slowly(struct thread *thread)
 
 struct slot *slot_holding(void *word)
 {
+    size_t made = __atomic_load_n(&slots_made, __ATOMIC_ACQUIRE);
     size_t offset = (uintptr_t)word - (uintptr_t)slots;
-    return offset < slots_made * sizeof(*slots) && offset % sizeof(*slots) == 0 ? word : NULL;
+    return offset < made * sizeof(*slots) && offset % sizeof(*slots) == 0 ? word : NULL;
 }

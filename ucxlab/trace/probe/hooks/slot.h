@@ -18,8 +18,13 @@ struct slot {
     void *record;
     struct slot *next;
     struct thread *owner;
-    void *handle;       /* of a rendezvous in hardware, */
-    struct slot **link; /* and what points to it in its interface's list */
+    union {
+        void **hold; /* on a request that the caller owns */
+        struct {
+            void *handle;       /* of a rendezvous in hardware, */
+            struct slot **link; /* and what points to it in its interface's list */
+        };
+    };
     unsigned generation;
     int released;
 };
@@ -48,7 +53,7 @@ INLINE struct slot *slot_take(struct thread *thread, void *record)
 INLINE void slot_free(struct slot *slot)
 {
     struct thread *owner = slot->owner;
-    slot->request = NULL;
+    __atomic_store_n(&slot->request, NULL, __ATOMIC_RELAXED);
     if (LIKELY(owner == this_thread)) {
         slot->next = owner->free_slots;
         owner->free_slots = slot;

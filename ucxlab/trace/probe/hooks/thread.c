@@ -52,6 +52,9 @@ struct thread *thread_join_recording(void)
         thread->frame = (struct frame){0};
         writer_attach(&thread->writer);
         writer_prepare(&thread->writer);
+    } else if (level() == LEVEL_EVENTS) {
+        session_stop_events((struct stop){.cause = STOP_SYSTEM_ERROR, .error = ENOMEM});
+        __atomic_fetch_add(&session.header->dropped, 1, __ATOMIC_RELAXED);
     }
     unlock();
     errno = saved_errno;

@@ -16,6 +16,7 @@ struct context {
 };
 
 struct worker *workers;
+bool threads_share_workers;
 
 static struct context *contexts;
 static uint16_t worker_ids;
@@ -187,8 +188,10 @@ static struct worker *worker_new(const struct context *context, const ucp_worker
     worker->copy_segment = NULL;
     worker->ucp = context->ucp;
     worker->facts = context->facts;
-    if (params->field_mask & UCP_WORKER_PARAM_FIELD_THREAD_MODE &&
-        params->thread_mode == UCS_THREAD_MODE_MULTI) {
+    ucs_thread_mode_t mode = params->field_mask & UCP_WORKER_PARAM_FIELD_THREAD_MODE ? params->thread_mode
+                                                                                     : UCS_THREAD_MODE_SINGLE;
+    threads_share_workers |= mode != UCS_THREAD_MODE_SINGLE;
+    if (mode == UCS_THREAD_MODE_MULTI) {
         worker->facts.flags = OBJECT_SHARED;
     }
     worker_publish(worker);
