@@ -142,12 +142,14 @@ def test_methods_sum_over_processes():
 
 def test_completion_keeps_the_median_and_the_extremes_and_says_what_it_left_out():
     times = np.arange(1, 100_002)
-    ops = frame("ops", {"op": "put", "end_ns": times, "status": np.where(times > 100_000, "Canceled", "ok")})
+    ops = frame(
+        "ops", {"op": "put", "end_ns": times, "status": np.where(times > 100_000, "Invalid parameter", "ok")}
+    )
     ax = plot.completion(ops, ax=Figure())
     x, y = ax.lines[0].get_xydata().T
     assert (x[0], x[-1], y[-1]) == (1, 100_000, 1)
     assert np.interp(0.5, y, x) == pytest.approx(50_000, rel=0.001)
-    assert "1 pending or failed left out" in ax.get_title("left")
+    assert "1 failed left out" in ax.get_title("left")
 
 
 def test_segments_give_time_and_throughput_by_size():

@@ -9,6 +9,8 @@ from ucxlab.errors import Error, suggest
 from ucxlab.units import format_size
 
 _SENDS = ("tag_send", "am_send", "stream_send", "put", "atomic")
+# The status of an operation that the program withdrew, which is no failure.
+CANCELLED = "Request canceled"
 
 
 def size_classes(nbytes: pd.Series) -> pd.Series:
@@ -26,9 +28,10 @@ def size_classes(nbytes: pd.Series) -> pd.Series:
 def completion_times(
     ops: pd.DataFrame, by: str | Sequence[str] = ("op", "protocol", "transport")
 ) -> pd.DataFrame:
-    """A row per group: `count`, `nbytes`, `unfinished`, `failed`, and percentiles of start to completion.
+    """A row per group: `count`, `nbytes`, `unfinished`, `failed`, `cancelled`, and percentiles of time.
 
-    Only operations that succeeded are timed. A receive's time includes its wait for the sender.
+    Only operations that succeeded are timed, from start to completion. A receive's time includes its wait
+    for the sender.
     """
     keys = [by] if isinstance(by, str) else list(by)
     known = [*ops.columns, "size"]
@@ -36,11 +39,13 @@ def completion_times(
         if key not in known:
             raise Error(f"Cannot group by {key!r}.{suggest(str(key), known)} Choose from {', '.join(known)}.")
     ok, pending = ops["status"] == "ok", ops["status"] == "pending"
+    cancelled = ops["status"] == CANCELLED
     values = pd.DataFrame(
         {
             "nbytes": ops["nbytes"],
             "unfinished": pending,
-            "failed": ~ok & ~pending & ops["status"].notna(),
+            "failed": ~ok & ~pending & ~cancelled & ops["status"].notna(),
+            "cancelled": cancelled,
             "ns": (ops["end_ns"] - ops["start_ns"]).where(ok).to_numpy(dtype=float, na_value=np.nan),
         }
     )
@@ -55,6 +60,7 @@ def completion_times(
             "total_bytes" if "nbytes" in keys else "nbytes": groups["nbytes"].sum(min_count=1),
             "unfinished": groups["unfinished"].sum(),
             "failed": groups["failed"].sum(),
+            "cancelled": groups["cancelled"].sum(),
         }
     )
     for name, share in (("p50_ns", 0.5), ("p90_ns", 0.9), ("p99_ns", 0.99), ("max_ns", 1.0)):

@@ -72,7 +72,7 @@ def _operations(ops: pd.DataFrame, limit: int) -> Table:
         "count": ("calls", count),
         "p50_ns": ("median", format_time),
         "p99_ns": ("99th pct.", format_time),
-        **{name: (name, count) for name in ("unfinished", "failed") if rows[name].any()},
+        **{name: (name, count) for name in ("unfinished", "failed", "cancelled") if rows[name].any()},
     }
     return table("Operations", rows, columns, limit)
 

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
+from ucxlab.analysis.summary import CANCELLED
 from ucxlab.plot import colors, style
 from ucxlab.plot.columns import choose, floats, labels, plural, require
 from ucxlab.units import format_time
@@ -21,7 +22,7 @@ _OP_DASHES = {"send": 0, "recv": 1, "put": 2, "get": 3, "atomic": 4, "flush": 5}
 def completion(frame: pd.DataFrame, *, ax: style.Where = None) -> Axes:
     """Cumulative distributions of the time from call to completion, of `trace.ops` or `trace.transfers`.
 
-    A receive's time includes its wait for the sender. Pending and failed operations are left out.
+    A receive's time includes its wait for the sender. Only operations that succeeded are drawn.
     """
     require(frame, ["transport", "op", "start_ns", "end_ns", "status"], "trace.ops or trace.transfers")
     done = (frame["end_ns"].notna() & (frame["status"] == "ok")).to_numpy(dtype=bool, na_value=False)
@@ -57,7 +58,10 @@ def completion(frame: pd.DataFrame, *, ax: style.Where = None) -> Axes:
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     style.grid(ax)
     style.legend(ax, handles)
-    left_out = f" ({int((~done).sum()):,} pending or failed left out)" if not done.all() else ""
+    status = frame["status"][~done].astype(object).fillna("ok")
+    causes = status.map({"ok": "untimed", "pending": "unfinished", CANCELLED: "cancelled"}).fillna("failed")
+    omitted = ", ".join(f"{count:,} {cause}" for cause, count in causes.value_counts().items())
+    left_out = f" ({omitted} left out)" if omitted else ""
     style.title(ax, f"Completion times{left_out}")
     return ax
 

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, Patch
 
+from ucxlab.analysis.summary import CANCELLED
 from ucxlab.plot import bars, colors, style
 from ucxlab.plot.columns import Floats, floats, labels, plural, require, window
 from ucxlab.units import format_time
@@ -103,7 +104,10 @@ def _bars(
     edge = np.array([colors.color(name) for name in transport.cat.categories])[transport.cat.codes]
     fill = np.array([colors.tint(c, _RECEIVE_TINT) if r else c for c, r in zip(edge, receive, strict=True)])
     pending = ops["end_ns"].isna().to_numpy()
-    failed = ~pending & ~ops["status"].isin(["ok", "pending"]).to_numpy() & ops["status"].notna().to_numpy()
+    cancelled = ~pending & (ops["status"] == CANCELLED).to_numpy()
+    failed = (
+        ~pending & ~cancelled & (~ops["status"].isin(["ok", "pending"]) & ops["status"].notna()).to_numpy()
+    )
     done = ~pending
     thin = np.where(height < 0.03, 0.2, 0.6)
     bars.draw(
@@ -126,15 +130,10 @@ def _bars(
         bars.draw(ax, start[pending], end[pending], top[pending], height[pending], ec=edge[pending], **look)
         keys.append(Patch(ec=colors.MUTED, label="unfinished", **look))
     middle = top + height / 2
-    if failed.any():
-        keys += ax.plot(
-            end[failed],
-            middle[failed],
-            "kx",
-            ms=5 if failed.sum() < 20 else 3,
-            mew=0.7,
-            label="failed or cancelled",
-        )
+    for label, marked, marker in (("failed", failed, "kx"), ("cancelled", cancelled, "ko")):
+        if marked.any():
+            size = 5 if marked.sum() < 20 else 3
+            keys += ax.plot(end[marked], middle[marked], marker, ms=size, mew=0.7, mfc="none", label=label)
     return middle, keys
 
 
