@@ -2,7 +2,8 @@ import shutil
 
 import numpy as np
 import pytest
-from support import run_cli
+from support import need, run_cli
+from support.mpi import open_mpi_4
 from support.programs import QUICK_START, rows, traced
 from support.ucx_builds import build
 
@@ -64,7 +65,53 @@ def test_diff_of_a_setting(trace, tmp_path):
     assert ("transport", "tag_send ≤ 128 KiB", "cma", "posix") in changes
     assert ("traffic", "cma get zcopy", "20 calls, 1.91 MiB", "0 calls, 0 B") in changes
     assert not [change for change in changes if change[0] != "time" and change[1].endswith("8 B")]
-    assert "egr/multi/bcopy" in run_cli("diff", trace.path, changed.path).stdout
+
+
+def test_diff_of_counts_and_of_a_long_value(trace, tmp_path):
+    priority = ",".join(["md:sysv", "md:posix", "huge", "thp", "md:*", "mmap"] * 2 + ["heap"])
+    changed = record(tmp_path, "tag", 10, 8, 100_000, UCX_ALLOC_PRIO=priority)
+    assert ("count", "tag_send ≤ 8 B", "20", "10") in rows(
+        ucxlab.diff(trace, changed), "kind", "item", "a", "b"
+    )
+    assert priority in run_cli("diff", trace.path, changed.path).stdout
+
+
+MELT = """
+units lj
+lattice fcc 0.8442
+region box block 0 6 0 6 0 6
+create_box 1 box
+create_atoms 1 box
+mass 1 1.0
+velocity all create 3.0 1
+pair_style lj/cut 2.5
+pair_coeff 1 1 1.0 1.0
+fix 1 all nve
+run 60
+"""
+
+
+def test_diff_of_lammps_lists_only_what_changed(tmp_path):
+    need(shutil.which("lmp"), "Debian's lammps")
+    mpi = open_mpi_4()
+
+    def melt(name, **settings):
+        env = mpi.env | {"UCX_TLS": "sm,self", "UCX_LOG_FILE": str(tmp_path / f"{name}.log")} | settings
+        command = [*mpi.mpirun(2), "lmp", "-in", tmp_path / "in.melt", "-log", "none"]
+        return traced(tmp_path / name, *command, env=env).trace
+
+    (tmp_path / "in.melt").write_text(MELT)
+    first = melt("first")
+    assert len(first.messages) > 500
+    assert rows(ucxlab.diff(first, melt("second")), "kind", "item", "a", "b") == []
+
+    changes = ucxlab.diff(first, melt("rendezvous", UCX_RNDV_THRESH="1024"))
+    assert rows(changes[changes.kind == "setting"], "item", "a", "b") == [("UCX_RNDV_THRESH", "auto", "1K")]
+    assert set(changes.b[changes.kind == "protocol"]) == {"rndv/get/zcopy"}
+
+    changes = ucxlab.diff(first, melt("tcp", UCX_TLS="tcp,self"))
+    slower = changes[changes.kind == "time"]
+    assert len(slower) and (slower.ratio >= 4).all() and slower["item"].str.startswith("tag_send").all()
 
 
 def test_diff_of_versions(trace, tmp_path):

@@ -1,16 +1,23 @@
-"""What changed between two traces."""
+"""What changed between two traces, beyond what differs between any two runs of one program."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ucxlab.analysis.summary import completion_times, size_classes
+from ucxlab.analysis.summary import CANCELLED, size_classes
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_size, format_time
 
-# Two runs of the same program differ by this much with nothing changed.
-_NOISE = 1.1
+# These name where output goes, or the job, and a job script sets them anew for each run.
+_PER_RUN = r"_(?:FILE|DEST|PATH|DIR|JOB_?ID)$"
+# Totals, and the shares of protocols and transports, move by this much with the order of arrivals.
+_SHARE = 0.1
+# What connecting may add in each process: wireup packets, and first messages that go another way.
+_SPARE_CALLS, _SPARE_BYTES = 8, 4096
+# Where the scheduler puts two processes changes a copy's time by up to three times.
+_FEWEST_TIMED, _TIME_FACTOR, _TIME_NS = 20, 4, 1000
+_TYPES = {"kind": "category", "item": "string", "a": "string", "b": "string", "ratio": "float64"}
 _Row = tuple[str, str, str | None, str | None, float | None]
 
 
@@ -20,7 +27,8 @@ def differences(first: TraceFrames, second: TraceFrames) -> pd.DataFrame:
         (kind, item, before.get(item), after.get(item), None)
         for kind, describe in (("version", _version), ("processes", _processes), ("setting", _settings))
         for before, after in [(describe(first), describe(second))]
-        for item in _changed(before, after)
+        for item in {**before, **after}
+        if before.get(item) != after.get(item)
     ]
     # A setting that only one version has did not change.
     versions_differ = any(row[0] == "version" for row in rows)
@@ -30,14 +38,26 @@ def differences(first: TraceFrames, second: TraceFrames) -> pd.DataFrame:
     return table.astype(_TYPES)
 
 
-_TYPES = {"kind": "category", "item": "string", "a": "string", "b": "string", "ratio": "float64"}
+def not_compared(first: TraceFrames, second: TraceFrames) -> str:
+    """What `differences` leaves out for these two traces, and why; empty if nothing."""
+    if not (_has_events(first) and _has_events(second)):
+        return "Operations were not compared: that needs both traces at level events."
+    if _lost_events(first) or _lost_events(second):
+        return (
+            "Events were lost, so numbers of operations were not compared, and the rest only as far as seen."
+        )
+    return ""
 
 
-def _changed(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
-    return [item for item in {**before, **after} if before.get(item) != after.get(item)]
+def _has_events(trace: TraceFrames) -> bool:
+    return bool((trace.processes["level"] == "events").any())
 
 
-def _joined(values: pd.Series) -> str:
+def _lost_events(trace: TraceFrames) -> bool:
+    return bool(trace.processes["dropped"].any())
+
+
+def _joined(values: pd.Series | pd.Index) -> str:
     return " | ".join(sorted(values.dropna().unique()))
 
 
@@ -56,14 +76,19 @@ def _given(trace: TraceFrames) -> pd.Series:
 def _settings(trace: TraceFrames) -> dict[str, str]:
     settings = trace.settings
     settings = settings[settings["name"].str.startswith("UCX_") | (settings["source"] == "endpoint")]
+    settings = settings[~settings["name"].str.contains(_PER_RUN)]
     # The context has the value that took effect, in UCX's own spelling.
     effective = settings["source"] == "context"
     settings = settings[effective | ~settings["name"].isin(settings["name"][effective])]
     return {str(name): _joined(values) for name, values in settings.groupby("name")["value"]}
 
 
-def _ratio(before: Any, after: Any) -> float | None:
-    return after / before if before and after is not None else None
+def _ratio(before: float, after: float) -> float | None:
+    return after / before if before else None
+
+
+def _moved(before: int, after: int, spare: int = 0) -> bool:
+    return abs(after - before) > max(_SHARE * max(before, after), spare)
 
 
 def _traffic(first: TraceFrames, second: TraceFrames) -> Iterator[_Row]:
@@ -78,41 +103,75 @@ def _traffic(first: TraceFrames, second: TraceFrames) -> Iterator[_Row]:
         }
         for trace in (first, second)
     )
-    for item in _changed(before, after):
+    processes = max(len(first.processes), len(second.processes))
+    for item in {**before, **after}:
         pair = before.get(item, (0, 0)), after.get(item, (0, 0))
-        a, b = (f"{count:,} calls, {format_size(nbytes)}" for count, nbytes in pair)
-        yield "traffic", item, a, b, _ratio(pair[0][1], pair[1][1])
+        calls, sizes = zip(*pair, strict=True)
+        if _moved(*calls, _SPARE_CALLS * processes) or _moved(*sizes, _SPARE_BYTES * processes):
+            a, b = (f"{count:,} calls, {format_size(nbytes)}" for count, nbytes in pair)
+            yield "traffic", item, a, b, _ratio(*sizes)
 
 
-def _by_size(trace: TraceFrames) -> dict[str, dict[str, Any]]:
+class _Group(NamedTuple):
+    """Operations of one kind and size class."""
+
+    calls: int
+    shares: dict[str, pd.Series]
+    ns: pd.Series
+
+
+def _by_size(trace: TraceFrames) -> dict[str, _Group]:
     ops = trace.ops
-    ops = ops.assign(size=size_classes(ops["nbytes"]))
-    times = completion_times(ops, ["op", "size"])
-    groups = ops.groupby(["op", "size"], observed=True, dropna=False)
+    # A program cancels the receives that happen to be left at its end.
+    ops = ops[ops["status"] != CANCELLED]
+    # A receive's time is mostly its wait for the sender.
+    timed = (ops["status"] == "ok") & ~ops["op"].isin(["tag_recv", "am_recv", "stream_recv"])
+    ops = ops.assign(size=size_classes(ops["nbytes"]), ns=(ops["end_ns"] - ops["start_ns"]).where(timed))
+    groups: Any = ops.groupby(["op", "size"], observed=True, dropna=False)
     return {
-        (f"{op} {size}" if isinstance(size, str) else str(op)): {
-            "count": len(group),
-            "transport": _joined(group["transport"]) or None,
-            "protocol": _joined(group["protocol"]) or None,
-            "time": None if pd.isna(median) else int(median),
-        }
-        for ((op, size), group), median in zip(groups, times["p50_ns"], strict=True)
+        (f"{op} {size}" if isinstance(size, str) else str(op)): _Group(
+            len(group),
+            {kind: _shares(group[kind]) for kind in ("transport", "protocol")},
+            group["ns"].dropna(),
+        )
+        for (op, size), group in groups
     }
 
 
+def _shares(labels: pd.Series) -> pd.Series:
+    return labels.dropna().astype(str).value_counts(normalize=True).sort_index()
+
+
+def _mixture(shares: pd.Series) -> str:
+    if len(shares) == 1:
+        return str(shares.index[0])
+    return " | ".join(f"{name} ({100 * share:.3g}%)" for name, share in shares.items())
+
+
+def _is_slower(slow: pd.Series, fast: pd.Series) -> bool:
+    """Waits for a peer or the scheduler only add time, so the fastest tenth must have moved as the median has."""
+    return all(
+        slow.quantile(share) >= max(_TIME_FACTOR * fast.quantile(share), fast.quantile(share) + _TIME_NS)
+        for share in (0.1, 0.5)
+    )
+
+
 def _operations(first: TraceFrames, second: TraceFrames) -> Iterator[_Row]:
-    if any((trace.processes["level"] == "counts").all() for trace in (first, second)):
+    if not (_has_events(first) and _has_events(second)):
         return
+    whole = not (_lost_events(first) or _lost_events(second))
     before, after = _by_size(first), _by_size(second)
     for item in {**before, **after}:
-        a, b = (side.get(item, {"count": 0}) for side in (before, after))
-        if a["count"] != b["count"]:
-            yield "count", item, f"{a['count']:,}", f"{b['count']:,}", _ratio(a["count"], b["count"])
-        if not (a["count"] and b["count"]):
+        a, b = before.get(item), after.get(item)
+        calls = a.calls if a else 0, b.calls if b else 0
+        if whole and _moved(*calls):
+            yield "count", item, f"{calls[0]:,}", f"{calls[1]:,}", _ratio(*calls)
+        if not (a and b):
             continue
-        yield from (
-            (kind, item, a[kind], b[kind], None) for kind in ("transport", "protocol") if a[kind] != b[kind]
-        )
-        ratio = _ratio(a["time"], b["time"])
-        if ratio and not 1 / _NOISE <= ratio <= _NOISE:
-            yield "time", item, format_time(a["time"]), format_time(b["time"]), ratio
+        for kind, old in a.shares.items():
+            new = b.shares[kind]
+            if len(old) and len(new) and old.sub(new, fill_value=0).abs().max() > _SHARE:
+                yield kind, item, _mixture(old), _mixture(new), None
+        if min(len(a.ns), len(b.ns)) >= _FEWEST_TIMED and (_is_slower(a.ns, b.ns) or _is_slower(b.ns, a.ns)):
+            medians = round(a.ns.median()), round(b.ns.median())
+            yield "time", item, format_time(medians[0]), format_time(medians[1]), _ratio(*medians)
