@@ -1,17 +1,22 @@
-"""Each kind of finding is provoked on real UCX, and goes away when its advice is followed.
+"""Each kind of finding is provoked on real UCX, and goes away when any one piece of its advice is followed.
 
 slow_registration needs a domain that pins memory, so it is in tests/rdma.
 """
 
+import sys
+import threading
 import time
 
 import pytest
-from support import run_cli
+from matplotlib.figure import Figure
+from support import need, run, run_cli
+from support.mpi import compile_mpi, open_mpi_4
 from support.programs import QUICK_START, traced
 from support.ucx_builds import build
 from support.ucx_pair import WAIT, connected
 
 import ucxlab
+from ucxlab.analysis.selection import select
 
 LARGE = 1 << 20
 
@@ -24,15 +29,33 @@ def found(trace, kind):
 def the_one(trace, kind):
     (finding,) = found(trace, kind).itertuples()
     assert set(finding.op_ids) <= set(trace.ops.op_id)
+    assert "MPI" not in finding.advice or trace.processes["rank"].notna().any()
     return finding
 
 
 def advised(finding):
-    """The setting that the advice names, as a config."""
-    (setting,) = (
-        word.rstrip(".") for word in finding.advice.split() if word.startswith("UCX_") and "=" in word
-    )
-    return dict([setting.split("=")])
+    """The settings that the advice names, as a config."""
+    words = (word.rstrip(".") for word in finding.advice.split())
+    settings = dict(word.split("=") for word in words if word.startswith("UCX_") and "=" in word)
+    assert settings
+    return settings
+
+
+def finish(*requests):
+    for request in requests:
+        request.wait(WAIT)
+
+
+def traffic(folder, mode, version="1.22", **settings):
+    ucx = build(version)
+    env = ucx.env | QUICK_START | settings
+    return traced(folder, ucx.compile("traffic.c"), 2, mode, 4, LARGE, env=env).trace
+
+
+def under_mpi(folder, mode, **settings):
+    mpi = open_mpi_4()
+    env = mpi.env | {"UCX_TLS": "posix,cma,self"} | settings
+    return traced(folder / mode, *mpi.mpirun(2), compile_mpi("mpi_advice.c"), mode, env=env).trace
 
 
 def exchange(pair, nbytes=8):
@@ -60,64 +83,127 @@ def test_a_healthy_run_has_none(tmp_path):
     assert run_cli("explain", tmp_path).stdout == "No findings.\n"
 
 
-def test_tcp_because_of_the_transport_list():
-    def run(config):
-        with ucxlab.record() as trace, connected("tcp", config) as pair:
+@pytest.mark.parametrize(
+    ("tls", "error_handling"), [("tcp", False), ("^sm,ib", False), ("sm,tcp", True), ("tcp", True)]
+)
+def test_tcp_on_one_host(tls, error_handling):
+    def record(config):
+        chosen = config.pop("UCX_TLS", tls)
+        with connected(chosen, config, error_handling=error_handling) as pair, ucxlab.record() as trace:
             exchange(pair)
         return trace
 
-    finding = the_one(run({}), "tcp_on_one_host")
-    assert "UCX_TLS=tcp leaves shared memory out" in finding.detail
-    assert found(run({"TLS": advised(finding)["UCX_TLS"]}), "tcp_on_one_host").empty
-
-
-def test_tcp_because_of_error_handling():
-    def run(config):
-        with connected("sm,tcp", config, error_handling=True) as pair, ucxlab.record() as trace:
-            exchange(pair)
-        return trace
-
-    finding = the_one(run({}), "tcp_on_one_host")
-    assert "peer error handling" in finding.detail
-    cured = run(advised(finding))
+    finding = the_one(record({}), "tcp_on_one_host")
+    assert (f"UCX_TLS={tls} leaves shared memory out" in finding.detail) == (tls != "sm,tcp")
+    assert ("peer error handling" in finding.detail) == error_handling
+    assert advised(finding).get("UCX_TLS") == {"tcp": "sm,tcp", "^sm,ib": "^ib"}.get(tls)
+    cured = record(advised(finding))
     assert found(cured, "tcp_on_one_host").empty
-    assert set(cured.messages.transport) <= {"posix", "sysv"}
+    assert set(cured.messages.transport) in ({"posix"}, {"sysv"})
+
+
+APART = """
+import subprocess, sys, ucxlab
+with ucxlab.Context({"TLS": "sm,tcp"}) as context:
+    worker = context.worker()
+    if sys.argv[1] == "send":
+        worker.connect(bytes.fromhex(sys.argv[2])).tag_send(bytes(1 << 20)).wait(60)
+    else:
+        with subprocess.Popen([*sys.argv[2:], sys.executable, __file__, "send", worker.address.hex()]) as sender:
+            worker.tag_recv(bytearray(1 << 20)).wait(60)
+            ucxlab.ucp.wait_until(lambda: sender.poll() is not None, 60)
+"""
+
+
+def test_tcp_because_of_a_namespace(tmp_path):
+    need(run("unshare", "--ipc", "true", check=False).returncode == 0, "the right to make an IPC namespace")
+    (script := tmp_path / "apart.py").write_text(APART)
+
+    def record(name, *wrapper):
+        return traced(tmp_path / name, sys.executable, script, "receive", *wrapper, env=QUICK_START).trace
+
+    assert "IPC namespace" in the_one(record("apart", "unshare", "--ipc"), "tcp_on_one_host").advice
+    together = record("together")
+    assert len(together.messages) == 1 and found(together, "tcp_on_one_host").empty
 
 
 def test_late_receiver():
-    def run(config):
+    def record(config=None, post_first=False, balanced=False):
         with connected(config=config) as pair, ucxlab.record() as trace:
+            if balanced:
+                poll(pair, 0.15)
             sent = pair.ep.tag_send(bytes(100_000))
-            poll(pair, 0.3)
-            pair.receiver.tag_recv(bytearray(100_000)).wait(WAIT)
-            sent.wait(WAIT)
-        assert trace.messages.receiver_wait_ns[0] >= 0.25e9
+            received = pair.receiver.tag_recv(bytearray(100_000)) if post_first else None
+            if not balanced:
+                poll(pair, 0.15)
+            finish(received or pair.receiver.tag_recv(bytearray(100_000)), sent)
+        assert len(trace.messages) == 1
         return trace
 
-    finding = the_one(run({}), "late_receiver")
+    finding = the_one(record(), "late_receiver")
     assert len(finding.op_ids) == 2
-    assert found(run(advised(finding)), "late_receiver").empty
+    for cured in (record(advised(finding)), record(post_first=True), record(balanced=True)):
+        assert found(cured, "late_receiver").empty
+
+
+@pytest.mark.parametrize("work_s", [0, 0.02])
+def test_waiting_its_turn_in_a_stream_is_not_lateness(work_s):
+    data, inbox = bytes(16 * LARGE), bytearray(16 * LARGE)
+    with connected() as pair:
+        exchange(pair, LARGE)
+        with ucxlab.record() as trace:
+            sends = [pair.ep.tag_send(data) for _ in range(20 if work_s else 100)]
+            for _ in sends:
+                if work_s:
+                    time.sleep(work_s + 2 * len(data) / 1e9)
+                pair.receiver.tag_recv(inbox).wait(WAIT)
+            finish(*sends)
+    assert trace.messages.receiver_wait_ns.max() >= 50e6
+    assert found(trace, "late_receiver").empty == (work_s == 0)
+    # Cut off from the messages ahead of them, the last ones are no later than they were.
+    if not work_s:
+        assert found(select(trace, start_ns=trace.messages.start_ns[80]), "late_receiver").empty
 
 
 def test_unexpected_backlog():
-    with connected("self") as pair, ucxlab.record() as trace:
-        for tag in range(300):
-            pair.ep.tag_send(bytes(100), tag=tag).wait(WAIT)
-        for tag in reversed(range(300)):
-            pair.receiver.tag_recv(bytearray(100), tag=tag).wait(WAIT)
+    def record(post_first=False, batch=300):
+        with connected("self") as pair, ucxlab.record() as trace:
+            for _ in range(300 // batch):
+                inboxes = (pair.receiver.tag_recv(bytearray(100), tag=tag) for tag in reversed(range(batch)))
+                receives = list(inboxes) if post_first else inboxes
+                for tag in range(batch):
+                    pair.ep.tag_send(bytes(100), tag=tag).wait(WAIT)
+                finish(*receives)
+        assert len(trace.messages) == 300
+        return trace
+
+    trace = record()
     assert trace.unexpected.depth.tolist() == [*range(1, 301), *range(299, -1, -1)]
     assert (trace.unexpected.nbytes == 100 * trace.unexpected.depth).all()
     finding = the_one(trace, "unexpected_backlog")
     assert "300 messages (29.3 KiB)" in finding.detail
     assert len(finding.op_ids) == 300
+    assert record(post_first=True).findings().empty and record(batch=10).findings().empty
 
 
-def test_unfinished_names_operation_tag_peer_and_last_step(tmp_path):
+@pytest.mark.parametrize("cure", [None, "match", "cancel"])
+def test_unfinished_names_operation_tag_peer_and_last_step(tmp_path, cure):
     with connected() as pair, ucxlab.record(tmp_path) as trace:
         exchange(pair, LARGE)
         requests = [pair.ep.tag_send(bytes(LARGE), tag=5), pair.receiver.tag_recv(bytearray(8), tag=6)]
         poll(pair, 0.01)
         assert not any(request.done for request in requests)
+        if cure:
+            finish(pair.receiver.tag_recv(bytearray(LARGE), tag=5), requests[0])
+        if cure == "match":
+            finish(pair.ep.tag_send(bytes(8), tag=6), requests[1])
+        if cure == "cancel":
+            requests[1].cancel()
+    if cure:
+        assert found(trace, "unfinished").empty
+        summary = trace.summary("op").set_index("op").loc["tag_recv"]
+        assert summary[["count", "failed", "cancelled"]].tolist() == [3, 0, cure == "cancel"]
+        return
     send, receive = found(trace, "unfinished").detail
     assert (
         "waits for process 0 in 1 unfinished tag_send. It (tag 5, 1 MiB) sent its rendezvous request" in send
@@ -125,58 +211,191 @@ def test_unfinished_names_operation_tag_peer_and_last_step(tmp_path):
     assert "(tag 6) was posted, and no message has matched it" in receive
     assert "unfinished" in run_cli("explain", tmp_path).stdout
 
+    # A window that ends inside the call holds the send, but not its packet.
+    began = trace.ops.start_ns[trace.ops.tag == 5].item()
+    (cut,) = found(select(trace, end_ns=began + 1), "unfinished").detail
+    assert "may be missing from the trace" in cut and "nothing of it has left" not in cut
 
-@pytest.mark.parametrize("op", ["put", "get"])
-def test_emulated_rma(tmp_path, op):
-    def run(name, mode, settings):
-        ucx = build()
-        env = ucx.env | QUICK_START | {"UCX_TLS": "posix"} | settings
-        return traced(tmp_path / name, ucx.compile("traffic.c"), 2, mode, 4, LARGE, env=env).trace
 
-    finding = the_one(run("a", op, {}), "emulated_rma")
-    assert f"4 {op}s (4 MiB) went as active messages over posix" in finding.detail
-    assert found(run("b", op, advised(finding)), "emulated_rma").empty
-    assert found(run("c", f"{op}-allocated", {}), "emulated_rma").empty == (op == "put")
+@pytest.mark.parametrize("polling", [False, True])
+def test_an_unfinished_get_needs_progress_and_no_receive(polling):
+    with connected("tcp") as pair:
+        remote = pair.ep.unpack(pair.context.map(bytearray(8)).pack())
+        pair.ep.flush().wait(WAIT)
+        with ucxlab.record() as trace:
+            request = pair.ep.get(bytearray(8), remote)
+            if polling:
+                request.wait(WAIT)
+    expected = [] if polling else ["Check that the peer is alive and keeps calling progress."]
+    assert found(trace, "unfinished").advice.tolist() == expected
+
+
+CIRCLE = """
+import multiprocessing, os, sys, ucxlab
+
+def side(pipe):
+    worker = ucxlab.Context({"TLS": "posix,cma"}).worker()
+    pipe.send(worker.address)
+    ep = worker.connect(pipe.recv())
+    sent = ep.tag_send(bytes(1 << 20))
+    if sys.argv[1] == "both":
+        worker.tag_recv(bytearray(1 << 20)).wait(60), sent.wait(60)
+    else:
+        ucxlab.ucp.wait_until(lambda: worker.tag_probe(), 60)
+    pipe.send(None)
+    ucxlab.ucp.wait_until(pipe.poll, 60)
+    os._exit(0)
+
+sides = [multiprocessing.get_context("fork").Process(target=side, args=[end]) for end in multiprocessing.Pipe()]
+[each.start() for each in sides], [each.join() for each in sides]
+"""
+
+
+def test_a_circle_of_waits(tmp_path):
+    def record(posting):
+        return traced(tmp_path / posting, sys.executable, "-c", CIRCLE, posting, env=QUICK_START).trace
+
+    first, _ = found(record("send"), "unfinished").advice
+    assert "process 0 → process 1 → process 0. Post both the send and the receive" in first
+    cured = record("both")
+    assert len(cured.messages) == 2 and found(cured, "unfinished").empty
+
+
+@pytest.mark.parametrize(
+    ("version", "tls", "op", "cures"),
+    [
+        ("1.22", "posix", "put", {"UCX_TLS", "ALLOCATE"}),
+        ("1.22", "posix", "get", {"UCX_TLS"}),
+        ("1.22", "tcp", "get", {"put it"}),
+        ("1.13", "posix", "put", {"ALLOCATE"}),
+        ("1.13", "sm", "get", {"ALLOCATE"}),
+        ("1.13", "tcp", "get", {"as messages"}),
+    ],
+)
+def test_emulated_rma(tmp_path, version, tls, op, cures):
+    finding = the_one(traffic(tmp_path, op, version, UCX_TLS=tls), "emulated_rma")
+    assert f"4 {op}s (4 MiB) went as active messages over" in finding.detail
+    modes = {"UCX_TLS": op, "ALLOCATE": f"{op}-allocated", "put it": "put", "as messages": "tag"}
+    assert {cure for cure in modes if cure in finding.advice} == cures
+    for cure in cures:
+        settings = advised(finding) if cure == "UCX_TLS" else {"UCX_TLS": tls}
+        cured = traffic(tmp_path / cure, modes[cure], version, **settings)
+        assert (cured.ops.nbytes == LARGE).sum() >= 4 and found(cured, "emulated_rma").empty
+
+
+def test_emulated_rma_in_an_mpi_window(tmp_path):
+    one_sided = {"OMPI_MCA_osc": "ucx"}
+    assert "MPI_Win_allocate" in the_one(under_mpi(tmp_path, "create", **one_sided), "emulated_rma").advice
+    cured = under_mpi(tmp_path, "allocate", **one_sided)
+    assert "put" in set(cured.ops.op) and found(cured, "emulated_rma").empty
+
+
+def burst(tls, nbytes, config=None, level="events", batch=1000, polling=False, connect_first=True):
+    with connected(tls, config) as pair:
+        if connect_first:
+            exchange(pair, LARGE)
+        data, inbox = bytes(nbytes), bytearray(nbytes)
+        with ucxlab.record(level=level) as trace:
+            for _ in range(1000 // batch):
+                requests = [pair.receiver.tag_recv(inbox) for _ in range(batch)]
+                for _ in range(batch):
+                    requests.append(pair.ep.tag_send(data))
+                    if polling:
+                        pair.receiver.progress()
+                finish(*requests)
+    return trace
 
 
 @pytest.mark.parametrize("level", ["events", "counts"])
 def test_backpressure(level):
-    def run(config):
-        with connected(config=config) as pair, ucxlab.record(level=level) as trace:
-            requests = [pair.receiver.tag_recv(bytearray(8)) for _ in range(1000)]
-            requests += [pair.ep.tag_send(bytes(8)) for _ in range(1000)]
-            for request in requests:
-                request.wait(WAIT)
-        return trace
-
-    finding = the_one(run({}), "backpressure")
+    finding = the_one(burst("posix,cma", 8, level=level), "backpressure")
     assert finding.detail.startswith("posix refused")
     assert (len(finding.op_ids) > 500) == (level == "events")
-    assert found(run(advised(finding)), "backpressure").empty
+    for cure in ({"config": advised(finding)}, {"batch": 10}, {"polling": True}):
+        assert found(burst("posix,cma", 8, level=level, **cure), "backpressure").empty
 
 
-@pytest.mark.parametrize("polling", [False, True])
+def test_backpressure_on_tcp():
+    narrow = {"TCP_SNDBUF": "64k", "TCP_RCVBUF": "64k"}
+    assert len(the_one(burst("tcp", 2000, narrow), "backpressure").op_ids) > 500
+    assert found(burst("tcp", 2000, narrow, batch=10), "backpressure").empty
+
+
+def test_a_connection_that_is_not_up_is_no_backpressure():
+    for level in ("counts", "events"):
+        trace = burst("tcp", 8, level=level, connect_first=False)
+        assert trace.counts.no_resource.sum() >= 1000
+        assert found(trace, "backpressure").empty
+    last_posted = trace.ops.posted_ns.max()
+    for window in ({"start_ns": last_posted}, {"end_ns": last_posted}):
+        assert found(select(trace, **window), "backpressure").empty
+
+
+def test_nor_is_it_when_the_receiver_is_missing_or_never_answers():
+    with connected("tcp") as pair, ucxlab.record() as trace:
+        requests = [pair.ep.tag_send(bytes(8)) for _ in range(200)]
+        assert found(trace, "backpressure").empty
+        finish(*requests)
+    assert trace.messages.empty and trace.counts.no_resource.sum() >= 200
+    assert found(trace, "backpressure").empty
+
+
+@pytest.mark.parametrize("polling", [None, "between", "thread"])
 def test_progress_gap(polling):
-    with connected() as pair, ucxlab.record() as trace:
+    with connected() as pair:
         exchange(pair, LARGE)
-        requests = [pair.receiver.tag_recv(bytearray(LARGE)), pair.ep.tag_send(bytes(LARGE))]
-        poll(pair, 0.3) if polling else time.sleep(0.3)
-        for request in requests:
-            request.wait(WAIT)
-    assert found(trace, "progress_gap").empty == polling
+        with ucxlab.record() as trace:
+            requests = [pair.receiver.tag_recv(bytearray(LARGE)), pair.ep.tag_send(bytes(LARGE))]
+            if polling == "thread":
+                (thread := threading.Thread(target=poll, args=(pair, 0.2))).start()
+                thread.join()
+            else:
+                poll(pair, 0.2) if polling else time.sleep(0.2)
+            finish(*requests)
+    gaps = found(trace, "progress_gap")
+    assert gaps.empty == bool(polling)
+    assert gaps.advice.str.contains("ucp_worker_progress").all() and not gaps.advice.str.contains("MPI").any()
     workers = trace.workers
-    assert (workers.polls.max() >= 300) == polling
+    assert (workers.polls.max() >= 200) == bool(polling)
     assert (workers.empty_polls <= workers.polls).all()
+
+
+def test_progress_gap_in_mpi(tmp_path):
+    def advice(mode):
+        gaps = found(under_mpi(tmp_path, mode), "progress_gap")
+        return gaps.advice[gaps.detail.str.startswith("Rank 1")].tolist()
+
+    (busy,) = advice("busy")
+    assert "Call MPI_Test" in busy
+    assert advice("testing") == []
 
 
 @pytest.mark.parametrize("warmed_up", [False, True])
 def test_connection_setup(warmed_up):
     with ucxlab.record() as trace, connected("tcp") as pair:
         if warmed_up:
-            pair.ep.flush().wait(WAIT)
+            exchange(pair, LARGE)
         requests = [pair.receiver.tag_recv(bytearray(8)), pair.ep.tag_send(bytes(8))]
         time.sleep(0.2)
-        for request in requests:
-            request.wait(WAIT)
-    assert (trace.messages.setup_ns[0] >= 0.2e9) != warmed_up
-    assert found(trace, "connection_setup").empty == warmed_up
+        finish(*requests)
+    *_, last = trace.messages.itertuples()
+    assert (last.setup_ns >= 0.2e9) != warmed_up
+    assert (last.send_op in found(trace, "connection_setup").op_ids.explode().tolist()) != warmed_up
+
+
+@pytest.mark.parametrize("mode", ["cold", "warm"])
+def test_connection_setup_in_mpi(tmp_path, mode):
+    trace = under_mpi(tmp_path, mode)
+    last = trace.messages.query(f"nbytes == {LARGE}").send_op.iloc[-1]
+    assert (last in found(trace, "connection_setup").op_ids.explode().tolist()) == (mode == "cold")
+
+
+def test_a_cancelled_receive_is_drawn_and_listed_as_such():
+    with connected() as pair, ucxlab.record() as trace:
+        exchange(pair)
+        pair.receiver.tag_recv(bytearray(8), tag=6).cancel()
+    assert "(1 cancelled left out)" in trace.plot("completion", ax=Figure()).get_title("left")
+    drawn = [line.get_label() for line in trace.plot("timeline", ax=Figure()).lines]
+    assert "cancelled" in drawn and "failed" not in drawn
+    page = trace._repr_html_()
+    assert "cancelled" in page and "failed" not in page

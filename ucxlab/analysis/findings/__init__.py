@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ucxlab.analysis.findings import hangs, routes, waits
+from ucxlab.analysis.findings import hangs, queues, routes, waits
 from ucxlab.trace.frames import TraceFrames
 
 _RULES = (
@@ -11,8 +11,8 @@ _RULES = (
     routes.emulated_rma,
     waits.late_receiver,
     waits.progress_gap,
-    waits.unexpected_backlog,
-    waits.backpressure,
+    queues.unexpected_backlog,
+    queues.backpressure,
     waits.slow_registration,
     waits.connection_setup,
 )

@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from ucxlab.analysis.findings.words import Finding, sentence, several, who
+from ucxlab.analysis.findings.facts import losing_events, unseen_calls
+from ucxlab.analysis.findings.finding import Finding, sentence, several, who
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_size, format_tag
 
@@ -35,17 +36,23 @@ def unfinished(trace: TraceFrames) -> Iterator[Finding]:
     transfers = trace.transfers
     steps = transfers[transfers["op_id"].isin(ops["op_id"])].groupby("op_id")["kind"].last()
     waits = set(ops[["process", "peer"]].dropna().itertuples(index=False, name=None))
+    unseen = unseen_calls(trace)
+    partly_seen = {
+        *losing_events(trace),
+        *unseen[unseen > 0].index.get_level_values("process"),
+        *processes.index[processes["unobserved"].notna()],
+    }
 
     for _, group in ops.groupby(["process", "peer", "op"], observed=True, dropna=False):
         oldest = next(group.nsmallest(1, "start_ns").itertuples())
         yield Finding(
-            _describe(trace, oldest, len(group), steps.get(oldest.op_id)),
+            _describe(trace, oldest, len(group), steps.get(oldest.op_id), oldest.process in partly_seen),
             _advise(trace, oldest, waits),
             group["op_id"],
         )
 
 
-def _describe(trace: TraceFrames, op: Any, count: int, step: Any) -> str:
+def _describe(trace: TraceFrames, op: Any, count: int, step: Any, partly_seen: bool) -> str:
     peer = "a peer that the trace does not name" if pd.isna(op.peer) else who(trace, op.peer)
     facts = [] if pd.isna(op.tag) else [f"tag {format_tag(op.tag)}"]
     if pd.notna(op.tag_mask) and op.tag_mask != _FULL_MASK:
@@ -53,6 +60,8 @@ def _describe(trace: TraceFrames, op: Any, count: int, step: Any) -> str:
     facts += [] if pd.isna(op.nbytes) else [format_size(op.nbytes)]
     if pd.isna(op.posted_ns):
         last = "was still inside its call"
+    elif partly_seen:
+        last = "was posted; its later steps may be missing from the trace"
     elif isinstance(step, str):
         last = _STEPS.get(step, f"sent its {step} packet")
     elif op.op.endswith("recv"):
@@ -68,10 +77,14 @@ def _describe(trace: TraceFrames, op: Any, count: int, step: Any) -> str:
 def _advise(trace: TraceFrames, op: Any, waits: set[tuple[int, int]]) -> str:
     if cycle := _cycle(op.process, op.peer, waits):
         names = " → ".join(who(trace, process) for process in cycle)
-        return f"These wait for each other: {names}. Post receives before blocking, or reorder the calls."
-    if op.op.endswith("recv"):
+        return f"These wait for each other: {names}. Post both the send and the receive before waiting for either."
+    if op.op == "tag_recv" and pd.isna(op.protocol):
         return "Check that the sender sends this tag to this worker, or cancel a receive that is not needed."
-    return "Check that the peer is alive, posts a matching receive and keeps calling progress."
+    if op.op == "stream_recv":
+        return "Check that the peer sends that many bytes on this endpoint."
+    if op.op in ("tag_send", "am_send"):
+        return "Check that the peer is alive, posts a matching receive and keeps calling progress."
+    return "Check that the peer is alive and keeps calling progress."
 
 
 def _cycle(process: int, peer: Any, waits: set[tuple[int, int]]) -> list[int]:

@@ -6,40 +6,32 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ucxlab.analysis.findings.words import Finding, sentence, several, who
+from ucxlab.analysis.findings.facts import mpi_processes, of_ops, setting
+from ucxlab.analysis.findings.finding import Finding, sentence, several, who
+from ucxlab.analysis.findings.intervals import Intervals, times
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_size, format_time
 
 _MS = 10**6
 _LATE_EACH_NS, _LATE_NS, _LATE_SHARE = _MS, 50 * _MS, 0.25
 _GAP_NS, _GAPS_EXAMINED = 100 * _MS, 100
-_BACKLOG_DEPTH = 256
-_REFUSALS, _REFUSED_SHARE = 100, 0.1
 _REGISTRATION_NS, _REGISTRATION_SHARE = 10 * _MS, 0.1
 _SETUP_NS = 100 * _MS
 
 
-def _covered(start: np.ndarray, end: np.ndarray) -> int:
-    """The length of the union of intervals, so that waits that overlap count once."""
-    order = np.argsort(start, kind="stable")
-    start, end = start[order], end[order]
-    reached = np.concatenate([start[:1], np.maximum.accumulate(end)[:-1]])
-    return int(np.maximum(end - np.maximum(start, reached), 0).sum())
+def _share(trace: TraceFrames, process: Any, ns: int) -> float:
+    """Of the time from the process's first operation to its last."""
+    ops = trace.ops
+    spans = ops[["start_ns", "end_ns"]][ops["process"] == process]
+    return ns / max(0 if spans.empty else int(spans.max().max() - spans["start_ns"].min()), ns, 1)
 
 
-def _ns(column: pd.Series) -> np.ndarray:
-    """Times, with the end of time for those that never came."""
-    return column.to_numpy(dtype=np.int64, na_value=2**62)
+def _left(messages: pd.DataFrame) -> pd.Series:
+    return messages["start_ns"] + messages["setup_ns"] + messages["queued_ns"]
 
 
-def _of_ops(trace: TraceFrames, op_ids: pd.Series, column: str) -> pd.Series:
-    return trace.ops.set_index("op_id")[column].reindex(op_ids)
-
-
-def _busy_ns(frame: pd.DataFrame, process: Any) -> int:
-    """From a process's first row to its last."""
-    times = frame[["start_ns", "end_ns"]][frame["process"] == process]
-    return 0 if times.empty else int(times.max().max() - times["start_ns"].min())
+def _progress_call(trace: TraceFrames, process: Any) -> str:
+    return "MPI_Test" if process in mpi_processes(trace) else "ucp_worker_progress"
 
 
 def late_receiver(trace: TraceFrames) -> Iterator[Finding]:
@@ -47,38 +39,53 @@ def late_receiver(trace: TraceFrames) -> Iterator[Finding]:
     messages = messages[messages["receiver_wait_ns"] >= _LATE_EACH_NS]
     if messages.empty:
         return
-    left = _ns(messages["start_ns"] + messages["setup_ns"] + messages["queued_ns"])
-    # An eager send is over before its receive is posted: only a send that was held open lost time.
-    until = np.minimum(
-        left + _ns(messages["receiver_wait_ns"]), _ns(_of_ops(trace, messages["send_op"], "end_ns"))
-    )
-    held = messages.assign(left=left, until=until)[until - left >= _LATE_EACH_NS]
-    for receiver, group in held.groupby("receiver"):
+    left, wanted = times(_left(messages)), times(_left(messages) + messages["receiver_wait_ns"])
+    # A send that was over before its receive was posted, as an eager one is, did not wait for it.
+    is_held = times(of_ops(trace, messages["send_op"], "end_ns")) >= wanted
+    for receiver, held in messages.assign(left=left, wanted=wanted)[is_held].groupby("receiver"):
+        # In a stream each message waits its turn, which no earlier posting would shorten.
+        idle = _receiving(trace, receiver).pauses(_LATE_EACH_NS)
+        held = held.assign(late=idle.within(times(held["left"]), times(held["wanted"])))
+        late = held[held["late"] >= _LATE_EACH_NS]
         lost = {
-            sender: _covered(_ns(each["left"]), _ns(each["until"]))
-            for sender, each in group.groupby("sender")
+            sender: int(idle.within(*Intervals.union(times(each["left"]), times(each["wanted"]))).sum())
+            for sender, each in late.groupby("sender")
         }
-        sender = max(lost, key=lost.__getitem__)
-        share = (
-            lost[sender] / max(_busy_ns(trace.ops, sender), lost[sender]) if lost[sender] >= _LATE_NS else 0
-        )
-        if share < _LATE_SHARE:
+        if max(lost.values(), default=0) < _LATE_NS:
             continue
-        rendezvous = group["protocol"].astype("string").str.contains("rndv").any()
+        sender = max(lost, key=lost.__getitem__)
+        if (share := _share(trace, sender, lost[sender])) < _LATE_SHARE:
+            continue
+        is_eager_already = any("inf" in value for value in setting(trace, [sender], "UCX_RNDV_THRESH"))
+        eager = (
+            " With UCX_RNDV_THRESH=inf a send needs no receive, for an extra copy, while the transport has room."
+            if late["protocol"].astype("string").str.contains("rndv").any() and not is_eager_already
+            else ""
+        )
         yield Finding(
             sentence(
-                f"{who(trace, receiver)} posted {several(len(group), 'receive')} late, by up to "
-                f"{format_time(group['receiver_wait_ns'].max())}. That held {who(trace, sender)}'s sends open for "
+                f"{who(trace, receiver)} posted {several(len(late), 'receive')} late, by up to "
+                f"{format_time(late['late'].max())}. That held {who(trace, sender)}'s sends open for "
                 f"{format_time(lost[sender])}, {share:.0%} of its time in UCX."
             ),
-            "Post the receives before the work that delays them, or balance that work."
-            + (
-                " UCX_RNDV_THRESH=inf lets sends finish without the receiver, for an extra copy."
-                if rendezvous
-                else ""
-            ),
-            pd.concat([group["send_op"], group["recv_op"]]),
+            f"Post the receives before the work that delays them, and call {_progress_call(trace, receiver)} "
+            f"during it, or balance that work.{eager}",
+            pd.concat([late["send_op"], late["recv_op"]]),
         )
+
+
+def _receiving(trace: TraceFrames, process: Any) -> Intervals:
+    """When the process was taking messages in. A receive whose send is unknown may have been, all along."""
+    messages, ops = trace.messages, trace.ops
+    messages = messages[(messages["receiver"] == process) & messages["transfer_ns"].notna()]
+    wanted = times(_left(messages) + messages["receiver_wait_ns"])
+    receives = ops[(ops["process"] == process) & ops["op"].isin(["tag_recv", "am_recv"])]
+    unpaired = receives[(receives["status"] == "ok") & ~receives["op_id"].isin(messages["recv_op"])]
+    unpaired = unpaired.dropna(subset="end_ns")
+    return Intervals.union(
+        np.concatenate([wanted, times(unpaired["start_ns"])]),
+        np.concatenate([wanted + times(messages["transfer_ns"]), times(unpaired["end_ns"])]),
+    )
 
 
 def progress_gap(trace: TraceFrames) -> Iterator[Finding]:
@@ -89,15 +96,12 @@ def progress_gap(trace: TraceFrames) -> Iterator[Finding]:
     messages = messages[(messages["transfer_ns"] >= _GAP_NS).fillna(False)]
     if gaps.empty or messages.empty:
         return
-    ready = _ns(
-        messages["start_ns"] + messages["setup_ns"] + messages["queued_ns"] + messages["receiver_wait_ns"]
-    )
-    received = ready + _ns(messages["transfer_ns"])
-    sender, receiver = (_ns(_of_ops(trace, messages[end], "worker")) for end in ("send_op", "recv_op"))
-    sent = _ns(_of_ops(trace, messages["send_op"], "end_ns"))
+    ready = times(_left(messages) + messages["receiver_wait_ns"])
+    received = ready + times(messages["transfer_ns"])
+    sender, receiver = (times(of_ops(trace, messages[end], "worker")) for end in ("send_op", "recv_op"))
+    sent = times(of_ops(trace, messages["send_op"], "end_ns"))
     # A rank looks at a message only in a call that makes progress, so a send that is over costs it nothing.
-    processes = trace.processes
-    in_mpi = messages["receiver"].isin(processes["process"][processes["rank"].notna()]).to_numpy()
+    in_mpi = messages["receiver"].isin(mpi_processes(trace)).to_numpy()
     for (process, worker), group in gaps.groupby(["process", "worker"]):
         stalled, lengths = np.zeros(len(messages), bool), []
         involved = (receiver == worker) | (sender == worker)
@@ -108,56 +112,17 @@ def progress_gap(trace: TraceFrames) -> Iterator[Finding]:
             stalled |= waiting
             lengths += [end - start] * bool(waiting.any())
         if lengths:
+            which = f" on worker {worker}" if (trace.workers["process"] == process).sum() > 1 else ""
             yield Finding(
                 sentence(
-                    f"{who(trace, process)} made no progress call for {format_time(max(lengths))} "
+                    f"{who(trace, process)} made no progress call{which} for {format_time(max(lengths))} "
                     f"({several(len(lengths), 'such pause')}), while {several(stalled.sum(), 'message')} with both "
                     "ends posted waited."
                 ),
-                "UCX moves data only inside progress calls. Call it (or MPI_Test) during long computations, or "
-                "from a thread of its own.",
+                f"UCX moves data only inside progress calls. Call {_progress_call(trace, process)} during long "
+                "computations, or from a thread of its own.",
                 pd.concat([messages["send_op"][stalled], messages["recv_op"][stalled]]),
             )
-
-
-def unexpected_backlog(trace: TraceFrames) -> Iterator[Finding]:
-    queue = trace.unexpected
-    for process, group in queue[queue["depth"] >= _BACKLOG_DEPTH].groupby("process"):
-        peak, messages = group.nlargest(1, "depth").iloc[0], trace.messages
-        left = messages["start_ns"] + messages["setup_ns"] + messages["queued_ns"]
-        waiting = (left <= peak["time_ns"]) & (left + messages["receiver_wait_ns"] >= peak["time_ns"])
-        yield Finding(
-            f"Up to {peak['depth']:,} messages ({format_size(peak['nbytes'])}) had arrived at "
-            f"{who(trace, process)} with no receive posted. UCX keeps a copy of each eager one, without limit.",
-            "Post receives ahead of the sends, or limit how far senders run ahead.",
-            messages["recv_op"][waiting & (messages["receiver"] == process)],
-        )
-
-
-def backpressure(trace: TraceFrames) -> Iterator[Finding]:
-    totals = trace.counts.groupby(["process", "transport"], observed=True)[["count", "no_resource"]].sum()
-    for (process, transport), accepted, refused in totals[totals["no_resource"] >= _REFUSALS].itertuples():
-        messages = trace.messages
-        messages = messages[(messages["sender"] == process) & (messages["transport"] == transport)]
-        # A connection that is being made refuses each send too, up to twice: inline, then as a request.
-        refused -= 2 * int((messages["setup_ns"] > 0).sum())
-        if refused < max(_REFUSALS, _REFUSED_SHARE * accepted):
-            continue
-        posted = _ns(_of_ops(trace, messages["send_op"], "posted_ns"))
-        queued = messages[_ns(messages["start_ns"] + messages["queued_ns"]) > posted]
-        longest = (
-            f" Sends waited up to {format_time(queued['queued_ns'].max())} for room." if len(queued) else ""
-        )
-        larger = (
-            " A longer queue absorbs bursts: UCX_MM_FIFO_SIZE=4096." if transport in ("posix", "sysv") else ""
-        )
-        yield Finding(
-            f"{transport} refused {refused:,} calls of {who(trace, process)} for lack of room, and accepted "
-            f"{accepted:,}.{longest}",
-            "The sender outruns the receiver or the link. Keep fewer operations in flight, or have the receiver "
-            f"call progress more often.{larger}",
-            queued["send_op"],
-        )
 
 
 def slow_registration(trace: TraceFrames) -> Iterator[Finding]:
@@ -165,16 +130,16 @@ def slow_registration(trace: TraceFrames) -> Iterator[Finding]:
     # One made by the program itself, outside any operation, is set-up and holds up no message.
     registrations = registrations[registrations["op_id"].notna()]
     for process, group in registrations.groupby("process"):
-        spent = _covered(_ns(group["start_ns"]), _ns(group["end_ns"]))
-        share = spent / max(_busy_ns(trace.ops, process), spent) if spent >= _REGISTRATION_NS else 0
-        if share >= _REGISTRATION_SHARE:
+        spent = Intervals.union(times(group["start_ns"]), times(group["end_ns"])).length()
+        if spent >= _REGISTRATION_NS and (share := _share(trace, process, spent)) >= _REGISTRATION_SHARE:
+            mapping = ", or map them once beforehand (ucp_mem_map; `Context.map` in ucxlab)"
             yield Finding(
                 sentence(
                     f"{who(trace, process)}'s operations spent {format_time(spent)}, {share:.0%} of its time in UCX, "
                     f"in {several(len(group), 'memory registration')} ({format_size(group['nbytes'].sum())})."
                 ),
-                "Reuse buffers, so that UCX's cache keeps their registration, or map them once beforehand "
-                "(ucp_mem_map; `Context.map` in ucxlab).",
+                "Reuse buffers, so that UCX's cache keeps their registration"
+                f"{'' if process in mpi_processes(trace) else mapping}.",
                 group["op_id"].drop_duplicates(),
             )
 
@@ -182,12 +147,13 @@ def slow_registration(trace: TraceFrames) -> Iterator[Finding]:
 def connection_setup(trace: TraceFrames) -> Iterator[Finding]:
     messages = trace.messages
     for sender, group in messages[messages["setup_ns"] > 0].groupby("sender"):
-        lost = _covered(_ns(group["start_ns"]), _ns(group["start_ns"] + group["setup_ns"]))
+        start = times(group["start_ns"])
+        lost = Intervals.union(start, start + times(group["setup_ns"])).length()
         if lost >= _SETUP_NS:
             yield Finding(
                 f"{several(len(group), 'message')} of {who(trace, sender)} waited {format_time(lost)} for "
-                f"{several(group['receiver'].nunique(), 'connection')} to be set up.",
-                "UCX connects on first use, and needs both sides to call progress. Flush each new endpoint, or "
-                "exchange a first large message, before the part that you time.",
+                f"connections to {several(group['receiver'].nunique(), 'peer')} to be set up.",
+                "UCX connects on first use, and needs both sides to call progress. At start-up, when both wait "
+                "for it, send each peer one large message: a small one may not complete the connection.",
                 group["send_op"],
             )

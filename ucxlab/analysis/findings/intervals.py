@@ -1,0 +1,46 @@
+"""Sets of moments, given as intervals that may overlap."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+NEVER = 2**62
+
+
+def times(column: pd.Series) -> np.ndarray:
+    """Times, with the end of time for those that never came."""
+    return column.to_numpy(dtype=np.int64, na_value=NEVER)
+
+
+class Intervals(NamedTuple):
+    """In order, and apart from each other."""
+
+    start: np.ndarray
+    end: np.ndarray
+
+    @classmethod
+    def union(cls, start: np.ndarray, end: np.ndarray) -> Self:
+        order = np.argsort(start, kind="stable")
+        start, reached = start[order], np.maximum.accumulate(end[order])
+        opens = np.ones(len(start), bool)
+        opens[1:] = start[1:] > reached[:-1]
+        return cls(start[opens], reached[np.roll(opens, -1)])
+
+    def pauses(self, shortest: int) -> Self:
+        """What lies before, between and after them, where it is at least that long."""
+        start, end = np.insert(self.end, 0, 0), np.append(self.start, NEVER)
+        long = end - start >= shortest
+        return type(self)(start[long], end[long])
+
+    def length(self) -> int:
+        return int((self.end - self.start).sum())
+
+    def within(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """How much of them lies in each of those spans."""
+        return self._before(end) - self._before(start)
+
+    def _before(self, time: np.ndarray) -> np.ndarray:
+        begun = np.searchsorted(self.start, time)
+        to_come = np.maximum(np.insert(self.end, 0, 0)[begun] - time, 0)
+        return np.insert(np.cumsum(self.end - self.start), 0, 0)[begun] - to_come

@@ -1,0 +1,106 @@
+"""Queues that ran full or grew long."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from ucxlab.analysis.findings.facts import losing_events, of_ops, unseen_calls
+from ucxlab.analysis.findings.finding import Finding, who
+from ucxlab.analysis.findings.intervals import times
+from ucxlab.trace.frames import TraceFrames
+from ucxlab.units import format_size, format_time
+
+_BACKLOG_DEPTH = 256
+_REFUSALS, _REFUSED_SHARE = 100, 0.1
+_LONG_FIFO = 4096
+# These take calls from the moment that an endpoint exists, and refuse them until their own handshake is over.
+_WITH_HANDSHAKE = ("tcp", "ud_verbs", "ud_mlx5", "srd", "ugni_smsg")
+# Once inline, then as a request, which waits in the pending queue.
+_REFUSALS_PER_SEND = 2
+_SENDS = ("tag_send", "am_send", "stream_send", "put", "get", "atomic")
+
+
+def unexpected_backlog(trace: TraceFrames) -> Iterator[Finding]:
+    queue = trace.unexpected
+    for process, group in queue[queue["depth"] >= _BACKLOG_DEPTH].groupby("process"):
+        if process in losing_events(trace):
+            # A message whose receive was lost seems to wait for ever.
+            ops = trace.ops
+            receives = ops[(ops["process"] == process) & (ops["op"] == "tag_recv")]
+            group = group[group["time_ns"] <= receives.groupby("thread")["start_ns"].max().min()]
+        if group.empty:
+            continue
+        peak, messages = group.nlargest(1, "depth").iloc[0], trace.messages
+        left = messages["start_ns"] + messages["setup_ns"] + messages["queued_ns"]
+        waiting = (left <= peak["time_ns"]) & (left + messages["receiver_wait_ns"] >= peak["time_ns"])
+        yield Finding(
+            f"Up to {peak['depth']:,} messages ({format_size(peak['nbytes'])}) had arrived at "
+            f"{who(trace, process)} with no receive posted. UCX keeps a copy of each eager one, without limit.",
+            "Post receives ahead of the sends, or have senders wait for a reply after every few messages.",
+            messages["recv_op"][waiting & (messages["receiver"] == process)],
+        )
+
+
+def backpressure(trace: TraceFrames) -> Iterator[Finding]:
+    totals = trace.counts.groupby(["process", "transport"], observed=True)[["count", "no_resource"]].sum()
+    totals = totals[totals["no_resource"] >= _REFUSALS]
+    if totals.empty:
+        return
+    unseen, levels = unseen_calls(trace), trace.processes.set_index("process")["level"]
+    for (process, transport), accepted, refused in totals.itertuples():
+        messages = trace.messages
+        messages = messages[(messages["sender"] == process) & (messages["transport"] == transport)]
+        posted = times(of_ops(trace, messages["send_op"], "posted_ns"))
+        connected = messages["setup_ns"] == 0
+        queued = messages[connected & (times(messages["start_ns"] + messages["queued_ns"]) > posted)]
+        for_room, whole_run = refused, " in the whole run" if unseen[process, transport] > 0 else ""
+        if transport in _WITH_HANDSHAKE:
+            if levels[process] != "events":
+                continue
+            early = {*messages["send_op"][~connected], *_early_sends(trace, process, transport)}
+            queued = queued[~queued["send_op"].isin(early)]
+            transfers = trace.transfers
+            transfers = transfers[(transfers["process"] == process) & (transfers["transport"] == transport)]
+            without_send = unseen[process, transport] + (~transfers["op_id"].isin(trace.ops["op_id"])).sum()
+            doubtful = _REFUSALS_PER_SEND * (len(early) + without_send)
+            for_room = min(max(refused - doubtful, len(queued)), refused)
+        if for_room < max(_REFUSALS, _REFUSED_SHARE * accepted):
+            continue
+        longest = (
+            f" Sends waited up to {format_time(queued['queued_ns'].max())} for room." if len(queued) else ""
+        )
+        larger = (
+            f" A longer queue absorbs a burst, though not a steady stream: UCX_MM_FIFO_SIZE={_LONG_FIFO}."
+            if transport in ("posix", "sysv") and not _has_long_fifo(trace)
+            else ""
+        )
+        yield Finding(
+            f"{transport} refused {'at least ' if for_room < refused else ''}{for_room:,} calls of "
+            f"{who(trace, process)} for lack of room{whole_run}, and accepted {accepted:,}.{longest}",
+            "The sender outruns the receiver or the link. Have it wait for a reply after every few messages, "
+            f"or, if the receiver is busy elsewhere, have that call progress more often.{larger}",
+            queued["send_op"],
+        )
+
+
+def _has_long_fifo(trace: TraceFrames) -> bool:
+    settings = trace.settings
+    sizes = settings["value"][settings["name"].str.fullmatch("UCX_(MM|POSIX|SYSV)_FIFO_SIZE")]
+    return bool((pd.to_numeric(sizes, errors="coerce") >= _LONG_FIFO).any())
+
+
+def _early_sends(trace: TraceFrames, process: Any, transport: str) -> pd.Series:
+    """Those that may have found their connection not yet up, since nothing had left for that peer.
+
+    `setup_ns` does not cover sends that are unpaired, or whose endpoint is older than the trace.
+    """
+    ops, transfers = trace.ops, trace.transfers
+    sends = ops[(ops["process"] == process) & ops["op"].isin(_SENDS)]
+    # One that never left has no transport.
+    sends = sends[(sends["transport"] == transport) | sends["transport"].isna()]
+    left = transfers[transfers["process"] == process].groupby("op_id")["start_ns"].min()
+    sends = sends.assign(left=times(left.astype("Int64").reindex(sends["op_id"])))
+    # Without a peer, any send that waited may have been the first on its connection.
+    up = sends.groupby(["worker", "peer"])["left"].transform("min").fillna(sends["left"])
+    return sends["op_id"][times(sends["posted_ns"]) < up]
