@@ -68,6 +68,11 @@ def test_each_shape_of_an_imb_table(read):
     )
 
 
+def test_a_plot_keeps_numbers_of_processes_apart(read):
+    ax = ucxlab.plot.latency(read(MPI1).query("test == 'Allreduce'"))
+    assert [line.get_ydata()[-1] for line in ax.get_lines()] == [4560, 14790]
+
+
 def test_imb_groups_overlap_and_one_sided_modes(read):
     def of(test, *more):
         return figures(frame[(frame.test == test) & (frame.nbytes.fillna(1) > 0)], *more)

@@ -16,7 +16,7 @@ from ucxlab.errors import Error, suggest
 from ucxlab.experiments.results import columns
 from ucxlab.formats import perfetto
 from ucxlab.formats.dataset import card, manifest, tables
-from ucxlab.formats.dataset.anonymize import anonymous_frames, anonymous_sweep
+from ucxlab.formats.dataset.anonymize import anonymous_sweep, anonymous_trace
 from ucxlab.formats.dataset.staging import staged
 from ucxlab.paths import user_path
 from ucxlab.trace.schema import FRAMES
@@ -43,7 +43,7 @@ def export(
         source: A `Trace`, `Results`, or the folder of either.
         out: A new folder, or for Perfetto a new file.
         to: `parquet`, `csv` or, for a trace, `perfetto`.
-        anonymize: Remove hosts, users, paths and command lines.
+        anonymize: Remove hosts, users, paths, command lines, and whatever else a user named.
         overwrite: Replace an earlier export. A folder that holds anything else is never replaced.
         description: Markdown for the top of the data card.
     """
@@ -66,7 +66,7 @@ def export(
     with staged(out, folder=storage != "perfetto", overwrite=overwrite, source=source.path) as draft:
         if isinstance(source, Trace) and storage == "perfetto":
             with draft.open("wb") as file:
-                perfetto.write(source, _small_frames(source, anonymize)["processes"], file)
+                perfetto.write(anonymous_trace(source) if anonymize else source, file)
         else:
             _write_dataset(source, draft, storage, anonymize, description)
     return out
@@ -90,7 +90,7 @@ def _write_dataset(
     if not description and about["anonymized"] == earlier.get("anonymized"):
         description = earlier.get("description", "")
     if isinstance(source, Trace):
-        facts, contents = _write_trace(source, folder, about, anonymize)
+        facts, contents = _write_trace(anonymous_trace(source) if anonymize else source, folder, about)
     else:
         results = Results(*anonymous_sweep(source.frame, source.meta)) if anonymize else source
         facts, contents = _write_sweep(results, folder, about)
@@ -99,20 +99,13 @@ def _write_dataset(
     (folder / manifest.CARD).write_text(card.render(whole, facts), encoding="utf-8", errors="replace")
 
 
-def _small_frames(trace: Trace, anonymize: bool) -> dict[str, pd.DataFrame]:
-    frames = {name: trace.frame(name) for name in ("processes", "settings")}
-    return anonymous_frames(**frames) if anonymize else frames
-
-
-def _write_trace(trace: Trace, folder: Path, about: dict[str, Any], anonymize: bool) -> tuple[dict, dict]:
-    small = _small_frames(trace, anonymize)
-    processes = small["processes"]
+def _write_trace(trace: Trace, folder: Path, about: dict[str, Any]) -> tuple[dict, dict]:
+    processes = trace.processes
     about["ucx"] = processes["ucx_version"].dropna().unique().tolist()
     writer = tables.Writer(folder, about)
     for name, frame in FRAMES.items():
         meanings = {key: column.meaning for key, column in frame.columns.items()}
-        rows = small[name] if name in small else trace.frame(name)
-        writer.write(name, rows, frame.row, meanings, _SPLIT_BY.get(name))
+        writer.write(name, trace.frame(name), frame.row, meanings, _SPLIT_BY.get(name))
     facts = {
         "Processes": len(processes),
         "Hosts": _listed(processes["host"]),

@@ -52,8 +52,7 @@ _LAYERS = {
 _DETAILS = list(dict.fromkeys(name for layer in _LAYERS.values() for name in layer.details))
 
 
-def write(trace: TraceFrames, processes: pd.DataFrame, file: BinaryIO) -> None:
-    """`processes` stands in for the trace's own frame, which may have been anonymized."""
+def write(trace: TraceFrames, file: BinaryIO) -> None:
     frames = {name: trace.frame(name) for name in _LAYERS}
     if all(frame.empty for frame in frames.values()):
         raise Error(
@@ -61,7 +60,7 @@ def write(trace: TraceFrames, processes: pd.DataFrame, file: BinaryIO) -> None:
             "them, or export its counts to parquet or csv."
         )
     earliest = min(int(frame["start_ns"].min()) for frame in frames.values() if len(frame))
-    writer = _Writer(file, processes, shift_ns=max(0, -earliest))
+    writer = _Writer(file, trace.processes, shift_ns=max(0, -earliest))
     frames["ops"] = _with_flows(frames["ops"], trace.messages)
     for name, frame in frames.items():
         writer.slices(name, frame)

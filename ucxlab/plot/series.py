@@ -11,7 +11,7 @@ from ucxlab.units import format_size
 
 # Labels that say what happened at a point, where an axis says what was asked for.
 _OUTCOMES = {"protocol", "carried_by", "status", "message", "verdict", "unstable"}
-_NUMERIC_AXES = {"nbytes", "window", "iov"}
+_NUMERIC_AXES = {"nbytes", "window", "iov", "processes", "group"}
 _SELF_EXPLANATORY = {"workload", "transport", "method", "tool", "test"}
 
 

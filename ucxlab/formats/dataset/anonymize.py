@@ -1,18 +1,23 @@
-"""Removes hosts, users, paths and command lines. A value that might hold one is removed whole."""
+"""Removes whatever a user or a site named. A value stays only if it is made of numbers and UCX's own words."""
 
 import contextlib
 import copy
 import getpass
-import os
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
+from ucxlab.experiments.spec.workloads import BUILTIN
+from ucxlab.formats.dataset.vocabulary import foreign_words
+from ucxlab.trace.frames import TraceFrames
+
 REMOVED = "(removed)"
 
+_Trace = TypeVar("_Trace", bound=TraceFrames)
 _NUMBER = re.compile(r"[\d,]*")
+_NUMBER_OR_SWITCH = re.compile(r"[\d,]*|true|false|yes|no|on|off", re.IGNORECASE)
 _NAMES_A_PLACE = re.compile(
     r"(^|_)(FILE|FILES|DIR|PATH|DEST|HOME|PREFIX|ROOT|INSTALL|HOST|HOSTNAME|NODE|USER)$"
 )
@@ -20,87 +25,150 @@ _PATH_OR_ADDRESS = re.compile(r"[/\\~@]|\d+\.\d+\.\d+\.\d+|::|([0-9a-f]{1,4}:){4
 _BANDWIDTH = re.compile(r"(?<=[bB])/s\b")
 _PATH_IN_TEXT = re.compile(r"(?<![\w*])(?:~\w*|\.{1,2})?/\S+")
 _HOME = re.compile(r"/(?:home\w*|users?|u|scratch)/([\w.-]+)", re.IGNORECASE)
+_RELEASE = re.compile(r"default|(ucx[-_ ]?)?v?\d+(\.\d+){1,2}", re.IGNORECASE)
+_STAND_IN = re.compile(r"(UCX_)?SETTING\d+")
+# An RDMA memory domain has its device's name, without the port.
+_DEVICE_COLUMNS = ("device", "domain")
 
 
 class _Names:
-    """The names of the hosts and users behind one trace or sweep."""
+    """The names behind one trace or sweep, and what stands in for them."""
 
     def __init__(self, hosts: Iterable[str], texts: Iterable[str]) -> None:
-        self.aliases = {host: f"host{number}" for number, host in enumerate(dict.fromkeys(hosts))}
-        names = {*self.aliases, *(host.split(".")[0] for host in self.aliases)}
-        names |= {user for text in texts for user in _HOME.findall(text)}
+        self.hosts = {host: f"host{number}" for number, host in enumerate(dict.fromkeys(hosts))}
+        self._people_and_places = {*self.hosts, *(host.split(".")[0] for host in self.hosts)}
+        self._people_and_places |= {user for text in texts for user in _HOME.findall(text)}
         with contextlib.suppress(KeyError, OSError):
-            names.add(getpass.getuser())
-        either = "|".join(re.escape(name) for name in sorted(names, key=len, reverse=True) if name)
-        self._pattern = re.compile(rf"(?<![a-z0-9])(?:{either or '(?!)'})(?![a-z0-9])", re.IGNORECASE)
+            self._people_and_places.add(getpass.getuser())
+        self._known = _any_of(self._people_and_places)
+        self._hidden: set[str] = set()
+        self._stand_ins: dict[str, dict[str, str]] = {}
+
+    def hide(self, text: str) -> None:
+        """Have `scrub` remove this text's words too, since messages quote what they are about."""
+        self._hidden.update(foreign_words(_PATH_IN_TEXT.sub("", text)))
 
     def reveals(self, name: str, value: Any) -> bool:
-        """Whether a setting's value may tell who ran it, or where."""
+        """Whether a setting's value may hold a name. If so, its words are hidden from now on."""
         if not isinstance(value, str) or _NUMBER.fullmatch(value):
             return False
-        return bool(
+        revealing = bool(
             _NAMES_A_PLACE.search(name)
             or _PATH_OR_ADDRESS.search(_BANDWIDTH.sub("", value))
-            or self._pattern.search(value)
+            or self._known.search(value)
+            or foreign_words(value)
         )
+        if revealing:
+            self.hide(value)
+        return revealing
 
     def settings(self, settings: dict[str, Any]) -> dict[str, Any]:
         return {name: REMOVED if self.reveals(name, value) else value for name, value in settings.items()}
 
-    def scrub(self, text: str) -> str:
-        """For sentences that ucxlab wrote itself."""
-        return self._pattern.sub(REMOVED, _PATH_IN_TEXT.sub(REMOVED, text))
+    def variable(self, name: str, known: Iterable[str]) -> str:
+        """Anyone can make up a variable that starts with UCX_. `known` are those that UCX itself listed."""
+        if (
+            name in known
+            or _STAND_IN.fullmatch(name)
+            or not (foreign_words(name) or self._known.search(name))
+        ):
+            return name
+        return ("UCX_" if name.startswith("UCX_") else "") + self._stand_in("SETTING", name)
+
+    def device(self, label: str) -> str:
+        name, colon, port = label.partition(":")
+        if not self.reveals("", label):
+            return label
+        if not port.isdigit():
+            name, colon, port = label, "", ""
+        return self._stand_in("device", name) + colon + port
+
+    def scrub(self, texts: pd.Series) -> pd.Series:
+        """For sentences that ucxlab or UCX wrote."""
+        names = _any_of(self._people_and_places | self._hidden)
+        scrubbed = {
+            text: names.sub(REMOVED, _PATH_IN_TEXT.sub(REMOVED, text)) for text in texts.dropna().unique()
+        }
+        return texts.map(scrubbed).astype("string")
+
+    def _stand_in(self, kind: str, name: str) -> str:
+        self.hide(name)
+        given = self._stand_ins.setdefault(kind, {})
+        return given.setdefault(name, f"{kind}{len(given)}")
 
 
-def anonymous_frames(processes: pd.DataFrame, settings: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """The two frames of a trace that hold free text. The others have only numbers and UCX's labels."""
-    texts = pd.concat([processes["command"], processes["ucx_path"], settings["value"]]).dropna().unique()
-    names = _Names(processes["host"].dropna(), texts)
-    nothing = pd.Series(pd.NA, processes.index, "string")
+def _any_of(names: Iterable[str]) -> re.Pattern[str]:
+    either = "|".join(re.escape(name) for name in sorted(names, key=len, reverse=True) if name)
+    return re.compile(rf"(?<![a-z0-9])(?:{either or '(?!)'})(?![a-z0-9])", re.IGNORECASE)
 
-    def keep(source: str, name: str, value: Any) -> bool:
-        # The launcher's variables are kept for their numbers; the rest of them name nodes and jobs.
-        if pd.notna(value) and source == "environment" and not name.startswith("UCX_"):
-            return bool(_NUMBER.fullmatch(value))
-        return not names.reveals(name, value)
 
-    key = ["source", "name", "value"]
-    distinct = settings[key].drop_duplicates()
-    distinct["keep"] = pd.Series([keep(*row) for row in distinct.to_numpy()], distinct.index, bool)
-    kept = settings[key].merge(distinct, how="left", on=key)["keep"].to_numpy()
-    return {
-        "processes": processes.assign(
-            host=processes["host"].astype(object).map(names.aliases).astype("category"),
-            command=nothing,
-            ucx_path=nothing,
-            unobserved=processes["unobserved"].map(names.scrub, na_action="ignore").astype("string"),
-        ),
-        "settings": settings.assign(value=settings["value"].where(kept, REMOVED)),
-    }
+def anonymous_trace(trace: _Trace) -> _Trace:
+    """The trace with no names in it. Free text is scrubbed in whichever frame has it."""
+    return trace.derive(_AnonymousFrames(trace).frame, trace.path)
+
+
+class _AnonymousFrames:
+    def __init__(self, trace: TraceFrames) -> None:
+        self._trace = trace
+        processes, settings = trace.processes, trace.settings
+        texts = pd.concat([processes["command"], processes["ucx_path"], settings["value"]]).dropna().unique()
+        self._names = _Names(processes["host"].dropna(), texts)
+        for device in trace.counts["device"].cat.categories:
+            self._names.device(device)
+        self._settings = self._without_names(settings)
+
+    def frame(self, name: str) -> pd.DataFrame:
+        if name == "settings":
+            return self._settings
+        frame = self._trace.frame(name).copy(deep=False)
+        for column, dtype in frame.dtypes.items():
+            if column in ("command", "ucx_path"):
+                frame[column] = pd.Series(pd.NA, frame.index, "string")
+            elif column == "host":
+                frame[column] = frame[column].astype(object).map(self._names.hosts).astype("category")
+            elif column in _DEVICE_COLUMNS and len(frame[column].cat.categories):
+                frame[column] = frame[column].cat.rename_categories(self._names.device)
+            elif isinstance(dtype, pd.StringDtype):
+                frame[column] = self._names.scrub(frame[column])
+        return frame
+
+    def _without_names(self, settings: pd.DataFrame) -> pd.DataFrame:
+        listed = set(settings["name"][settings["source"] != "environment"].dropna())
+
+        def changed(name: str, value: Any) -> tuple[str, Any]:
+            if not name.startswith("UCX_"):
+                # A launcher's variables are kept for their numbers; the rest of them name nodes and jobs.
+                return name, value if pd.isna(value) or _NUMBER_OR_SWITCH.fullmatch(value) else REMOVED
+            shown = self._names.variable(name, listed)
+            return shown, REMOVED if self._names.reveals(name, value) else value
+
+        pairs = list(zip(settings["name"], settings["value"], strict=True))
+        distinct = {pair: changed(*pair) for pair in dict.fromkeys(pairs)}
+        shown = pd.DataFrame([distinct[pair] for pair in pairs], settings.index, ["name", "value"], "string")
+        return settings.assign(name=shown["name"], value=shown["value"])
 
 
 def anonymous_sweep(frame: pd.DataFrame, original: dict[str, Any]) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """A sweep's rows and description with no names in them."""
     meta, frame = copy.deepcopy(original), frame.copy()
-    spec, hosts = meta["spec"], meta["machine"]["hosts"]
-    names = _Names((host["name"] for host in hosts), [str(meta)])
+    spec, machine = meta["spec"], meta["machine"]
+    names = _Names((host["name"] for host in machine["hosts"]), [str(meta)])
 
     # An axis still has to tell its points apart, so each value that goes gets a stand-in of its own.
-    programs = {
-        each["name"]
-        for each in spec["workloads"]
-        if isinstance(each, dict)
-        and each.get("command")
-        and each["name"] == os.path.basename(each["command"][0])
-    }
-    custom = {each["name"] for each in spec["workloads"] if isinstance(each, dict)}
-
     def stand_in(axis: str, value: Any) -> Any:
         if axis == "workload":
-            hidden = value in programs or (value in custom and names.reveals(axis, value))
+            hidden = value not in BUILTIN
+        elif axis == "ucx":
+            hidden = not _RELEASE.fullmatch(value)
         else:
-            hidden = (axis == "ucx" or axis.isupper()) and names.reveals(axis, value)
-        return f"{axis.lower()}{original['axes'].get(axis, [value]).index(value)}" if hidden else value
+            hidden = axis.isupper() and names.reveals(axis, value)
+        if not hidden:
+            return value
+        names.hide(value)
+        return f"{axis.lower()}{original['axes'].get(axis, [value]).index(value)}"
 
+    # The reason for `unsupported` is our wording or UCX's, unless a user's workload gave it.
+    ours = (frame["status"] == "unsupported") & frame["workload"].isin(list(BUILTIN))
     for axis, values in original["axes"].items():
         meta["axes"][axis] = [stand_in(axis, value) for value in values]
         if meta["axes"][axis] != values:
@@ -114,9 +182,15 @@ def anonymous_sweep(frame: pd.DataFrame, original: dict[str, Any]) -> tuple[pd.D
         stand_in("ucx", label): build | {"path": None, "settings": names.settings(build["settings"])}
         for label, build in meta["builds"].items()
     }
-    meta["environment"] = names.settings(meta["environment"])
-    for host in hosts:
-        host["name"] = names.aliases[host["name"]]
+    listed = {name for build in meta["builds"].values() for name in build["settings"]}
+    meta["environment"] = {
+        names.variable(name, listed): value for name, value in names.settings(meta["environment"]).items()
+    }
+    for host in machine["hosts"]:
+        host["name"] = names.hosts[host["name"]]
+    for described in (machine, *machine["hosts"]):
+        # Whoever builds a kernel chooses what follows its number.
+        described["kernel"] = re.sub(r"[^\d.].*", "", described.get("kernel") or "") or None
     grids = [
         {name: [stand_in(name, value) for value in values] for name, values in grid.items()}
         for grid in (spec["config"] if isinstance(spec["config"], list) else [spec["config"]])
@@ -127,7 +201,5 @@ def anonymous_sweep(frame: pd.DataFrame, original: dict[str, Any]) -> tuple[pd.D
         ucx=meta["axes"].get("ucx"),
         launcher=spec["launcher"] and [REMOVED],
     )
-    # Only the reason for `unsupported` is our own wording; the others quote UCX and the user's programs.
-    reasons = frame["message"].map(names.scrub, na_action="ignore").astype("string")
-    frame["message"] = reasons.where(reasons.isna() | (frame["status"] == "unsupported"), REMOVED)
+    frame["message"] = names.scrub(frame["message"]).where(frame["message"].isna() | ours, REMOVED)
     return frame, meta

@@ -40,8 +40,8 @@ def render(manifest: Manifest, facts: dict[str, Any]) -> str:
         manifest["description"],
         "## Provenance",
         _table(["", ""], [(key, value) for key, value in facts.items() if value not in (None, "")]),
-        f"Anonymized: hosts are numbered, command lines and paths are null, and `{REMOVED}` stands for "
-        "a value that might have named a host, user or path."
+        f"Anonymized: hosts, users' workloads and renamed devices are numbered, command lines and paths are "
+        f"null, and `{REMOVED}` stands for a value that might have held a name."
         if manifest["anonymized"]
         else "Not anonymized: it may name hosts, users, paths and command lines.",
         "## Reading it",

@@ -46,7 +46,7 @@ def read_protocols(path: str | os.PathLike[str]) -> pd.DataFrame:
     """Read a log made with UCX_PROTO_INFO=y or =used: a row per range of sizes.
 
     Ranges include both ends, and an open one has a null `last_byte`. `process` is the pid, and `count`
-    is there only under `used`. See docs/datasets.md for the other columns.
+    is there only under `used`. See docs/logs.md for the other columns.
     """
     path = user_path(path)
     numbers = itertools.count()
