@@ -13,6 +13,7 @@ from .api.magic import load_ipython_extension as load_ipython_extension
 from .api.opening import load as load
 from .api.panel import sweep_panel as sweep_panel
 from .api.record import record as record
+from .api.report import report as report
 from .api.results import Results as Results
 from .api.results import load_results as load_results
 from .api.sweep import sweep as sweep
@@ -22,7 +23,6 @@ from .errors import Error as Error
 from .errors import TraceWarning as TraceWarning
 from .formats.tools.benchmarks import read_benchmark as read_benchmark
 from .formats.tools.protocols import read_protocols as read_protocols
-from .notebook.report import report as report
 from .ucp import Context as Context
 from .ucp import Endpoint as Endpoint
 from .ucp import Listener as Listener

@@ -1,31 +1,12 @@
-"""`ucxlab.export`: a trace or a sweep as files that other tools read."""
+"""`ucxlab.export`."""
 
-import datetime
 import os
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-import pandas as pd
-
-import ucxlab
-from ucxlab.api.opening import load_any
+from ucxlab.api.opening import opened
 from ucxlab.api.results import Results
 from ucxlab.api.trace import Trace
-from ucxlab.errors import Error, suggest
-from ucxlab.experiments.results import columns
-from ucxlab.formats import perfetto
-from ucxlab.formats.dataset import card, manifest, tables
-from ucxlab.formats.dataset.anonymize import anonymous_sweep, anonymous_trace
-from ucxlab.formats.dataset.staging import staged
-from ucxlab.paths import user_path
-from ucxlab.trace.schema import FRAMES
-
-_FORMATS = ("parquet", "csv", "perfetto")
-# These grow with the events, and are split by process. The others grow only with the processes.
-_SPLIT_BY = dict.fromkeys(("ops", "transfers", "segments", "registrations", "unexpected", "gaps"), "process")
-_SPLIT_BY["messages"] = "sender"
-_MOST_LISTED = 8
+from ucxlab.formats.export import write
 
 
 def export(
@@ -47,110 +28,6 @@ def export(
         overwrite: Replace an earlier export. A folder that holds anything else is never replaced.
         description: Markdown for the top of the data card.
     """
-    storage = str(to).strip().lower()
-    if storage not in _FORMATS:
-        raise Error(f"Cannot export to {to!r}.{suggest(storage, _FORMATS)} Choose {', '.join(_FORMATS)}.")
-    out = user_path(out)
-    if isinstance(source, str | os.PathLike):
-        source = load_any(source)
-    if not isinstance(source, Trace | Results):
-        raise Error(
-            f"Cannot export a {type(source).__name__}. Give a Trace, Results, or the folder of either."
-        )
-    if storage == "perfetto" and isinstance(source, Results):
-        raise Error(
-            "A sweep has no timeline. Export it to parquet or csv, or give one point's trace: "
-            "results.trace(...), or a folder under the sweep's traces/."
-        )
-
-    with staged(out, folder=storage != "perfetto", overwrite=overwrite, source=source.path) as draft:
-        if isinstance(source, Trace) and storage == "perfetto":
-            with draft.open("wb") as file:
-                perfetto.write(anonymous_trace(source) if anonymize else source, file)
-        else:
-            _write_dataset(source, draft, storage, anonymize, description)
-    return out
-
-
-def _write_dataset(
-    source: Trace | Results, folder: Path, storage: str, anonymize: bool, description: str
-) -> None:
-    # What was said about a dataset, such as that it was emulated, stays true of a copy.
-    earlier = manifest.read(source.path) if source.path and manifest.is_dataset(source.path) else {}
-    about = {
-        "format": manifest.FORMAT,
-        "version": manifest.VERSION,
-        "kind": "trace" if isinstance(source, Trace) else "sweep",
-        "storage": storage,
-        "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        "ucxlab": ucxlab.__version__,
-        "anonymized": bool(anonymize or earlier.get("anonymized")),
-    }
-    # Free text cannot be anonymized, so it is carried over only when nothing new is being removed.
-    if not description and about["anonymized"] == earlier.get("anonymized"):
-        description = earlier.get("description", "")
-    if isinstance(source, Trace):
-        facts, contents = _write_trace(anonymous_trace(source) if anonymize else source, folder, about)
-    else:
-        results = Results(*anonymous_sweep(source.frame, source.meta)) if anonymize else source
-        facts, contents = _write_sweep(results, folder, about)
-    whole = about | {"description": description} | contents
-    manifest.write(folder, whole)
-    (folder / manifest.CARD).write_text(card.render(whole, facts), encoding="utf-8", errors="replace")
-
-
-def _write_trace(trace: Trace, folder: Path, about: dict[str, Any]) -> tuple[dict, dict]:
-    processes = trace.processes
-    about["ucx"] = processes["ucx_version"].dropna().unique().tolist()
-    writer = tables.Writer(folder, about)
-    for name, frame in FRAMES.items():
-        meanings = {key: column.meaning for key, column in frame.columns.items()}
-        writer.write(name, trace.frame(name), frame.row, meanings, _SPLIT_BY.get(name))
-    facts = {
-        "Processes": len(processes),
-        "Hosts": _listed(processes["host"]),
-        "Commands": _listed(processes["command"]),
-        "UCX": _listed(about["ucx"]),
-        "Level": _listed(processes["level"]),
-        "Transports": _listed(trace.counts["transport"]),
-        "Ended": _tally(processes["ended"]),
-        "Events dropped": int(processes["dropped"].sum()),
-        "Not observed": _listed(processes["unobserved"]),
-    }
-    return facts, {"frames": writer.entries}
-
-
-def _write_sweep(results: Results, folder: Path, about: dict[str, Any]) -> tuple[dict, dict]:
-    meta = results.meta
-    about["ucx"] = [build["version"] for build in meta["builds"].values()]
-    meanings = {axis: columns.AXES.get(axis, f"The setting UCX_{axis}.") for axis in results.axes}
-    meanings |= columns.FRAME | columns.SUMMARY
-    writer = tables.Writer(folder, about)
-    writer.write("repeats", results.frame, "point and repeat", meanings)
-    summary = results.summary()
-    writer.write("summary", summary, "point", meanings)
-    machine = meta["machine"]
-    facts = {
-        "Measured": meta["created"],
-        "UCX": _listed(about["ucx"]),
-        "Hosts": _listed(host["name"] for host in machine["hosts"]),
-        "CPU": machine.get("cpu"),
-        "Kernel": machine.get("kernel"),
-        **{f"Axis {axis}": _listed(values, most=32) for axis, values in meta["axes"].items()},
-        "Repeats": meta["spec"]["repeats"],
-        "Seed": meta["seed"],
-        "Points": _tally(summary["status"]),
-        "Unstable points": int(summary["unstable"].sum()),
-        "Complete": "yes" if results.complete else "no: the sweep was stopped early",
-    }
-    return facts, {"frames": writer.entries, "sweep": meta}
-
-
-def _tally(labels: pd.Series) -> str:
-    return ", ".join(f"{count} {label}" for label, count in labels.value_counts().items() if count)
-
-
-def _listed(values: Iterable[Any], most: int = _MOST_LISTED) -> str:
-    distinct = list(dict.fromkeys(str(value) for value in values if pd.notna(value)))
-    more = f", and {len(distinct) - most} more" if len(distinct) > most else ""
-    return ", ".join(distinct[:most]) + more
+    return write(
+        opened(source, "export"), out, to, anonymize=anonymize, overwrite=overwrite, description=description
+    )

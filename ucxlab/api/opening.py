@@ -1,11 +1,10 @@
-"""`ucxlab.load` and its kin: they tell what a folder holds, and open it."""
+"""`ucxlab.load`: tells what a folder holds, and opens it."""
 
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from ucxlab.analysis.selection import select
-from ucxlab.api import folder
 from ucxlab.api.results import Results, load_results
 from ucxlab.api.trace import Trace
 from ucxlab.errors import Error
@@ -15,6 +14,7 @@ from ucxlab.formats.dataset.reader import TraceFrames
 from ucxlab.formats.tools import logs
 from ucxlab.paths import user_path
 from ucxlab.trace.format.run import check_processes, check_window
+from ucxlab.trace.record.manifest import is_trace
 
 _REMEDY = "Give the folder that `ucxlab record` or `ucxlab export` wrote."
 
@@ -36,9 +36,9 @@ def load(
         chosen = check_processes(processes, trace.processes["process"])
         frames = TraceFrames(path, set(chosen), check_window(start_ns, end_ns))
         return select(Trace(frames, path), chosen, start_ns, end_ns)
-    if not folder.is_trace(path):
+    if not is_trace(path):
         raise Error(f"{path} is not a trace: {_contents(path)}")
-    return folder.read(path, processes=processes, start_ns=start_ns, end_ns=end_ns)
+    return Trace.of_folder(path, processes, start_ns, end_ns)
 
 
 def load_any(path: str | os.PathLike[str]) -> Trace | Results:
@@ -47,6 +47,17 @@ def load_any(path: str | os.PathLike[str]) -> Trace | Results:
     if not _holds_sweep(path):
         return load(path)
     return load_results(path)
+
+
+def opened(source: Trace | Results | str | os.PathLike[str], verb: str) -> Trace | Results:
+    """For calls that take a trace, a sweep or the folder of either."""
+    if isinstance(source, str | os.PathLike):
+        return load_any(source)
+    if not isinstance(source, Trace | Results):
+        raise Error(
+            f"Cannot {verb} a {type(source).__name__}. Give a Trace, Results, or the folder of either."
+        )
+    return source
 
 
 def _path(path: str | os.PathLike[str]) -> Path:
@@ -70,7 +81,7 @@ def _holds_sweep(path: Path) -> bool:
 def _contents(path: Path) -> str:
     def opens(place: Path) -> bool:
         return os.access(place, os.R_OK | os.X_OK) and (
-            place.is_dir() and (manifest.is_dataset(place) or is_sweep(place) or folder.is_trace(place))
+            place.is_dir() and (manifest.is_dataset(place) or is_sweep(place) or is_trace(place))
         )
 
     if above := next((parent for parent in path.parents[:2] if opens(parent)), None):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from ucxlab.api.trace import Trace
 from ucxlab.errors import Error
 from ucxlab.experiments.results import comparison, curves, store, tables
 from ucxlab.experiments.results.view import Baseline, ResultsView
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from numpy.typing import NDArray
 
-    from ucxlab.api.trace import Trace
     from ucxlab.notebook.results_explorer import ResultsExplorer
 
 
@@ -71,10 +71,8 @@ class Results:
         """Latency and bandwidth fitted to each range of sizes that one protocol served."""
         return curves.fit(self.summary(), self.axes)
 
-    def trace(self, point: int | None = None, **where: object) -> "Trace":
+    def trace(self, point: int | None = None, **where: object) -> Trace:
         """The traced pass of one point, chosen by its number or by enough of its axis values."""
-        from ucxlab.api.folder import read
-
         index = self._one(point, where)
         folder = store.trace_folder(self.path, self.meta, index) if self.path else None
         if folder is None or not folder.is_dir():
@@ -82,7 +80,7 @@ class Results:
                 "That point has no trace here. One is kept in the sweep's own folder for each point that "
                 "ran with trace=True and did not fail."
             )
-        trace = read(folder)
+        trace = Trace.of_folder(folder)
         vars(trace)["_results"] = self  # a temporary folder must outlive the frames that are read lazily
         return trace
 

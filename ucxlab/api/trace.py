@@ -1,10 +1,10 @@
-"""`Trace`: a holder of frames. Its methods import the layers above on first use."""
+"""`Trace`: a holder of frames. Its methods import what does the work on first use."""
 
 import os
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 from ucxlab.errors import Error, checks_keywords, suggest
 from ucxlab.paths import user_path
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
     from ucxlab.notebook.trace_explorer import TraceExplorer
     from ucxlab.plot.filters import Labels, Processes, Sizes, Span
-    from ucxlab.trace.format.run import Run
     from ucxlab.trace.record.recording import Recording
 
 
@@ -33,10 +32,14 @@ class Trace(TraceFrames):
         self._recording: Recording | None = None
 
     @classmethod
-    def of_run(cls, run: "Run", path: Path) -> Self:
-        from ucxlab.trace.joins.frames import Frames
-
-        return cls(Frames(run), path)
+    def of_folder(
+        cls,
+        folder: Path,
+        processes: int | Iterable[int] | None = None,
+        start_ns: float | None = None,
+        end_ns: float | None = None,
+    ) -> Self:
+        return cls(_read(folder, processes, start_ns, end_ns), folder)
 
     @classmethod
     def of_recording(cls, recording: "Recording") -> Self:
@@ -50,10 +53,7 @@ class Trace(TraceFrames):
                 f"A trace has no frame {name!r}.{suggest(str(name), FRAMES)} It has {', '.join(FRAMES)}."
             )
         if self._recording and not self._source:
-            from ucxlab.trace.format.run import Run
-            from ucxlab.trace.joins.frames import Frames
-
-            frames = Frames(Run(self._recording.path))
+            frames = _read(self._recording.path)
             if self._recording.running:
                 return frames[name]
             self._source = frames
@@ -123,15 +123,24 @@ class Trace(TraceFrames):
 
         return notebook.explore_trace(self)
 
-    def export(self, *arguments: Any, **options: Any) -> Any:
+    @checks_keywords
+    def export(
+        self,
+        out: str | os.PathLike[str],
+        to: str = "parquet",
+        *,
+        anonymize: bool = False,
+        overwrite: bool = False,
+        description: str = "",
+    ) -> Path:
         """`ucxlab.export` of this trace."""
-        from ucxlab.api.export import export
+        from ucxlab.formats.export import write
 
-        return export(self, *arguments, **options)
+        return write(self, out, to, anonymize=anonymize, overwrite=overwrite, description=description)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
         """Copy the whole recording to a folder that `ucxlab.load` opens."""
-        if self.path is None or not (self.path / manifest.NAME).is_file():
+        if self.path is None or not manifest.is_trace(self.path):
             raise Error("This trace has no recorded files. Use `trace.export` to store it.")
         folder, prefix = user_path(path).absolute(), manifest.read_run(self.path) + "-"
         if folder.resolve() != self.path.resolve():
@@ -151,3 +160,15 @@ class Trace(TraceFrames):
         from ucxlab import notebook
 
         return notebook.trace_html(self)
+
+
+def _read(
+    folder: Path,
+    processes: int | Iterable[int] | None = None,
+    start_ns: float | None = None,
+    end_ns: float | None = None,
+) -> Mapping[str, "pd.DataFrame"]:
+    from ucxlab.trace.format.run import Run
+    from ucxlab.trace.joins.frames import Frames
+
+    return Frames(Run(folder, processes, start_ns, end_ns))

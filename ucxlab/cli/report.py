@@ -13,6 +13,6 @@ import click
 @click.option("--overwrite", is_flag=True, help="Replace FILE.html even if it is not an earlier report.")
 def command(folder: Path, out: str, overwrite: bool) -> None:
     """Write one self-contained HTML page about a trace, a dataset or a sweep."""
-    from ucxlab.notebook.report import report
+    from ucxlab.api.report import report
 
     click.echo(f"Wrote {report(folder, out, overwrite=overwrite)}")

@@ -5,38 +5,19 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ucxlab.api.opening import load_any
-from ucxlab.api.results import Results
-from ucxlab.api.trace import Trace
 from ucxlab.errors import Error
+from ucxlab.experiments.results.view import ResultsView
 from ucxlab.notebook import results_page, trace_page
 from ucxlab.notebook.pages import render
-from ucxlab.paths import user_path
+from ucxlab.trace.frames import TraceFrames
 from ucxlab.version import __version__
 
 _MARK = b'<meta name="generator" content="ucxlab'
 _ROWS = 2000
 
 
-def report(
-    source: Trace | Results | str | os.PathLike[str],
-    path: str | os.PathLike[str] = "report.html",
-    *,
-    overwrite: bool = False,
-) -> Path:
-    """Write a page about a trace, a sweep, or the folder of either, and give its path.
-
-    The page loads nothing and runs no script. It replaces an earlier report, but another file only with
-    `overwrite=True`.
-    """
-    path = user_path(path)
-    _check_target(path, overwrite)
-    subject: Any = source
-    if isinstance(source, str | os.PathLike):
-        subject = load_any(source)
-    elif not isinstance(source, Trace | Results):
-        raise Error(f"Cannot report on a {type(source).__name__}. Give a Trace, a Results or their folder.")
-    traced = isinstance(subject, Trace)
+def write(subject: TraceFrames | ResultsView, path: Path) -> None:
+    traced = isinstance(subject, TraceFrames)
     page: Any = trace_page if traced else results_page
     name = "trace" if traced else "results"
     text = render(
@@ -47,7 +28,7 @@ def report(
         version=__version__,
         name=Path(subject.path).name if subject.path else "",
         findings=page.findings(subject),
-        partial=traced and not trace_page.has_events(subject),
+        partial=isinstance(subject, TraceFrames) and not trace_page.has_events(subject),
         figures=[
             (plot.source(name), base64.b64encode(plot.image(subject, "svg")).decode())
             for plot in page.plots(subject)
@@ -63,10 +44,9 @@ def report(
         if draft.exists():
             draft.unlink()
         raise Error(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
-    return path
 
 
-def _check_target(path: Path, overwrite: bool) -> None:
+def check_target(path: Path, overwrite: bool) -> None:
     if not path.exists():
         return
     if not path.is_file():

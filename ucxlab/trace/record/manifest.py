@@ -18,6 +18,10 @@ NO_UCX = (
 )
 
 
+def is_trace(folder: Path) -> bool:
+    return os.path.isfile(folder / NAME)
+
+
 def read_run(folder: Path) -> str:
     path = folder / NAME
     try:

@@ -1,0 +1,142 @@
+"""A trace or a sweep as files that other tools read."""
+
+import datetime
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ucxlab.errors import Error, suggest
+from ucxlab.experiments.results import columns
+from ucxlab.experiments.results.tables import summarize
+from ucxlab.experiments.results.view import ResultsView
+from ucxlab.formats import perfetto
+from ucxlab.formats.dataset import card, manifest, tables
+from ucxlab.formats.dataset.anonymize import anonymous_sweep, anonymous_trace
+from ucxlab.formats.dataset.staging import staged
+from ucxlab.paths import user_path
+from ucxlab.trace.frames import TraceFrames
+from ucxlab.trace.schema import FRAMES
+from ucxlab.version import __version__
+
+_FORMATS = ("parquet", "csv", "perfetto")
+# These grow with the events, and are split by process. The others grow only with the processes.
+_SPLIT_BY = dict.fromkeys(("ops", "transfers", "segments", "registrations", "unexpected", "gaps"), "process")
+_SPLIT_BY["messages"] = "sender"
+_MOST_LISTED = 8
+
+
+def write(
+    source: TraceFrames | ResultsView,
+    out: str | os.PathLike[str],
+    to: str,
+    *,
+    anonymize: bool,
+    overwrite: bool,
+    description: str,
+) -> Path:
+    """Does what `ucxlab.export` describes."""
+    storage = str(to).strip().lower()
+    if storage not in _FORMATS:
+        raise Error(f"Cannot export to {to!r}.{suggest(storage, _FORMATS)} Choose {', '.join(_FORMATS)}.")
+    out = user_path(out)
+    if storage == "perfetto" and not isinstance(source, TraceFrames):
+        raise Error(
+            "A sweep has no timeline. Export it to parquet or csv, or give one point's trace: "
+            "results.trace(...), or a folder under the sweep's traces/."
+        )
+
+    with staged(out, folder=storage != "perfetto", overwrite=overwrite, source=source.path) as draft:
+        if isinstance(source, TraceFrames) and storage == "perfetto":
+            with draft.open("wb") as file:
+                perfetto.write(anonymous_trace(source) if anonymize else source, file)
+        else:
+            _write_dataset(source, draft, storage, anonymize, description)
+    return out
+
+
+def _write_dataset(
+    source: TraceFrames | ResultsView, folder: Path, storage: str, anonymize: bool, description: str
+) -> None:
+    # What was said about a dataset, such as that it was emulated, stays true of a copy.
+    earlier = manifest.read(source.path) if source.path and manifest.is_dataset(source.path) else {}
+    about = {
+        "format": manifest.FORMAT,
+        "version": manifest.VERSION,
+        "kind": "trace" if isinstance(source, TraceFrames) else "sweep",
+        "storage": storage,
+        "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        "ucxlab": __version__,
+        "anonymized": bool(anonymize or earlier.get("anonymized")),
+    }
+    # Free text cannot be anonymized, so it is carried over only when nothing new is being removed.
+    if not description and about["anonymized"] == earlier.get("anonymized"):
+        description = earlier.get("description", "")
+    if isinstance(source, TraceFrames):
+        facts, contents = _write_trace(anonymous_trace(source) if anonymize else source, folder, about)
+    else:
+        facts, contents = _write_sweep(source, folder, about, anonymize)
+    whole = about | {"description": description} | contents
+    manifest.write(folder, whole)
+    (folder / manifest.CARD).write_text(card.render(whole, facts), encoding="utf-8", errors="replace")
+
+
+def _write_trace(trace: TraceFrames, folder: Path, about: dict[str, Any]) -> tuple[dict, dict]:
+    processes = trace.processes
+    about["ucx"] = processes["ucx_version"].dropna().unique().tolist()
+    writer = tables.Writer(folder, about)
+    for name, frame in FRAMES.items():
+        meanings = {key: column.meaning for key, column in frame.columns.items()}
+        writer.write(name, trace.frame(name), frame.row, meanings, _SPLIT_BY.get(name))
+    facts = {
+        "Processes": len(processes),
+        "Hosts": _listed(processes["host"]),
+        "Commands": _listed(processes["command"]),
+        "UCX": _listed(about["ucx"]),
+        "Level": _listed(processes["level"]),
+        "Transports": _listed(trace.counts["transport"]),
+        "Ended": _tally(processes["ended"]),
+        "Events dropped": int(processes["dropped"].sum()),
+        "Not observed": _listed(processes["unobserved"]),
+    }
+    return facts, {"frames": writer.entries}
+
+
+def _write_sweep(
+    results: ResultsView, folder: Path, about: dict[str, Any], anonymize: bool
+) -> tuple[dict, dict]:
+    frame, meta = anonymous_sweep(results.frame, results.meta) if anonymize else (results.frame, results.meta)
+    about["ucx"] = [build["version"] for build in meta["builds"].values()]
+    meanings = {axis: columns.AXES.get(axis, f"The setting UCX_{axis}.") for axis in meta["axes"]}
+    meanings |= columns.FRAME | columns.SUMMARY
+    writer = tables.Writer(folder, about)
+    writer.write("repeats", frame, "point and repeat", meanings)
+    summary = summarize(frame, list(meta["axes"]))
+    writer.write("summary", summary, "point", meanings)
+    machine = meta["machine"]
+    facts = {
+        "Measured": meta["created"],
+        "UCX": _listed(about["ucx"]),
+        "Hosts": _listed(host["name"] for host in machine["hosts"]),
+        "CPU": machine.get("cpu"),
+        "Kernel": machine.get("kernel"),
+        **{f"Axis {axis}": _listed(values, most=32) for axis, values in meta["axes"].items()},
+        "Repeats": meta["spec"]["repeats"],
+        "Seed": meta["seed"],
+        "Points": _tally(summary["status"]),
+        "Unstable points": int(summary["unstable"].sum()),
+        "Complete": "yes" if results.complete else "no: the sweep was stopped early",
+    }
+    return facts, {"frames": writer.entries, "sweep": meta}
+
+
+def _tally(labels: pd.Series) -> str:
+    return ", ".join(f"{count} {label}" for label, count in labels.value_counts().items() if count)
+
+
+def _listed(values: Iterable[Any], most: int = _MOST_LISTED) -> str:
+    distinct = list(dict.fromkeys(str(value) for value in values if pd.notna(value)))
+    more = f", and {len(distinct) - most} more" if len(distinct) > most else ""
+    return ", ".join(distinct[:most]) + more
