@@ -48,6 +48,7 @@ class Process:
     ended: Literal["clean", "unclean", "running"]
     dropped: int
     drop_cause: str | None  # follows "because"
+    dropped_from_ns: int | None  # when events began to be dropped: what follows was not seen
     damage: str | None  # follows the file's name
     unobserved: tuple[str, ...]
     counts: tuple[Count, ...]

@@ -12,6 +12,8 @@ CHUNK_MAGIC = 0x4B4E4843
 NARROW_SPILLED, NARROW_UNSET = 0xFFFFFFFE, 0xFFFFFFFF
 LEVEL_OFF, LEVEL_COUNTS, LEVEL_EVENTS = range(3)
 FILE_CLOSED, FILE_COUNTS_INCOMPLETE, FILE_DISK_FULL = 1, 2, 4
+STOP_NONE, STOP_SIZE_CAP, STOP_ADDRESS_SPACE, STOP_FILE_SIZE_LIMIT, STOP_FILE_GONE = range(5)
+STOP_TOO_MANY_OBJECTS, STOP_SYSTEM_ERROR = range(5, 7)
 
 STREAM_TEXT, STREAM_TALLY, STREAM_WORKER, STREAM_IFACE, STREAM_ENDPOINT = range(5)
 STREAM_OP, STREAM_TRANSFER, STREAM_ARRIVAL, STREAM_REGISTRATION, STREAM_MARK = range(5, 10)
@@ -30,6 +32,7 @@ def _struct(**fields: DTypeLike) -> np.dtype:
 
 
 CLOCK_PAIR = _struct(ticks=_U64, ns=_U64)
+STOP = _struct(ticks=_U64, cause=_U32, error=_U32)
 FILE_HEADER = _struct(
     magic="S8",
     version=_U32,
@@ -48,6 +51,8 @@ FILE_HEADER = _struct(
     boot="S40",
     pid_namespace="S32",
     clock="S64",
+    events_stopped=STOP,
+    counts_stopped=STOP,
 )
 CHUNK_HEADER = _struct(check=_U32, stream=_U32, length=_U32, thread=_U32, clock=CLOCK_PAIR)
 

@@ -1,5 +1,6 @@
 """A file of format 1, as the `Reader` that the rest of ucxlab sees."""
 
+import errno
 import os
 import shlex
 import time
@@ -20,6 +21,20 @@ from ucxlab.trace.record import options
 _LARGEST = 2**62
 # A process on another host counts as running if its file changed this recently.
 _RECENT_NS = 60 * 10**9
+_STOPS = {
+    layout.STOP_SIZE_CAP: "it reached the size cap",
+    layout.STOP_ADDRESS_SPACE: "it had no address space for a longer file (see `ulimit -v`)",
+    layout.STOP_FILE_SIZE_LIMIT: "it reached the limit on a file's size (see `ulimit -f`)",
+    layout.STOP_FILE_GONE: "its file was moved, removed or replaced while it ran",
+    layout.STOP_TOO_MANY_OBJECTS: "it opened more than 65,535 workers or interfaces",
+}
+_ERRORS = {
+    errno.ENOSPC: "the disk was full",
+    errno.EDQUOT: "the disk quota was used up",
+    errno.EMFILE: "it had too many open files (see `ulimit -n`)",
+    errno.ENOMEM: "it ran out of memory",
+    errno.EFAULT: "the file system could not back its mapped file, for lack of room or an I/O error",
+}
 
 
 class Reader:
@@ -43,9 +58,10 @@ class Reader:
         libraries = [Library(*text.partition("\t")[::2]) for text in texts[layout.TEXT_LIBRARY]]
         config = (line for text in texts[layout.TEXT_CONFIG] for line in text.splitlines() if "=" in line)
         start, end = clock.ns(np.array([header["start"]["ticks"], header["end"]["ticks"]])).tolist()
-        drop_cause = "the disk was full" if flags & layout.FILE_DISK_FULL else "it reached the size cap"
         counts_exact = not flags & layout.FILE_COUNTS_INCOMPLETE
-        lacking = [] if counts_exact else ["`counts` lacks interfaces: the disk was full"]
+        lacking = (
+            [] if counts_exact else [f"`counts` lacks interfaces, because {self._cause('counts_stopped')}"]
+        )
         return Process(
             path=file.path,
             host=text_of(header["host"]),
@@ -65,13 +81,30 @@ class Reader:
             end_ns=end,
             ended="clean" if flags & layout.FILE_CLOSED else "running" if self._running else "unclean",
             dropped=min(int(header["dropped"]), _LARGEST),
-            drop_cause=drop_cause if header["dropped"] else None,
+            drop_cause=self._cause("events_stopped") if header["dropped"] else None,
+            dropped_from_ns=self._dropped_from(clock) if header["dropped"] else None,
             damage=file.damage,
             unobserved=(*texts[layout.TEXT_UNOBSERVED], *lacking),
             counts=self._counts(),
             counts_exact=counts_exact,
             event_cost_ns=self._event_cost(clock.ns_per_tick),
         )
+
+    def _cause(self, stopped: str) -> str:
+        _, cause, error = self._header[stopped].item()
+        if cause == layout.STOP_SYSTEM_ERROR:
+            return _ERRORS.get(error) or f"its file could not grow ({os.strerror(error & 0xFFFF)})"
+        # The first release's files name no cause.
+        capped = cause == layout.STOP_NONE and not self._header["flags"] & layout.FILE_DISK_FULL
+        return _STOPS.get(layout.STOP_SIZE_CAP if capped else cause, "its file could not grow")
+
+    def _dropped_from(self, clock: Clock) -> int:
+        """Where the file does not say, the last time at which events are known to have been kept."""
+        ticks = int(self._header["events_stopped"]["ticks"]) or max(
+            (chunk.ticks for chunk in self._file.chunks[layout.STREAM_OP]),
+            default=int(self._header["start"]["ticks"]),
+        )
+        return int(clock.ns(np.array([ticks], np.uint64))[0])
 
     def events(self, clock: Clock, part: Part) -> Events:
         return Decoder(self._file, clock, part).events(self.rank, self._running)
