@@ -42,6 +42,7 @@ _LAYERS = {
         ("op",),
         ("op_id", "nbytes", "tag", "peer", "protocol", "transport", "memory_type", "thread", "status"),
     ),
+    "control": _Layer(("control",), ("call",), ("nbytes", "peer", "memory_type", "thread", "status")),
     "transfers": _Layer(
         ("transport", "device"), ("op", "method"), ("op_id", "nbytes", "kind", "peer", "status")
     ),

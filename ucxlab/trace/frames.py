@@ -29,6 +29,7 @@ class TraceFrames(ABC):
     settings = _Frame()
     counts = _Frame()
     ops = _Frame()
+    control = _Frame()
     transfers = _Frame()
     segments = _Frame()
     registrations = _Frame()

@@ -39,7 +39,7 @@ FRAMES: dict[str, Frame] = {
             "process": Column("int32", "Number of the process: in order of rank, then of starting time."),
             "host": Column("category", "Host name."),
             "pid": Column("Int64", "Process id."),
-            "rank": Column("Int32", "Rank given by Open MPI, PMIx, PMI or Slurm."),
+            "rank": Column("Int32", "Rank given by the launcher."),
             "command": Column("string", "Command line."),
             "ucx_version": Column("category", "Version of UCX; a comma separates several copies."),
             "ended": Column("category", "clean, unclean or running."),
@@ -96,6 +96,23 @@ FRAMES: dict[str, Frame] = {
             "start_ns": _START,
             "posted_ns": _POSTED,
             "end_ns": _END,
+            "status": _STATUS,
+        },
+    ),
+    "control": Frame(
+        "UCP call that moves no data",
+        {
+            "process": _PROCESS,
+            "thread": Column("int32", "Kernel id of the calling thread."),
+            "worker": _WORKER,
+            "call": Column(
+                "category", "ep_create, ep_close (in any of its forms), fence, mem_map or mem_unmap."
+            ),
+            "peer": _PEER,
+            "nbytes": Column("Int64", "Length that the program mapped; for an unmap, what UCX held."),
+            "memory_type": Column("category", "Of mapped memory: host, cuda, cuda-managed, rocm, ..."),
+            "start_ns": _START,
+            "end_ns": Column("Int64", "When it returned; for a close, when that completed."),
             "status": _STATUS,
         },
     ),

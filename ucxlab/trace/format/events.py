@@ -87,6 +87,24 @@ class Ops(Table):
 
 
 @dataclass(frozen=True)
+class Control(Table):
+    """UCP calls that move no data."""
+
+    process: np.ndarray
+    thread: np.ndarray
+    kind: np.ndarray
+    unfollowed: np.ndarray
+    worker: np.ndarray
+    object: np.ndarray  # the key of its UCP endpoint, or 0
+    nbytes: np.ndarray
+    memory: np.ndarray
+    start: np.ndarray
+    posted: np.ndarray
+    end: np.ndarray
+    status: np.ndarray
+
+
+@dataclass(frozen=True)
 class Work(Table):
     """What UCX does on behalf of an op or of an arrival."""
 
@@ -182,6 +200,7 @@ class Events:
     ifaces: Ifaces
     endpoints: Endpoints
     ops: Ops
+    control: Control
     transfers: Transfers
     arrivals: Arrivals
     registrations: Registrations

@@ -23,6 +23,12 @@ class Op:
     GET: Final = 8
     ATOMIC: Final = 9
     FLUSH: Final = 10
+    # The kinds of `Control`.
+    EP_CREATE: Final = 11
+    EP_CLOSE: Final = 12
+    FENCE: Final = 13
+    MEM_MAP: Final = 14
+    MEM_UNMAP: Final = 15
 
 
 class OpFlag:
@@ -57,6 +63,8 @@ OPS: Final = (
 )
 UCT_OPS: Final = ("am", "put", "get", "atomic", "tag")
 METHODS: Final = ("short", "bcopy", "zcopy")
+#: The labels of `Op` from EP_CREATE on.
+CONTROL_CALLS: Final = ("ep_create", "ep_close", "fence", "mem_map", "mem_unmap")
 
 
 class Packet:

@@ -10,6 +10,7 @@ import pandas as pd
 from ucxlab.trace.format.run import Run
 from ucxlab.trace.format.table import is_any, pick
 from ucxlab.trace.format.vocabulary import (
+    CONTROL_CALLS,
     IN_PROGRESS,
     METHODS,
     OPS,
@@ -94,6 +95,22 @@ def _ops(joined: Joined) -> pd.DataFrame:
             "posted_ns": ops.posted,
             "end_ns": ops.end,
             "status": statuses(ops.status, (ops.flags & OpFlag.UNFOLLOWED) != 0),
+        },
+    )
+
+
+def _control(joined: Joined) -> pd.DataFrame:
+    control = joined.events.control
+    return frame(
+        "control",
+        {
+            **vars(control),
+            "call": labels(control.kind.astype(np.int16) - Op.EP_CREATE, CONTROL_CALLS),
+            "peer": joined.control_peer,
+            "memory_type": labels(control.memory, _MEMORY_TYPES),
+            "start_ns": control.start,
+            "end_ns": control.end,
+            "status": statuses(control.status, control.unfollowed),
         },
     )
 
@@ -192,6 +209,7 @@ def _unexpected(joined: Joined) -> pd.DataFrame:
 _OF_RUN = {"settings": overview.settings, "counts": overview.counts}
 _OF_EVENTS = {
     "ops": _ops,
+    "control": _control,
     "transfers": _transfers,
     "segments": _segments,
     "registrations": _registrations,

@@ -30,6 +30,7 @@ class Local:
     routes: Routes
     causes: Causes
     op_routes: OpRoutes
+    control_peer: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Joined:
     segments: Segments
     protocols: Protocols
     messages: Messages
+    control_peer: np.ndarray
     # By op.
     worker: np.ndarray
     peer: np.ndarray
@@ -57,8 +59,8 @@ def join(events: Events) -> Joined:
 def join_process(events: Events, links: Links) -> Local:
     routes = route_transfers(events, links)
     causes = follow_requests(events, routes)
-    op_routes = route_ops(events, links, routes, causes.transfers.op)
-    return Local(routes, follow_send_order(events, links, routes, op_routes, causes), op_routes)
+    op_routes, control_peer = route_ops(events, links, routes, causes.transfers.op)
+    return Local(routes, follow_send_order(events, links, routes, op_routes, causes), op_routes, control_peer)
 
 
 def join_receiver(events: Events, links: Links, local: Local) -> Joined:
@@ -79,6 +81,7 @@ def join_receiver(events: Events, links: Links, local: Local) -> Joined:
         segments,
         protocols,
         messages,
+        local.control_peer,
         local.op_routes.worker,
         sources.of_op,
         nbytes,

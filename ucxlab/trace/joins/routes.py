@@ -9,6 +9,7 @@ from ucxlab.trace.format.table import Table, filled, nones, pick
 from ucxlab.trace.format.vocabulary import (
     Mark,
     ObjectFlag,
+    Op,
     OpFlag,
 )
 from ucxlab.trace.joins import packets
@@ -64,10 +65,12 @@ def route_transfers(events: Events, links: Links) -> Routes:
     )
 
 
-def route_ops(events: Events, links: Links, routes: Routes, served: np.ndarray) -> OpRoutes:
+def route_ops(
+    events: Events, links: Links, routes: Routes, served: np.ndarray
+) -> tuple[OpRoutes, np.ndarray]:
     """An op that has made no transfer goes where the other ops and the lanes of its UCP endpoint go.
 
-    `served` is the op of each transfer.
+    `served` is the op of each transfer. The peer of each control call comes second.
     """
     ops, endpoints = events.ops, events.endpoints
     lane_rows = np.flatnonzero(endpoints.owner)
@@ -93,18 +96,25 @@ def route_ops(events: Events, links: Links, routes: Routes, served: np.ndarray) 
     own = nones(len(ops))
     own[served[sent]] = routes.endpoint[sent]
 
+    def by_life(column: np.ndarray) -> np.ndarray:
+        return agreed(groups, np.concatenate([column, column[lane_rows]]), len(lives))
+
     def by_op(column: np.ndarray, failing_that: np.ndarray) -> np.ndarray:
-        by_life = agreed(groups, np.concatenate([column, column[lane_rows]]), len(lives))
-        values = pick(filled(by_life, failing_that), life)
+        values = pick(filled(by_life(column), failing_that), life)
         unsettled = rows[values[rows] < 0]
         values[unsettled] = pick(column, own[unsettled])
         return values
 
-    return OpRoutes(
+    control = events.control
+    # An endpoint's life begins inside the call that creates it.
+    when = np.where(control.kind == Op.EP_CREATE, control.end, control.start)
+    control_life = latest(combine(control.process, control.object), when, lives.key, lives.start)
+    op_routes = OpRoutes(
         worker=filled(ops.worker, by_op(links.worker, lives.worker)),
         to_worker=by_op(links.to_worker, nones(len(lives))),
         peer=by_op(links.peer, nones(len(lives))),
     )
+    return op_routes, pick(by_life(links.peer), control_life)
 
 
 def _distinct(keys: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import numpy as np
 from ucxlab.trace.format.events import (
     Arrivals,
     Codes,
+    Control,
     Endpoints,
     Events,
     Ifaces,
@@ -35,10 +36,11 @@ class Decoder:
         self.spills = marks[marks["kind"] == layout.MARK_SPILL]
         marks = self._in_window(marks[marks["kind"] != layout.MARK_SPILL])
         # Events first: in a running process, the objects that they name are then all written.
-        ops, transfers, arrivals, registrations = (
+        ops, control, transfers, arrivals, registrations = (
             self._read(stream)
             for stream in (
                 layout.STREAM_OP,
+                layout.STREAM_CONTROL,
                 layout.STREAM_TRANSFER,
                 layout.STREAM_ARRIVAL,
                 layout.STREAM_REGISTRATION,
@@ -53,6 +55,7 @@ class Decoder:
             ifaces=ifaces,
             endpoints=endpoints,
             ops=calls,
+            control=self._control(control),
             transfers=self._with_folded(self._transfers(transfers), calls),
             arrivals=self._arrivals(arrivals, ifaces),
             registrations=self._registrations(registrations.fields),
@@ -203,6 +206,19 @@ class Decoder:
             arrival=self._rows("arrivals", copied["link"], (flags & OpFlag.DELIVERED) != 0),
             mask=mask,
             **copied,
+            **self._times(records),
+        )
+
+    def _control(self, records: Records) -> Control:
+        fields = records.fields
+        return Control(
+            process=self._own(fields),
+            thread=records.thread,
+            unfollowed=(fields["flags"] & OpFlag.UNFOLLOWED) != 0,
+            worker=self._by_id("workers", fields["tag"].astype(np.uint16)),
+            nbytes=self._widen(records, fields["nbytes"], layout.SPILL_NBYTES),
+            status=self._status(records),
+            **{name: fields[name].copy() for name in ("kind", "memory", "object")},
             **self._times(records),
         )
 

@@ -31,6 +31,7 @@ ucs_status_t uct_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers, const size_
     X(ucp_request_cancel) X(ucs_memtype_cache_lookup) \
     X(ucp_tag_recv_request_test) X(ucp_stream_recv_request_test) X(ucp_request_test) \
     X(ucp_request_is_completed) X(ucp_request_query) \
+    X(ucp_ep_close_nbx) X(ucp_ep_destroy) X(ucp_worker_fence) X(ucp_mem_map) X(ucp_mem_unmap) X(ucp_mem_query) \
     X(ucp_tag_send_nb) X(ucp_tag_send_nbr) X(ucp_tag_send_sync_nb) X(ucp_tag_recv_nb) X(ucp_tag_recv_nbr) \
     X(ucp_tag_msg_recv_nb) X(ucp_am_send_nb) X(ucp_stream_send_nb) X(ucp_stream_recv_nb) X(ucp_put_nb) \
     X(ucp_put_nbi) X(ucp_put) X(ucp_get_nb) X(ucp_get_nbi) X(ucp_get) X(ucp_atomic_fetch_nb) \
@@ -86,7 +87,8 @@ void protocols_publish(void);
 
 /* Macros, so that the caller's address is read only when it is needed. An endpoint starts with its worker. */
 #define UCP_OF_WORKER(worker) (LIKELY(only_ucp) ? only_ucp : ucp_of_worker_slowly(worker, CALLER()))
-#define UCP_OF_EP(ep) UCP_OF_WORKER((ep) ? *(ucp_worker_h *)(ep) : NULL)
+#define WORKER_OF_EP(ep) ((ep) ? *(ucp_worker_h *)(ep) : NULL)
+#define UCP_OF_EP(ep) UCP_OF_WORKER(WORKER_OF_EP(ep))
 #define UCT_NEAR(address) (LIKELY(only_uct) ? only_uct : uct_near(address))
 
 #pragma GCC visibility pop

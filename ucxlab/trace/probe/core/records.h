@@ -77,6 +77,7 @@ enum stream {
     STREAM_ARRIVAL,
     STREAM_REGISTRATION,
     STREAM_MARK,
+    STREAM_CONTROL,
     STREAM_COUNT,
 };
 
@@ -182,6 +183,13 @@ enum op_kind {
     OP_GET,
     OP_ATOMIC,
     OP_FLUSH,
+    /* These are in STREAM_CONTROL, with a worker's id or 0 in `tag`, and an endpoint's key or 0 in `object`.
+     */
+    OP_EP_CREATE,
+    OP_EP_CLOSE,
+    OP_FENCE,
+    OP_MEM_MAP,
+    OP_MEM_UNMAP,
 };
 
 enum op_flag {

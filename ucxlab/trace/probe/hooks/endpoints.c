@@ -158,9 +158,9 @@ void endpoints_hook(uct_iface_ops_t *ops)
 }
 
 /* Ties a UCP endpoint to its lanes, so that an operation has a peer before any packet has left. */
-EXPORT ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t *params, ucp_ep_h *handle)
+ucs_status_t endpoints_create(struct ucp_library *ucp, ucp_worker_h worker, const ucp_ep_params_t *params,
+                              ucp_ep_h *handle)
 {
-    struct ucp_library *ucp = UCP_OF_WORKER(worker);
     struct thread *thread = thread_get();
     if (!thread || thread->lanes) {
         return ucp->ucp_ep_create(worker, params, handle);

@@ -70,6 +70,7 @@ void objects_publish(void);
 void worker_add_flags(struct worker *worker, enum object_flag flags);
 bool worker_has_unexpected(const struct worker *worker, ucp_tag_t tag, ucp_tag_t mask);
 void worker_look_for_backlog(struct worker *worker);
+struct ucp_library *ucp_of_context(ucp_context_h handle, const void *caller);
 void ifaces_publish(void);
 void endpoints_publish(void);
 
@@ -77,6 +78,8 @@ struct iface *iface_find(uct_iface_h handle);
 void transfers_hook(uct_iface_ops_t *ops, const struct uct_library *uct);
 void endpoints_hook(uct_iface_ops_t *ops);
 void endpoints_forget(const struct iface *iface);
+ucs_status_t endpoints_create(struct ucp_library *ucp, ucp_worker_h worker, const ucp_ep_params_t *params,
+                              ucp_ep_h *handle);
 
 uint64_t hash_bytes(const void *bytes, size_t length);
 

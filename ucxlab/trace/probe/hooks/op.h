@@ -115,9 +115,10 @@ INLINE void op_follow(struct op *op, const ucp_request_param_t *param, void *cal
 INLINE void op_open(struct op *op, struct thread *thread, struct ucp_library *ucp, struct op_record fields,
                     const void *buffer, size_t count, const ucp_request_param_t *param, void *callback)
 {
-    bool sends = callback == op_on_sent && fields.kind != OP_FLUSH;
+    bool control = fields.kind == OP_EP_CLOSE, no_data = control || fields.kind == OP_FLUSH;
+    bool sends = callback == op_on_sent && !no_data;
     size_t nbytes = sends ? payload_bytes(buffer, count, param) : UNKNOWN_BYTES;
-    struct op_record *record = append(thread, STREAM_OP, sizeof(*record));
+    struct op_record *record = append(thread, control ? STREAM_CONTROL : STREAM_OP, sizeof(*record));
     op->thread = thread;
     op->ucp = ucp;
     op->record = record;
@@ -131,13 +132,12 @@ INLINE void op_open(struct op *op, struct thread *thread, struct ucp_library *uc
     record->link = fields.link;
     record->status = UCS_INPROGRESS;
     record->flags = fields.flags;
-    record->memory = fields.kind == OP_FLUSH ? MEMORY_UNSEEN : UCS_MEMORY_TYPE_HOST;
+    record->memory = no_data ? MEMORY_UNSEEN : UCS_MEMORY_TYPE_HOST;
     if (UNLIKELY(param->op_attr_mask & UCP_OP_ATTR_FIELD_MEMORY_TYPE || device_domains) && buffer && count) {
         op_note_memory(op, buffer, param);
     }
     op_follow(op, param, callback);
-    op->outer = enter(thread, fields.kind == OP_TAG_SEND ? IN_TAG_SEND : IN_OP,
-                      fields.kind == OP_FLUSH ? NULL : record);
+    op->outer = enter(thread, fields.kind == OP_TAG_SEND ? IN_TAG_SEND : IN_OP, no_data ? NULL : record);
     record->start = ticks();
     COMMIT(record->kind, fields.kind);
 }

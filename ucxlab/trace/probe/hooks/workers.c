@@ -158,6 +158,14 @@ static struct context **context_link(ucp_context_h handle)
     return link;
 }
 
+struct ucp_library *ucp_of_context(ucp_context_h handle, const void *caller)
+{
+    lock();
+    struct context *context = *context_link(handle);
+    unlock();
+    return context ? context->ucp : ucp_near(caller);
+}
+
 EXPORT void ucp_cleanup(ucp_context_h handle)
 {
     lock();
