@@ -7,12 +7,13 @@ import threading
 import time
 
 import pytest
-from support import run_cli, run_python
-from support.sweeps import QUICK, processes_naming, quick
+from support import run_python
+from support.sweeps import QUICK, call_cli, processes_naming, quick
 from support.ucx_builds import build
 
 import ucxlab
 from ucxlab.experiments import SweepWarning
+from ucxlab.experiments.run.workers import Workers
 
 
 def ping_pong(side):
@@ -61,7 +62,7 @@ def test_sharing_a_core_draws_a_warning():
     cpu = min(os.sched_getaffinity(0))
     with pytest.warns(SweepWarning, match="Too few (free )?cores") as warned:
         assert ucxlab.sweep(**QUICK, cpus=[cpu, cpu]).frame["status"].tolist() == ["ok"]
-    assert "had to share one" in str(warned[0].message)
+    assert "had to share one" in str(warned[0].message) and warned[0].filename == __file__
 
 
 def test_a_function_from_a_notebook_cell_runs_and_resumes(tmp_path):
@@ -116,16 +117,12 @@ def test_points_that_fail_become_rows_and_the_sweep_goes_on(tmp_path):
     assert not processes_naming(tmp_path)
 
 
-def test_a_point_that_only_ever_hangs_is_given_up(tmp_path):
-    def hang(side, path=str(tmp_path / "tries")):
-        with open(path, "a") as file:
-            file.write(str(side.rank))
-        while True:
-            time.sleep(1)
-
-    frame = quick(workloads=hang, repeats=4, timeout=1, out=tmp_path / "out").frame
+def test_a_point_that_only_ever_hangs_is_given_up(tmp_path, monkeypatch):
+    requests, ask = [], Workers.ask
+    monkeypatch.setattr(Workers, "ask", lambda *given: requests.append(given[1]) or ask(*given))
+    frame = quick(workloads=lambda side: time.sleep(300), repeats=4, timeout=0.2, out=tmp_path).frame
     assert frame["status"].tolist() == ["timeout"] * 4 and "`timeout`" in frame["message"][3]
-    assert (tmp_path / "tries").read_text().count("0") <= 2
+    assert requests.count({"point": "0"}) == 2
     assert not processes_naming(tmp_path)
 
 
@@ -182,12 +179,13 @@ def test_ucx_perftest_as_a_workload():
         ('workloads = "uct_get_latency"\nmethod = "zcopy"', [], 3),
     ],
 )
-def test_the_exit_status_tells_ci_what_happened(tmp_path, lines, options, status):
+def test_the_exit_status_tells_ci_what_happened(tmp_path, monkeypatch, lines, options, status):
     (tmp_path / "mine.py").write_text("def idle(side):\n    for _ in side.loop():\n        pass\n")
     common = 'transports = "posix"\nsizes = 8\nrepeats = 1\nduration = "1ms"\ntrace = false\n'
     (tmp_path / "spec.toml").write_text(common + lines)
-    done = run_cli("sweep", "spec.toml", "-o", "out", *options, cwd=tmp_path, check=False)
-    assert done.returncode == status and "Traceback" not in done.stderr and "time/op" in done.stdout
+    monkeypatch.chdir(tmp_path)
+    done = call_cli("sweep", "spec.toml", "-o", "out", *options)
+    assert done.exit_code == status and "time/op" in done.stdout
 
 
 def test_a_command_keeps_escaped_braces_and_is_told_that_it_used_no_ucx(tmp_path):

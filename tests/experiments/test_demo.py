@@ -1,11 +1,13 @@
 import pandas as pd
-from support import run_cli
+from support.sweeps import call_cli
 
 import ucxlab
 
 
-def test_the_demo_shows_each_transport_and_kind_of_zero_copy_and_runs_twice(tmp_path):
-    done = run_cli("demo", cwd=tmp_path)
+def test_the_demo_shows_each_transport_and_kind_of_zero_copy_and_runs_twice(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    done = call_cli("demo")
+    assert done.exit_code == 0
     folder = tmp_path / "ucxlab-demo"
     frame = ucxlab.load_results(folder).frame
     assert set(frame["status"]) == {"ok"} and frame["protocol"].notna().all()
@@ -23,5 +25,5 @@ def test_the_demo_shows_each_transport_and_kind_of_zero_copy_and_runs_twice(tmp_
     assert (folder / "plot.png").read_bytes().startswith(b"\x89PNG")
     assert "tag_latency" in (folder / "report.html").read_text()
 
-    run_cli("demo", "-o", folder)
+    assert call_cli("demo", "-o", folder).exit_code == 0
     pd.testing.assert_frame_equal(ucxlab.load_results(folder).frame, frame)

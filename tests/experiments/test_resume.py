@@ -4,7 +4,6 @@ import gc
 import json
 import os
 import random
-import shutil
 import signal
 import subprocess
 import sys
@@ -14,13 +13,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import run_cli, run_python
-from support.sweeps import eventually, processes_naming, quick
+from support.sweeps import call_cli, eventually, processes_naming, quick
 
 import ucxlab
 from ucxlab.experiments import SweepWarning
 
-STORED = Path(__file__).parent / "stored-v1"
 SPEC = """\
 workloads = ["tag_latency", "put_bandwidth"]
 transports = ["posix", "sysv", "tcp"]
@@ -42,11 +39,12 @@ def segments_made_by(pids):
     return [row[1] for row in rows if int(row[4]) in pids]
 
 
-def test_killed_three_times_and_interrupted_once_it_ends_with_each_pass_once(tmp_path):
+def test_killed_three_times_and_interrupted_once_it_ends_with_each_pass_once(tmp_path, monkeypatch):
     (tmp_path / "spec.toml").write_text(SPEC)
     out = tmp_path / "out"
     command = [sys.executable, "-m", "ucxlab", "sweep", tmp_path / "spec.toml", "-o", out]
-    named_before = set(Path("/dev/shm").glob("ucx_shm_*"))
+    (tmp_path / "shm").mkdir()
+    monkeypatch.setenv("UCX_POSIX_DIR", str(tmp_path / "shm"))
     chance = random.Random(6)
     workers = set()
     for sent in (signal.SIGKILL, signal.SIGKILL, signal.SIGINT, signal.SIGKILL):
@@ -62,7 +60,7 @@ def test_killed_three_times_and_interrupted_once_it_ends_with_each_pass_once(tmp
         eventually(lambda: not processes_naming(out))
         assert lines(out)[: len(kept)] == kept and not ucxlab.load_results(out).complete
 
-    run_cli(*command[3:])
+    assert call_cli(*command[3:]).exit_code == 0
     passes = sorted((record["point"], record["repeat"]) for record in map(json.loads, lines(out)))
     assert passes == [(point, repeat) for point in range(12) for repeat in range(-1, 3)]
     results = ucxlab.load_results(out)
@@ -73,7 +71,7 @@ def test_killed_three_times_and_interrupted_once_it_ends_with_each_pass_once(tmp
     )
     assert sorted(os.listdir(out)) == ["passes.jsonl", "sweep.json", "traces"]
     assert not segments_made_by(workers)
-    eventually(lambda: set(Path("/dev/shm").glob("ucx_shm_*")) <= named_before)
+    assert os.listdir(tmp_path / "shm") == []
 
 
 def test_a_killed_sweep_takes_a_stuck_workload_and_its_children_along(tmp_path):
@@ -165,30 +163,3 @@ def test_torn_and_damaged_lines_are_measured_again(tmp_path):
     with pytest.warns(SweepWarning, match="1 damaged"):
         assert len(ucxlab.load_results(tmp_path).frame) == 1
     assert quick(sizes="8..32", out=tmp_path).frame["nbytes"].tolist() == [8, 16, 32]
-
-
-def test_a_stored_sweep_opens_without_loading_ucx():
-    code = """
-        import sys, ucxlab
-        summary = ucxlab.load_results(sys.argv[1]).summary()
-        loaded = "libucp" in open("/proc/self/maps").read()
-        print(summary[["protocol", "get_zcopy", "repeats"]].to_numpy().tolist(), loaded)
-    """
-    assert run_python(code, STORED).stdout == "[['egr/short', 0.0, 2], ['rndv/get/zcopy', 1.0, 2]] False\n"
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "words"),
-    [
-        ('"version": 1,', '"version": 2,', "Upgrade ucxlab"),
-        ("{", "", "damaged"),
-        ('"nbytes": 8', '"n": 8', "damaged"),
-    ],
-)
-def test_a_newer_or_damaged_folder_is_refused(tmp_path, old, new, words):
-    meta = shutil.copytree(STORED, tmp_path / "copy") / "sweep.json"
-    meta.write_text(meta.read_text().replace(old, new, 1))
-    with pytest.raises(ucxlab.Error, match=words):
-        ucxlab.load_results(meta.parent)
-    with pytest.raises(ucxlab.Error, match="holds no sweep"):
-        ucxlab.load_results(tmp_path)

@@ -1,18 +1,19 @@
 """Specs are read as people write them, and refused with the cause before anything runs."""
 
 import codecs
+import inspect
+import json
 import os
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import run_cli
-from support.sweeps import quick
+from support.sweeps import call_cli, quick
 
 import ucxlab
 from ucxlab.experiments.spec import plan
-from ucxlab.experiments.spec.arguments import make_spec
+from ucxlab.experiments.spec.arguments import KEYS, make_spec
 from ucxlab.experiments.spec.file import read_spec
 from ucxlab.experiments.spec.settings import for_ucx
 from ucxlab.experiments.spec.sizes import parse_sizes
@@ -132,8 +133,12 @@ def test_variations_of_a_file_give_the_same_plan(tmp_path, data):
         ({"config": {"rndv_thresh": 1, "UCX_RNDV_THRESH": 2}}, "twice"),
         ({"buffers": "maloc"}, "buffers: .*Did you mean 'malloc'"),
         ({"window": 4}, "window: .*means nothing to tag_latency"),
-        ({"repeats": 0}, "repeats: 0"),
+        ({"repeats": 0}, "repeats: 0 is refused.*greater than or equal to 1"),
         ({"repeats": float("nan")}, "repeats: .*nan"),
+        ({"repeats": True}, "repeats: 'True' is refused.*valid integer.*Give a whole number from 1 to 1,000"),
+        ({"trace": "no"}, "trace: 'no' is refused.*Give true or false"),
+        ({"seed": 1, "SEED": 2}, "twice"),
+        ({"workloads": {"command": "true", "pattern": "(", "unit": "s"}}, "pattern: .*regular expression"),
         ({"duration": "soon"}, "duration: 'soon'"),
         ({"sizes": range(1, 5000), "iov": range(1, 1000)}, "4,994,001 points"),
         ({"sizes": "64G"}, "sizes: .*memory"),
@@ -183,9 +188,46 @@ def test_the_order_is_shuffled_by_the_seed_and_covers_each_pass_once():
     assert [(index, job.repeat) for job in resumed for index in job.points] == passes[50:]
 
 
+def test_keywords_may_be_in_any_letter_case_and_each_call_takes_every_key():
+    assert quick(Iterations=77).frame["iterations"].tolist() == [77]
+    for function, renamed in (
+        (ucxlab.sweep, set()),
+        (ucxlab.sweep_panel, set()),
+        (ucxlab.tune, {"workloads", "transports"}),
+    ):
+        assert set(KEYS) - set(inspect.signature(function).parameters) == renamed
+
+
+@pytest.mark.parametrize("value", [3, 3.0, " 3", np.int64(3), np.float32(3)])
+def test_spellings_of_a_count(value):
+    spec = make_spec({"repeats": value, "workloads": "tag_bw", "window": [value, 3]})
+    assert json.dumps([spec.repeats, spec.axes["window"]]) == "[3, [3]]"
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text("8k.,s'{} ", max_size=5),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["command", "pattern", "unit", "name", "A", 1]), inner, max_size=3)
+    ),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(KEYS), VALUES)
+def test_any_value_gives_a_spec_that_can_be_stored_or_an_error_that_names_its_key(key, value):
+    try:
+        spec = make_spec({"workloads": "uct_am_bw", key: value})
+    except ucxlab.Error as error:
+        assert str(error).startswith(f"{key}: ")
+    else:
+        assert json.loads(json.dumps(spec.describe())) == spec.describe()
+
+
 def test_dry_run_prints_the_plan_and_writes_nothing(tmp_path):
     (tmp_path / "spec.toml").write_text(SPEC)
-    done = run_cli("sweep", "spec.toml", "-o", "out", "--dry-run", cwd=tmp_path)
+    done = call_cli("sweep", tmp_path / "spec.toml", "-o", tmp_path / "out", "--dry-run")
     assert "48 points" in done.stdout and "RNDV_THRESH: auto, 4096" in done.stdout
     assert [path.name for path in tmp_path.iterdir()] == ["spec.toml"]
 
@@ -196,5 +238,5 @@ def test_dry_run_prints_the_plan_and_writes_nothing(tmp_path):
 )
 def test_a_bad_file_gets_a_message(tmp_path, text, words):
     (tmp_path / "spec.toml").write_text(text)
-    done = run_cli("sweep", "spec.toml", "-o", "out", cwd=tmp_path, check=False)
-    assert done.returncode == 1 and words in done.stderr and "Traceback" not in done.stderr
+    done = call_cli("sweep", tmp_path / "spec.toml", "-o", tmp_path / "out")
+    assert done.exit_code == 1 and words in done.stderr

@@ -1,12 +1,17 @@
 """Intervals, comparisons, crossovers and fits, on times whose truth is known."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 from support.sweeps import made_up
 
 import ucxlab
 from ucxlab.experiments.results import stats
+from ucxlab.notebook import results_page
 
 JITTER = [1.0, 0.99, 1.01, 0.98, 1.02]
 
@@ -82,6 +87,38 @@ def test_compare_takes_any_spelling_of_a_baseline():
 def test_compare_with_another_sweep_and_with_too_few_repeats():
     assert three_transports().compare(three_transports(scale=2))["verdict"].tolist() == ["faster"] * 6
     assert set(three_transports(repeats=2).compare("posix")["verdict"]) == {"too few repeats"}
+
+
+RIVALS = ["posix", "sysv", "cma", "tcp", "xpmem"]
+REPEATS = st.lists(st.sampled_from([None, *range(100, 110)]), min_size=5, max_size=5)
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(st.integers(0, 12), REPEATS), min_size=2, max_size=len(RIVALS)))
+# The ranges overlap, yet the ranks differ; and the ranges lie apart, yet two repeats prove nothing.
+@example([(0, [100, 101, 102, 103, 105]), (0, [104, 106, 107, 108, 109])])
+@example([(0, [100, 101, None, None, None]), (50, [100, 101, None, None, None])])
+def test_the_report_calls_fastest_and_tied_what_compare_does(drawn):
+    times = {
+        name: [ns and ns + shift for ns in each] for name, (shift, each) in zip(RIVALS, drawn, strict=False)
+    }
+    results = made_up(lambda p, r: times[p["transport"]][r], transports=list(times), sizes=8)
+    said = [text for kind, text, *_ in results_page.findings(results) if kind.startswith("fastest")]
+    assert len(said) == (sum(map(any, times.values())) > 1)
+    for text in said:
+        best, notes = re.fullmatch(r"tag_latency: at 8 B, (\w+) \((.*)\)\.", text).groups()
+        wordings = {"not told apart": "within noise", "too few repeats": "too few repeats"}
+        reported = {
+            name: verdict
+            for note in notes.split("; ")
+            for wording, verdict in wordings.items()
+            if note.startswith(wording)
+            for name in note.partition(" from ")[2].split(" or ")
+        }
+        compared = results.compare(best)
+        assert (compared["ratio"] >= 1).all()
+        undecided = compared[compared["verdict"] != "slower"]
+        assert reported == dict(zip(undecided["transport"], undecided["verdict"], strict=True))
 
 
 def test_a_crossover_is_found_between_sizes_and_noise_makes_none():

@@ -2,10 +2,8 @@
 
 import re
 
-import numpy as np
 import pytest
-from support import run_cli, run_python
-from support.sweeps import made_up
+from support.sweeps import call_cli, made_up, record_sends
 
 import ucxlab
 from ucxlab.api import tune
@@ -95,21 +93,6 @@ def test_a_gain_that_drowns_in_noise_is_named_but_not_recommended(model):
     assert tuning.exports() == "" and "noise is large: UCX_RNDV_THRESH=24k looks" in str(tuning)
 
 
-def record_sends(folder, counts):
-    code = """
-        import sys, ucxlab
-        with ucxlab.Context({"TLS": "self"}) as context, ucxlab.record(sys.argv[1]):
-            worker = context.worker()
-            ep = worker.connect(worker.address)
-            for nbytes in map(int, sys.argv[2:]):
-                arrival = worker.tag_recv(bytearray(nbytes))
-                ep.tag_send(bytes(nbytes)).wait()
-                arrival.wait()
-    """
-    run_python(code, folder, *np.repeat(list(counts), list(counts.values())))
-    return folder
-
-
 def test_a_trace_decides_which_sizes_matter(model, tmp_path):
     model(LINES, "4k")
     small = ucxlab.tune("tcp", trace=record_sends(tmp_path / "a", {5000: 100, 5001: 2, 4_000_000: 1}))
@@ -144,8 +127,8 @@ def test_bad_requests(arguments, words):
 
 def test_the_command_forces_real_protocols_and_prints_only_exports(tmp_path):
     options = ["--transport", "cma", "--sizes", "32k", "--repeats", "3", "--duration", "1ms"]
-    done = run_cli("tune", *options, "-o", tmp_path)
-    assert re.fullmatch(r"(export UCX_\w+=\w+\n)*", done.stdout)
+    done = call_cli("tune", *options, "-o", tmp_path)
+    assert done.exit_code == 0 and re.fullmatch(r"(export UCX_\w+=\w+\n)*", done.stdout)
     assert ("Recommended" if done.stdout else "Nothing beats") in done.stderr
     forced = set(ucxlab.load_results(tmp_path / "exploration").frame["protocol"])
     assert {"egr/multi/bcopy", "rndv/get/zcopy", "rndv/put/zcopy", "rndv/am/bcopy"} <= forced

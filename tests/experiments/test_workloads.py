@@ -123,7 +123,6 @@ def test_figures_agree_with_each_other(traced):
         == frame["p50_ns"].notna().tolist()
         == frame["workload"].str.endswith("latency").tolist()
     )
-    assert quick(iterations=77).frame["iterations"].tolist() == [77]
 
 
 def test_a_latency_workload_finishes_each_operation_before_the_next(traced):
@@ -185,32 +184,34 @@ def test_cuda_memory():
 
 
 IN_ONE_PROCESS = """
-    import sys
+    import os, sys
     from ucxlab.experiments.worker.channel import Failure
     from ucxlab.experiments.worker import buffers, builtin, links
     from ucxlab.experiments.worker.communicator import Communicator
     from ucxlab.experiments.spec.workloads import BUILTIN
 
     def comm(transport):
+        os.environ["UCX_TLS"] = transport
         job = {"transport": transport, "memory": "host", "environment": {"UCX_TLS": transport}}
         return Communicator(job | {"duration": 0.001, "iterations": None, "traced": False}, None, 0, 1)
 """
 
 
-def test_a_damaged_payload_is_noticed_and_workers_import_no_pandas():
+def test_a_damaged_payload_is_noticed_and_workers_import_nothing_heavy():
     done = run_python(
         IN_ONE_PROCESS
         + """
+    from ucxlab.experiments.worker import command, function, survey
     import ucxlab.experiments.worker.__main__, ucxlab.trace.record.recording
     fill = buffers.Buffer.fill
     buffers.Buffer.fill = lambda self, data: fill(self, data[:70] + bytes(1) + data[71:])
     try:
         builtin.measure(comm("self"), {"workload": "put_bandwidth", "nbytes": 100})
     except Failure as failure:
-        print(failure.status, failure, "pandas" in sys.modules)
+        print(failure.status, failure, sys.modules.keys() & {"numpy", "pandas", "pydantic"})
     """
     )
-    assert done.stdout == "corrupt The payload arrived damaged, from byte 70 on. False\n"
+    assert done.stdout == "corrupt The payload arrived damaged, from byte 70 on. set()\n"
 
 
 def test_device_buffers_are_filled_and_read_through_ucx():

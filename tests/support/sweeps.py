@@ -5,7 +5,11 @@ import time
 import warnings
 from pathlib import Path
 
+from click.testing import CliRunner
+
 import ucxlab
+from support import run_python
+from ucxlab.cli import main
 from ucxlab.experiments import SweepWarning
 from ucxlab.experiments.results import tables
 from ucxlab.experiments.spec import plan
@@ -19,6 +23,27 @@ def quick(**arguments):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", SweepWarning)
         return ucxlab.sweep(**QUICK | arguments)
+
+
+def call_cli(*arguments):
+    """The command line within this process, which saves loading pandas. A traceback fails the test."""
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def record_sends(folder, counts, config=None, env=None):
+    """A trace of as many tag messages of each size as `counts` says, over `self`."""
+    code = f"""
+        import sys, ucxlab
+        with ucxlab.Context({ {"TLS": "self", **(config or {})} }) as context, ucxlab.record(sys.argv[1]):
+            worker = context.worker()
+            ep = worker.connect(worker.address)
+            for nbytes in {[nbytes for nbytes, count in counts.items() for _ in range(count)]}:
+                arrival = worker.tag_recv(bytearray(nbytes))
+                ep.tag_send(bytes(nbytes)).wait()
+                arrival.wait()
+    """
+    run_python(code, folder, env=env)
+    return folder
 
 
 def made_up(time_of, protocol_of=lambda point: None, **arguments):

@@ -46,7 +46,7 @@ def check_config(config: Mapping[str, Any] | None) -> dict[str, str]:
             )
     if checked:
         _check_values(checked)
-        _check_hardware(checked)
+        check_hardware(checked)
     return checked
 
 
@@ -141,7 +141,8 @@ def _check_values(config: Mapping[str, str]) -> None:
             raise Error("UCX refuses a setting. " + " ".join(refused))
 
 
-def _check_hardware(config: Mapping[str, str]) -> None:
+def check_hardware(config: Mapping[str, str]) -> None:
+    """Raises for a transport or device that is absent, which UCX would quietly replace."""
     if not config.keys() & {"TLS", "NET_DEVICES"}:
         return
     with applied(config):

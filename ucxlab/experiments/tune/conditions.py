@@ -123,11 +123,13 @@ def _choose_build(
     remedy = f"Name the UCX to tune with ucx= or --ucx: its prefix, or {DEFAULT_UCX!r} for {reports[0]['version']}."
     if len(versions) != 1:
         raise Error(f"The trace ran on {' and '.join(versions) or 'an unknown version'} of UCX. {remedy}")
-    problem = "the trace does not say where it was installed" if not paths else f"{paths[0]} is not here"
+    problem = "the trace does not say where it was installed"
     for path in paths:
         if _same_folder(path, reports[0]["path"]):
             problem = f"{path} is now {reports[0]['version']}"
-        elif _may_load(path, folder):
+        elif not _may_load(path, folder):
+            problem = f"{path} is not loaded on a trace's word"
+        else:
             prefix = os.path.dirname(path)
             other = dataclasses.replace(spec, axes=spec.axes | {"ucx": [prefix]}, builds={prefix: prefix})
             try:

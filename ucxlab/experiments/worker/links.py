@@ -1,5 +1,6 @@
 """A connection to the other side on UCP or UCT, made with the bindings and driven by the C loops."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,13 +8,20 @@ from ucxlab.experiments.spec.workloads import Builtin
 from ucxlab.experiments.worker._loops import ffi, lib
 from ucxlab.experiments.worker.channel import Failure
 from ucxlab.experiments.worker.communicator import Communicator, Refusal
-from ucxlab.native import UcxError, Unsupported, symbol, ucx
+from ucxlab.native import UcxError, Unsupported, settings, symbol, ucx
 from ucxlab.ucp import Context
 
 
 @ffi.callback("lab_resolver")
 def _resolve(name: Any) -> Any:
     return ffi.cast("void *", symbol(ffi.string(name).decode()))
+
+
+@functools.cache
+def _check_transports(tls: str) -> None:
+    """Once per worker: listing the devices takes a quarter of the time that a short point does."""
+    ucx.start()
+    settings.check_hardware({"TLS": tls})
 
 
 class Link:
@@ -56,9 +64,8 @@ class UcpLink(Link):
     def __init__(self, comm: Communicator, features: tuple[str, ...] | None) -> None:
         """With no `features` the link is a user's, with all of them and none of our handlers."""
         super().__init__(comm)
-        # Passed as well as inherited, so that an absent transport is refused and not quietly replaced.
-        config = {"TLS": comm.job["environment"]["UCX_TLS"]}
-        self.owner = comm.opened.enter_context(Context(config, features) if features else Context(config))
+        _check_transports(comm.job["environment"]["UCX_TLS"])
+        self.owner = comm.opened.enter_context(Context(features=features) if features else Context())
         self.worker = self.owner.worker()
         self.ep = self.worker.connect(self._swap(self.worker.address))
         self.register, self.unpack = self.owner.map, self.ep.unpack
