@@ -174,8 +174,9 @@ def test_other_locales(read, change):
         lambda text: text.replace(".", ","),
         lambda text: text.replace(",", ";").replace(".", ",").replace("0,060", "0,06"),
         lambda text: text.replace(",", "\t"),
+        lambda text: re.sub("iterations.*", lambda heading: heading[0].replace("_", " ").title(), text),
     ],
-    ids=["as written", "decimal comma", "spreadsheet", "tabs"],
+    ids=["as written", "decimal comma", "spreadsheet", "tabs", "heading in words"],
 )
 def test_csv(read, change):
     [row] = read(change(CSV)).itertuples()
@@ -274,8 +275,10 @@ def test_what_is_not_a_readable_file(read, tmp_path):
     for path in (tmp_path, tmp_path / "absent"):
         with pytest.raises(ucxlab.Error, match="Cannot read"):
             ucxlab.read_benchmark(path)
-    with pytest.raises(ucxlab.Error, match="Cannot read"):
-        read(gzip.compress(JOB.encode())[:-20])
+    packed = gzip.compress(JOB.encode())
+    for broken in (packed[:-20], packed[:10] + b"\xff" * 40 + packed[50:]):
+        with pytest.raises(ucxlab.Error, match="Cannot read"):
+            read(broken)
 
 
 @given(st.data())

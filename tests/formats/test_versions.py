@@ -43,6 +43,14 @@ def test_version_1_gives_the_frames_that_were_exported(stored, storage):
     assert len(expected) == 12 and 2**64 - 1 in list(trace.messages.tag)
 
 
+def test_a_column_that_a_sweep_predates_is_null(stored, tmp_path):
+    manifest = shutil.copytree(stored / "sweep-parquet", tmp_path / "sweep") / "dataset.json"
+    described = json.loads(manifest.read_text())
+    del described["frames"]["repeats"]["columns"]["contention"]
+    manifest.write_text(json.dumps(described))
+    assert list(ucxlab.load_results(manifest.parent).summary().contention.isna()) == [True] * 4
+
+
 @BOTH
 def test_what_a_dataset_predates_is_empty_or_null(stored, storage, monkeypatch):
     dtypes = ["int64", "Int32", "bool", "category", "string", "float64"]

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ucxlab.errors import Error
+from ucxlab.experiments.results.tables import frame_of
 from ucxlab.formats.dataset import manifest, v1
 from ucxlab.trace.schema import FRAMES
 
@@ -42,9 +43,11 @@ class TraceFrames(Mapping[str, pd.DataFrame]):
 
 
 def read_sweep(path: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """An exported sweep's row per point and repeat, and its description."""
+    """An exported sweep's row per point and repeat, and its description. A column that it predates is null."""
     described = _manifest(path, "sweep")
-    return _READERS[described["version"]].read(path, described["frames"]["repeats"]), described["sweep"]
+    stored = _READERS[described["version"]].read(path, described["frames"]["repeats"])
+    today = frame_of(described["sweep"], {})
+    return _conformed(stored, {name: str(today[name].dtype) for name in today.columns}), described["sweep"]
 
 
 def _manifest(path: Path, kind: str) -> manifest.Manifest:
@@ -63,7 +66,7 @@ def _conformed(stored: pd.DataFrame, dtypes: Mapping[str, str]) -> pd.DataFrame:
     for name, dtype in dtypes.items():
         values = stored[name] if name in stored else pd.Series(None, stored.index, object)
         if str(values.dtype) != dtype:
-            values = values.astype(_nullable(dtype) if values.hasnans else dtype)
+            values = values.astype(_nullable(dtype) if values.hasnans else pd.api.types.pandas_dtype(dtype))
         columns[name] = values
     return pd.DataFrame(columns, copy=False)
 

@@ -1,9 +1,7 @@
 """Reads saved terminal output as the program wrote it, whatever launchers and editors did to it since."""
 
-import lzma
 import re
 import tempfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -70,18 +68,14 @@ class Line(NamedTuple):
 
 def read_lines(path: Path) -> Iterator[Line]:
     """The lines that are not blank, without colours, indentation or a launcher's prefix."""
-    try:
-        for number, raw in enumerate(_text_lines(path), 1):
-            line = _ESCAPE.sub("", raw)
-            prefix = _PREFIX.match(line)
-            assert prefix
-            for writer, text in _by_writer(prefix["mpirun"] or prefix["label"] or "", line[prefix.end() :]):
-                for piece in _LOST_NEWLINE.split(text):
-                    if piece.strip():
-                        yield Line(number, writer, piece.strip())
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise Error(f"Cannot read {path}: {reason}. Give one file of saved output.") from None
+    for number, raw in enumerate(_text_lines(path), 1):
+        line = _ESCAPE.sub("", raw)
+        prefix = _PREFIX.match(line)
+        assert prefix
+        for writer, text in _by_writer(prefix["mpirun"] or prefix["label"] or "", line[prefix.end() :]):
+            for piece in _LOST_NEWLINE.split(text):
+                if piece.strip():
+                    yield Line(number, writer, piece.strip())
 
 
 def describe(path: Path) -> str:
@@ -116,16 +110,20 @@ def describe(path: Path) -> str:
 
 
 def _text_lines(path: Path) -> Iterator[str]:
-    with (
-        path.open("rb") as named,
-        # Given no name, xopen goes by the contents: a browser may unpack a file and leave its .gz.
-        open(named.fileno(), "rb", closefd=False) as nameless,
-        xopen(nameless, "rb", threads=0) as file,
-        tempfile.SpooledTemporaryFile(_IN_MEMORY, "w+", encoding="utf-8") as text,
-    ):
-        pieces, _ = webencodings.iter_decode(iter(lambda: file.read(1 << 16), b""), "utf-8")
-        for piece in pieces:
-            text.write(piece.translate(_INVISIBLE))
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY, "w+", encoding="utf-8") as text:
+        try:
+            with (
+                path.open("rb") as named,
+                # Given no name, xopen goes by the contents: a browser may unpack a file and leave its .gz.
+                open(named.fileno(), "rb", closefd=False) as nameless,
+                xopen(nameless, "rb", threads=0) as file,
+            ):
+                pieces, _ = webencodings.iter_decode(iter(lambda: file.read(1 << 16), b""), "utf-8")
+                for piece in pieces:
+                    text.write(piece.translate(_INVISIBLE))
+        except Exception as error:  # Each decompressor has errors of its own, with no common base.
+            reason = getattr(error, "strerror", None) or error
+            raise Error(f"Cannot read {path}: {reason}. Give one file of saved output.") from None
         text.seek(0)
         yield from iter(lambda: text.readline(_LONGEST_LINE), "")
 

@@ -48,7 +48,7 @@ _LABEL = re.compile(r"\[thread \d+\]|Final:")
 _BARE_CSV_ROW = re.compile(
     rf"({_LABEL.pattern})?\s*\d+((,\d+\.\d{{3}}){{3}}(,\d+\.\d\d){{2}},\d+|,\d+\.\d{{3}},\d+\.\d\d),\d+"
 )
-_CSV_HEADING = re.compile(r"""iterations"?\s*(?P<mark>[,;\t]).*overall_lat""")
+_CSV_HEADING = re.compile(r"""iterations"?\s*(?P<mark>[,;\t]).*overall[_ ]lat""", re.IGNORECASE)
 _THREAD = re.compile(r"\[thread \d+\]")
 
 
@@ -182,8 +182,8 @@ def _total(reports: list[_Row]) -> _Row:
 
 
 def _percentile(heading: str) -> float | None:
-    found = re.search(r"(\d+)[.,](\d)(?:%ile|_percentile)", heading)
-    return float(f"{found[1]}.{found[2]}") if found else 50.0 if "typical" in heading else None
+    found = re.search(r"(\d+)[.,](\d)(?:%ile|[_ ]percentile)", heading.lower())
+    return float(f"{found[1]}.{found[2]}") if found else 50.0 if "typical" in heading.lower() else None
 
 
 def _table_row(text: str) -> _Row | None:
