@@ -4,6 +4,7 @@ import platform
 from pathlib import Path
 
 import pytest
+from support.mpi import compile_mpi, open_mpi_4
 from support.programs import QUICK_START, reports, story, tally, traced, untraced
 from support.ucx_builds import VERSIONS, build
 
@@ -36,3 +37,13 @@ def test_threads_that_reuse_free_and_cancel_requests(tmp_path, version):
     ops = recorded.trace.ops
     assert tally(ops[ops.status == "ok"], "op", "nbytes") == {("tag_send", 8): 7200, ("tag_recv", 8): 7200}
     assert (len(ops), ops.end_ns.count(), len(recorded.trace.messages)) == (16800, 16800, 7200)
+
+
+def test_open_mpi_receiving_on_many_threads(tmp_path):
+    mpi = open_mpi_4()
+    env = mpi.env | {"UCX_TLS": "self,posix"}
+    recorded = traced(tmp_path, *mpi.mpirun(2), compile_mpi("mpi_threads.c"), env=env)
+    assert recorded.output.count("sum 4950\n") == 6
+    messages = recorded.trace.messages
+    assert tally(messages[messages.nbytes == 8], "nbytes") == {(8,): 600}
+    assert set(recorded.trace.ops.status) == {"ok"}

@@ -14,9 +14,11 @@ enum {
 };
 
 #define PARAM(mask, ...) (&(ucp_request_param_t){.op_attr_mask = (mask), __VA_ARGS__})
-#define UNLESS_RECORDING(call)                                                                               \
-    if (level() < LEVEL_EVENTS) {                                                                            \
-        return call;                                                                                         \
+/* A UCX may be old enough to lack the `newer` call. */
+#define UNLESS_RECORDING(library, newer, call)                                                               \
+    struct ucp_library *ucp = library;                                                                       \
+    if (level() < LEVEL_EVENTS || !ucp->newer) {                                                             \
+        return ucp->call;                                                                                    \
     }
 
 static ucs_status_t status_of(ucs_status_ptr_t result)
@@ -35,7 +37,7 @@ static ucs_status_t without_request(ucs_status_ptr_t result)
 EXPORT ucs_status_ptr_t ucp_tag_send_nb(ucp_ep_h ep, const void *buffer, size_t count, ucp_datatype_t type,
                                         ucp_tag_t tag, ucp_send_callback_t cb)
 {
-    UNLESS_RECORDING(UCP_OF_EP(ep)->ucp_tag_send_nb(ep, buffer, count, type, tag, cb))
+    UNLESS_RECORDING(UCP_OF_EP(ep), ucp_tag_send_nbx, ucp_tag_send_nb(ep, buffer, count, type, tag, cb))
     return ucp_tag_send_nbx(ep, buffer, count, tag,
                             PARAM(TYPED | CALLBACK, .datatype = type, .cb.send = (void *)cb));
 }
@@ -43,7 +45,7 @@ EXPORT ucs_status_ptr_t ucp_tag_send_nb(ucp_ep_h ep, const void *buffer, size_t 
 EXPORT ucs_status_t ucp_tag_send_nbr(ucp_ep_h ep, const void *buffer, size_t count, ucp_datatype_t type,
                                      ucp_tag_t tag, void *request)
 {
-    UNLESS_RECORDING(UCP_OF_EP(ep)->ucp_tag_send_nbr(ep, buffer, count, type, tag, request))
+    UNLESS_RECORDING(UCP_OF_EP(ep), ucp_tag_send_nbx, ucp_tag_send_nbr(ep, buffer, count, type, tag, request))
     return status_of(ucp_tag_send_nbx(
         ep, buffer, count, tag,
         PARAM(TYPED | OWN_REQUEST | UCP_OP_ATTR_FLAG_FAST_CMPL, .datatype = type, .request = request)));
@@ -52,7 +54,8 @@ EXPORT ucs_status_t ucp_tag_send_nbr(ucp_ep_h ep, const void *buffer, size_t cou
 EXPORT ucs_status_ptr_t ucp_tag_send_sync_nb(ucp_ep_h ep, const void *buffer, size_t count,
                                              ucp_datatype_t type, ucp_tag_t tag, ucp_send_callback_t cb)
 {
-    UNLESS_RECORDING(UCP_OF_EP(ep)->ucp_tag_send_sync_nb(ep, buffer, count, type, tag, cb))
+    UNLESS_RECORDING(UCP_OF_EP(ep), ucp_tag_send_sync_nbx,
+                     ucp_tag_send_sync_nb(ep, buffer, count, type, tag, cb))
     return ucp_tag_send_sync_nbx(ep, buffer, count, tag,
                                  PARAM(TYPED | CALLBACK, .datatype = type, .cb.send = (void *)cb));
 }
@@ -60,7 +63,8 @@ EXPORT ucs_status_ptr_t ucp_tag_send_sync_nb(ucp_ep_h ep, const void *buffer, si
 EXPORT ucs_status_ptr_t ucp_tag_recv_nb(ucp_worker_h worker, void *buffer, size_t count, ucp_datatype_t type,
                                         ucp_tag_t tag, ucp_tag_t mask, ucp_tag_recv_callback_t cb)
 {
-    UNLESS_RECORDING(UCP_OF_WORKER(worker)->ucp_tag_recv_nb(worker, buffer, count, type, tag, mask, cb))
+    UNLESS_RECORDING(UCP_OF_WORKER(worker), ucp_tag_recv_nbx,
+                     ucp_tag_recv_nb(worker, buffer, count, type, tag, mask, cb))
     return ucp_tag_recv_nbx(worker, buffer, count, tag, mask,
                             PARAM(TYPED | CALLBACK | DEFERRED, .datatype = type, .cb.recv = (void *)cb));
 }
@@ -68,7 +72,8 @@ EXPORT ucs_status_ptr_t ucp_tag_recv_nb(ucp_worker_h worker, void *buffer, size_
 EXPORT ucs_status_t ucp_tag_recv_nbr(ucp_worker_h worker, void *buffer, size_t count, ucp_datatype_t type,
                                      ucp_tag_t tag, ucp_tag_t mask, void *request)
 {
-    UNLESS_RECORDING(UCP_OF_WORKER(worker)->ucp_tag_recv_nbr(worker, buffer, count, type, tag, mask, request))
+    UNLESS_RECORDING(UCP_OF_WORKER(worker), ucp_tag_recv_nbx,
+                     ucp_tag_recv_nbr(worker, buffer, count, type, tag, mask, request))
     ucs_status_ptr_t result =
         ucp_tag_recv_nbx(worker, buffer, count, tag, mask,
                          PARAM(TYPED | OWN_REQUEST | DEFERRED, .datatype = type, .request = request));
@@ -79,7 +84,8 @@ EXPORT ucs_status_ptr_t ucp_tag_msg_recv_nb(ucp_worker_h worker, void *buffer, s
                                             ucp_datatype_t type, ucp_tag_message_h message,
                                             ucp_tag_recv_callback_t cb)
 {
-    UNLESS_RECORDING(UCP_OF_WORKER(worker)->ucp_tag_msg_recv_nb(worker, buffer, count, type, message, cb))
+    UNLESS_RECORDING(UCP_OF_WORKER(worker), ucp_tag_msg_recv_nbx,
+                     ucp_tag_msg_recv_nb(worker, buffer, count, type, message, cb))
     return ucp_tag_msg_recv_nbx(worker, buffer, count, message,
                                 PARAM(TYPED | CALLBACK | DEFERRED, .datatype = type, .cb.recv = (void *)cb));
 }
@@ -87,7 +93,7 @@ EXPORT ucs_status_ptr_t ucp_tag_msg_recv_nb(ucp_worker_h worker, void *buffer, s
 EXPORT ucs_status_ptr_t ucp_am_send_nb(ucp_ep_h ep, uint16_t id, const void *buffer, size_t count,
                                        ucp_datatype_t type, ucp_send_callback_t cb, unsigned flags)
 {
-    UNLESS_RECORDING(UCP_OF_EP(ep)->ucp_am_send_nb(ep, id, buffer, count, type, cb, flags))
+    UNLESS_RECORDING(UCP_OF_EP(ep), ucp_am_send_nbx, ucp_am_send_nb(ep, id, buffer, count, type, cb, flags))
     return ucp_am_send_nbx(ep, id, NULL, 0, buffer, count,
                            PARAM(TYPED | CALLBACK | FLAGS, .datatype = type, .cb.send = (void *)cb,
                                  .flags = flags | UCP_AM_SEND_FLAG_EAGER));
@@ -96,7 +102,8 @@ EXPORT ucs_status_ptr_t ucp_am_send_nb(ucp_ep_h ep, uint16_t id, const void *buf
 EXPORT ucs_status_ptr_t ucp_stream_send_nb(ucp_ep_h ep, const void *buffer, size_t count, ucp_datatype_t type,
                                            ucp_send_callback_t cb, unsigned flags)
 {
-    UNLESS_RECORDING(UCP_OF_EP(ep)->ucp_stream_send_nb(ep, buffer, count, type, cb, flags))
+    UNLESS_RECORDING(UCP_OF_EP(ep), ucp_stream_send_nbx,
+                     ucp_stream_send_nb(ep, buffer, count, type, cb, flags))
     return ucp_stream_send_nbx(
         ep, buffer, count,
         PARAM(TYPED | CALLBACK | FLAGS, .datatype = type, .cb.send = (void *)cb, .flags = flags));
@@ -105,7 +112,8 @@ EXPORT ucs_status_ptr_t ucp_stream_send_nb(ucp_ep_h ep, const void *buffer, size
 EXPORT ucs_status_ptr_t ucp_stream_recv_nb(ucp_ep_h ep, void *buffer, size_t count, ucp_datatype_t type,
                                            ucp_stream_recv_callback_t cb, size_t *length, unsigned flags)
 {
-    UNLESS_RECORDING(UCP_OF_EP(ep)->ucp_stream_recv_nb(ep, buffer, count, type, cb, length, flags))
+    UNLESS_RECORDING(UCP_OF_EP(ep), ucp_stream_recv_nbx,
+                     ucp_stream_recv_nb(ep, buffer, count, type, cb, length, flags))
     return ucp_stream_recv_nbx(
         ep, buffer, count, length,
         PARAM(TYPED | CALLBACK | FLAGS, .datatype = type, .cb.recv_stream = (void *)cb, .flags = flags));
@@ -114,27 +122,27 @@ EXPORT ucs_status_ptr_t ucp_stream_recv_nb(ucp_ep_h ep, void *buffer, size_t cou
 EXPORT ucs_status_ptr_t ucp_put_nb(ucp_ep_h ep, const void *buffer, size_t length, uint64_t address,
                                    ucp_rkey_h rkey, ucp_send_callback_t cb)
 {
-    UNLESS_RECORDING(UCP_OF_EP(ep)->ucp_put_nb(ep, buffer, length, address, rkey, cb))
+    UNLESS_RECORDING(UCP_OF_EP(ep), ucp_put_nbx, ucp_put_nb(ep, buffer, length, address, rkey, cb))
     return ucp_put_nbx(ep, buffer, length, address, rkey, PARAM(CALLBACK, .cb.send = (void *)cb));
 }
 
 EXPORT ucs_status_t ucp_put_nbi(ucp_ep_h ep, const void *buffer, size_t length, uint64_t address,
                                 ucp_rkey_h rkey)
 {
-    UNLESS_RECORDING(UCP_OF_EP(ep)->ucp_put_nbi(ep, buffer, length, address, rkey))
+    UNLESS_RECORDING(UCP_OF_EP(ep), ucp_put_nbx, ucp_put_nbi(ep, buffer, length, address, rkey))
     return without_request(ucp_put_nbx(ep, buffer, length, address, rkey, PARAM(0)));
 }
 
 EXPORT ucs_status_ptr_t ucp_get_nb(ucp_ep_h ep, void *buffer, size_t length, uint64_t address,
                                    ucp_rkey_h rkey, ucp_send_callback_t cb)
 {
-    UNLESS_RECORDING(UCP_OF_EP(ep)->ucp_get_nb(ep, buffer, length, address, rkey, cb))
+    UNLESS_RECORDING(UCP_OF_EP(ep), ucp_get_nbx, ucp_get_nb(ep, buffer, length, address, rkey, cb))
     return ucp_get_nbx(ep, buffer, length, address, rkey, PARAM(CALLBACK, .cb.send = (void *)cb));
 }
 
 EXPORT ucs_status_t ucp_get_nbi(ucp_ep_h ep, void *buffer, size_t length, uint64_t address, ucp_rkey_h rkey)
 {
-    UNLESS_RECORDING(UCP_OF_EP(ep)->ucp_get_nbi(ep, buffer, length, address, rkey))
+    UNLESS_RECORDING(UCP_OF_EP(ep), ucp_get_nbx, ucp_get_nbi(ep, buffer, length, address, rkey))
     return without_request(ucp_get_nbx(ep, buffer, length, address, rkey, PARAM(0)));
 }
 
@@ -142,7 +150,8 @@ EXPORT ucs_status_ptr_t ucp_atomic_fetch_nb(ucp_ep_h ep, ucp_atomic_fetch_op_t o
                                             void *result, size_t size, uint64_t address, ucp_rkey_h rkey,
                                             ucp_send_callback_t cb)
 {
-    UNLESS_RECORDING(UCP_OF_EP(ep)->ucp_atomic_fetch_nb(ep, opcode, value, result, size, address, rkey, cb))
+    UNLESS_RECORDING(UCP_OF_EP(ep), ucp_atomic_op_nbx,
+                     ucp_atomic_fetch_nb(ep, opcode, value, result, size, address, rkey, cb))
     return ucp_atomic_op_nbx(ep, (ucp_atomic_op_t)opcode, &value, 1, address, rkey,
                              PARAM(TYPED | CALLBACK | UCP_OP_ATTR_FIELD_REPLY_BUFFER,
                                    .datatype = ucp_dt_make_contig(size), .cb.send = (void *)cb,
@@ -151,13 +160,13 @@ EXPORT ucs_status_ptr_t ucp_atomic_fetch_nb(ucp_ep_h ep, ucp_atomic_fetch_op_t o
 
 EXPORT ucs_status_ptr_t ucp_ep_flush_nb(ucp_ep_h ep, unsigned flags, ucp_send_callback_t cb)
 {
-    UNLESS_RECORDING(UCP_OF_EP(ep)->ucp_ep_flush_nb(ep, flags, cb))
+    UNLESS_RECORDING(UCP_OF_EP(ep), ucp_ep_flush_nbx, ucp_ep_flush_nb(ep, flags, cb))
     return ucp_ep_flush_nbx(ep, PARAM(CALLBACK, .cb.send = (void *)cb));
 }
 
 EXPORT ucs_status_ptr_t ucp_worker_flush_nb(ucp_worker_h worker, unsigned flags, ucp_send_callback_t cb)
 {
-    UNLESS_RECORDING(UCP_OF_WORKER(worker)->ucp_worker_flush_nb(worker, flags, cb))
+    UNLESS_RECORDING(UCP_OF_WORKER(worker), ucp_worker_flush_nbx, ucp_worker_flush_nb(worker, flags, cb))
     return ucp_worker_flush_nbx(worker, PARAM(CALLBACK, .cb.send = (void *)cb));
 }
 

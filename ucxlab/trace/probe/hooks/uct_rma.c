@@ -89,6 +89,10 @@ EXPORT ucs_status_t uct_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers, cons
                                          size_t count, uct_completion_t *completion)
 {
     __typeof__(uct_ep_put_sgl_zcopy) *put = UCT_NEAR(ep->iface->ops.ep_flush)->uct_ep_put_sgl_zcopy;
+    /* A program that asks dlsym finds this hook even where UCX has no such call. */
+    if (!put) {
+        return UCS_ERR_UNSUPPORTED;
+    }
     struct iface *iface = iface_find(ep->iface);
     if (!iface) {
         return put(ep, buffers, lengths, memhs, addresses, rkeys, counts, strides, count, completion);
