@@ -1,12 +1,16 @@
 """The calls that move no data, against what the programs say that they did."""
 
+import pandas as pd
 import pytest
+from click.testing import CliRunner
 from support import ROOT
 from support.programs import QUICK_START, reports, rows, traced, untraced
 from support.ucx_builds import build
 
 import ucxlab
+from ucxlab.analysis.control import control_times
 from ucxlab.analysis.selection import select
+from ucxlab.cli import main
 
 MIB, PAUSE_NS, WAYS = 1 << 20, 20_000_000, 7
 INVALID = "Invalid parameter"
@@ -62,3 +66,26 @@ def test_older_traces_and_datasets_have_none(run):
     for older in (ucxlab.load(ROOT / "tests/trace/stored-v1"), ucxlab.datasets.load("mpi")):
         assert older.control.empty
         assert older.control.dtypes.astype(str).equals(run.trace.control.dtypes.astype(str))
+
+
+def test_show_and_pages_sum_them_up(run):
+    times = control_times(run.trace.control)
+    assert rows(times, "call", "memory_type", "count", "failed") == [
+        ("ep_create", None, WAYS + 2, 1),
+        ("ep_close", None, WAYS + 2, 1),
+        ("fence", None, 1, 0),
+        ("mem_map", "host", 1, 0),
+        ("mem_map", None, 1, 1),
+        ("mem_unmap", "host", 1, 0),
+    ]
+    assert times.total_ns[1] >= (WAYS - 1) * PAUSE_NS
+    shown = CliRunner().invoke(main, ["show", str(run.trace.path)]).output
+    assert ["mem_map", "host", "1", "1", "MiB", "0", "0"] in [line.split()[:7] for line in shown.splitlines()]
+    assert "no UCP call that moves data" in shown
+    assert "mem_unmap" in run.trace._repr_html_()
+
+
+@pytest.mark.parametrize("to", ["parquet", "csv"])
+def test_datasets_keep_them(run, tmp_path, to):
+    run.trace.export(tmp_path / "out", to)
+    pd.testing.assert_frame_equal(ucxlab.load(tmp_path / "out").control, run.trace.control)

@@ -10,6 +10,7 @@ import click
 def command(folder: Path) -> None:
     """Summarise a trace: who ran, bytes by transport and method, and completion times."""
     from ucxlab import load
+    from ucxlab.analysis.control import control_times
     from ucxlab.cli._tables import table
 
     trace = load(folder)
@@ -28,5 +29,9 @@ def command(folder: Path) -> None:
     else:
         from ucxlab.analysis.summary import completion_times
 
-        click.echo("\nThe program made no UCP call. Transfers' times from call to completion")
+        lacking = "UCP call that moves data" if len(trace.control) else "UCP call"
+        click.echo(f"\nThe program made no {lacking}. Transfers' times from call to completion")
         click.echo(table(completion_times(trace.transfers, ["transport", "op", "method"])))
+    if len(trace.control):
+        click.echo("\nEndpoints, fences and memory mappings")
+        click.echo(table(control_times(trace.control)))

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from ucxlab.analysis.control import control_times
 from ucxlab.analysis.findings import findings as find
 from ucxlab.analysis.summary import completion_times
 from ucxlab.notebook.calls import Plot
@@ -77,6 +78,21 @@ def _operations(ops: pd.DataFrame, limit: int) -> Table:
     return table("Operations", rows, columns, limit)
 
 
+def _control(control: pd.DataFrame, limit: int) -> Table:
+    rows = control_times(control)
+    columns: Columns = {
+        "call": "call",
+        "memory_type": "memory",
+        "count": ("calls", count),
+        "nbytes": ("bytes", format_size),
+        "p50_ns": ("median", format_time),
+        "max_ns": ("longest", format_time),
+        "total_ns": ("total", format_time),
+        **{name: (name, count) for name in ("unfinished", "failed") if rows[name].any()},
+    }
+    return table("Endpoints, fences and memory mappings", rows, columns, limit)
+
+
 def _calls(counts: pd.DataFrame, limit: int) -> Table:
     keys = ["transport", "device", "op", "method"]
     sums = counts.groupby(keys, observed=True, dropna=False)[["count", "nbytes", "no_resource"]].sum()
@@ -91,7 +107,8 @@ def _calls(counts: pd.DataFrame, limit: int) -> Table:
 
 def tables(trace: TraceFrames, limit: int) -> list[Table]:
     found = [_operations(trace.ops, limit)] if len(trace.ops) else []
-    return [*found, _calls(trace.counts, limit)]
+    control = [_control(trace.control, limit)] if len(trace.control) else []
+    return [*found, _calls(trace.counts, limit), *control]
 
 
 def details(trace: TraceFrames, limit: int) -> list[Table]:
