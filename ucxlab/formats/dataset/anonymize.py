@@ -24,6 +24,7 @@ _NAMES_A_PLACE = re.compile(
 _PATH_OR_ADDRESS = re.compile(r"[/\\~@]|\d+\.\d+\.\d+\.\d+|::|([0-9a-f]{1,4}:){4}", re.IGNORECASE)
 _BANDWIDTH = re.compile(r"(?<=[bB])/s\b")
 _PATH_IN_TEXT = re.compile(r"(?<![\w*])(?:~\w*|\.{1,2})?/\S+")
+_ADDRESS_IN_TEXT = re.compile(r"\d+(\.\d+){3}|(?<!\w)[0-9a-f]{0,4}(:[0-9a-f]{0,4}){2,}", re.IGNORECASE)
 _HOME = re.compile(r"/(?:home\w*|users?|u|scratch)/([\w.-]+)", re.IGNORECASE)
 _RELEASE = re.compile(r"default|(ucx[-_ ]?)?v?\d+(\.\d+){1,2}", re.IGNORECASE)
 _STAND_IN = re.compile(r"(UCX_)?SETTING\d+")
@@ -100,6 +101,14 @@ class _Names:
 def _any_of(names: Iterable[str]) -> re.Pattern[str]:
     either = "|".join(re.escape(name) for name in sorted(names, key=len, reverse=True) if name)
     return re.compile(rf"(?<![a-z0-9])(?:{either or '(?!)'})(?![a-z0-9])", re.IGNORECASE)
+
+
+def anonymous_checks(checks: pd.DataFrame, host: str) -> pd.DataFrame:
+    """A self-test's rows, whose `detail` may quote UCX's log."""
+    names = _Names([host], checks["detail"])
+    devices = checks["device"].map(names.device)
+    details = checks["detail"].str.replace(_ADDRESS_IN_TEXT, REMOVED, regex=True)
+    return checks.assign(device=devices, detail=names.scrub(details))
 
 
 def anonymous_trace(trace: _Trace) -> _Trace:
