@@ -1,10 +1,11 @@
 /*
  * rc_mlx5 and dc_mlx5, after src/uct/ib/mlx5/{rc,dc} and ib/rc/base, within one process.
  *
- * A call only writes to a send queue. The device reads a zcopy buffer later, and reports only the entries that are
- * signalled: polling such a report frees and completes all before it. rc leaves inline sends, and zcopy messages
- * without a completion, unsignalled, up to 64 in a row; dc signals all. A tagged message arrives in pieces of one
- * MTU, between which other senders' pieces may come. ud_mlx5 is here only for UCP to connect rc with.
+ * A call only writes to a send queue. The device reads a zcopy buffer later, and reports only the entries
+ * that are signalled: polling such a report frees and completes all before it. rc leaves inline sends, and
+ * zcopy messages without a completion, unsignalled, up to 64 in a row; dc signals all. A tagged message
+ * arrives in pieces of one MTU, between which other senders' pieces may come. ud_mlx5 is here only for UCP to
+ * connect rc with.
  */
 #include "module.h"
 
@@ -95,7 +96,8 @@ static char *gathered(const void *head, size_t head_bytes, const uct_iov_t *iov,
     return bytes;
 }
 
-static ucs_status_t post_inline(uct_ep_h ep, enum opcode opcode, uint64_t where, const uct_iov_t *iov, size_t count)
+static ucs_status_t post_inline(uct_ep_h ep, enum opcode opcode, uint64_t where, const uct_iov_t *iov,
+                                size_t count)
 {
     if (is_full(EP(ep))) {
         return UCS_ERR_NO_RESOURCE;
@@ -104,7 +106,8 @@ static ucs_status_t post_inline(uct_ep_h ep, enum opcode opcode, uint64_t where,
     return UCS_OK;
 }
 
-static ssize_t post_packed(uct_ep_h ep, enum opcode opcode, uint64_t where, uct_pack_callback_t pack, void *arg)
+static ssize_t post_packed(uct_ep_h ep, enum opcode opcode, uint64_t where, uct_pack_callback_t pack,
+                           void *arg)
 {
     if (is_full(EP(ep))) {
         return UCS_ERR_NO_RESOURCE;
@@ -155,7 +158,8 @@ static ucs_status_t am_zcopy(uct_ep_h ep, uint8_t id, const void *header, unsign
     return post_zcopy(ep, entry, iov, count, completion);
 }
 
-static ucs_status_t put_short(uct_ep_h ep, const void *buffer, unsigned length, uint64_t remote, uct_rkey_t key)
+static ucs_status_t put_short(uct_ep_h ep, const void *buffer, unsigned length, uint64_t remote,
+                              uct_rkey_t key)
 {
     return post_inline(ep, WRITE, remote, &(uct_iov_t){(void *)buffer, length}, 1);
 }
@@ -165,27 +169,27 @@ static ssize_t put_bcopy(uct_ep_h ep, uct_pack_callback_t pack, void *arg, uint6
     return post_packed(ep, WRITE, remote, pack, arg);
 }
 
-static ucs_status_t put_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t count, uint64_t remote, uct_rkey_t key,
-                              uct_completion_t *completion)
+static ucs_status_t put_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t count, uint64_t remote,
+                              uct_rkey_t key, uct_completion_t *completion)
 {
     return post_zcopy(ep, (struct entry){WRITE, true, remote}, iov, count, completion);
 }
 
-static ucs_status_t get_bcopy(uct_ep_h ep, uct_unpack_callback_t unpack, void *arg, size_t length, uint64_t remote,
-                              uct_rkey_t key, uct_completion_t *completion)
+static ucs_status_t get_bcopy(uct_ep_h ep, uct_unpack_callback_t unpack, void *arg, size_t length,
+                              uint64_t remote, uct_rkey_t key, uct_completion_t *completion)
 {
     struct entry entry = {READ, true, remote, malloc(length), length, .unpack = unpack, .unpack_arg = arg};
     return post_zcopy(ep, entry, NULL, 0, completion);
 }
 
-static ucs_status_t get_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t count, uint64_t remote, uct_rkey_t key,
-                              uct_completion_t *completion)
+static ucs_status_t get_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t count, uint64_t remote,
+                              uct_rkey_t key, uct_completion_t *completion)
 {
     return post_zcopy(ep, (struct entry){READ, true, remote}, iov, count, completion);
 }
 
-static ucs_status_t tag_eager_zcopy(uct_ep_h ep, uct_tag_t tag, uint64_t imm, const uct_iov_t *iov, size_t count,
-                                    unsigned flags, uct_completion_t *completion)
+static ucs_status_t tag_eager_zcopy(uct_ep_h ep, uct_tag_t tag, uint64_t imm, const uct_iov_t *iov,
+                                    size_t count, unsigned flags, uct_completion_t *completion)
 {
     return post_zcopy(ep, (struct entry){TAG, false, tag}, iov, count, completion);
 }
@@ -235,7 +239,8 @@ static bool execute(struct ep *ep, struct entry *entry)
         memcpy((void *)entry->where, bytes, length);
     } else if (entry->opcode != NOP) {
         size_t room = entry->opcode == TAG ? MTU - (entry->moved ? 0 : TAG_HEADER) : piece;
-        unsigned flags = (entry->moved ? 0 : UCT_CB_PARAM_FLAG_FIRST) | (piece > room ? UCT_CB_PARAM_FLAG_MORE : 0);
+        unsigned flags =
+            (entry->moved ? 0 : UCT_CB_PARAM_FLAG_FIRST) | (piece > room ? UCT_CB_PARAM_FLAG_MORE : 0);
         piece = piece > room ? room : piece;
         struct packet *packet = *ep->peer->last = malloc(sizeof(*packet) + piece);
         *packet = (struct packet){NULL, entry->opcode, entry->where, flags, &ep->message_context, piece};
@@ -269,7 +274,8 @@ static void retire(struct ep *ep, unsigned until, ucs_status_t status)
         }
         free(entry.copied);
         complete(entry.completion, status);
-        while (ep->flushes_done != ep->flushes_asked && ep->flushes[ep->flushes_done % QUEUE].after == ep->freed) {
+        while (ep->flushes_done != ep->flushes_asked &&
+               ep->flushes[ep->flushes_done % QUEUE].after == ep->freed) {
             complete(ep->flushes[ep->flushes_done++ % QUEUE].completion, status);
         }
     }
@@ -298,7 +304,8 @@ static unsigned poll(uct_iface_h iface)
             nic->last = &nic->arrived;
         }
         if (packet->opcode == TAG) {
-            nic->on_tag(nic->tag_arg, packet->bytes, packet->length, packet->flags, packet->where, 0, packet->context);
+            nic->on_tag(nic->tag_arg, packet->bytes, packet->length, packet->flags, packet->where, 0,
+                        packet->context);
         } else {
             __auto_type handler = nic->port.iface->handlers[packet->where];
             handler.call(handler.arg, packet->bytes, packet->length, 0);
@@ -384,13 +391,26 @@ static ucs_status_t query(uct_iface_h iface, uct_iface_attr_t *attributes)
                      UCT_IFACE_FLAG_CB_SYNC | (nic->is_ud ? UCT_IFACE_FLAG_CB_ASYNC : rma) |
                      (nic->is_rc ? UCT_IFACE_FLAG_CONNECT_TO_EP : UCT_IFACE_FLAG_CONNECT_TO_IFACE) |
                      (nic->matches_tags ? UCT_IFACE_FLAG_TAG_EAGER_ZCOPY : 0),
-        .cap.am = {.max_short = INLINE, .max_bcopy = SEGMENT, .max_zcopy = SEGMENT, .max_hdr = 138, .max_iov = PIECES,
-                   .opt_zcopy_align = 512, .align_mtu = MTU},
-        .cap.put = {.max_short = INLINE, .max_bcopy = SEGMENT, .max_zcopy = 1 << 30, .max_iov = PIECES,
-                    .opt_zcopy_align = 512, .align_mtu = MTU},
+        .cap.am = {.max_short = INLINE,
+                   .max_bcopy = SEGMENT,
+                   .max_zcopy = SEGMENT,
+                   .max_hdr = 138,
+                   .max_iov = PIECES,
+                   .opt_zcopy_align = 512,
+                   .align_mtu = MTU},
+        .cap.put = {.max_short = INLINE,
+                    .max_bcopy = SEGMENT,
+                    .max_zcopy = 1 << 30,
+                    .max_iov = PIECES,
+                    .opt_zcopy_align = 512,
+                    .align_mtu = MTU},
         /* A smaller reply would come inside its report, where only bcopy looks for it. */
-        .cap.get = {.max_bcopy = SEGMENT, .min_zcopy = 65, .max_zcopy = 1 << 30, .max_iov = PIECES,
-                    .opt_zcopy_align = 512, .align_mtu = MTU},
+        .cap.get = {.max_bcopy = SEGMENT,
+                    .min_zcopy = 65,
+                    .max_zcopy = 1 << 30,
+                    .max_iov = PIECES,
+                    .opt_zcopy_align = 512,
+                    .align_mtu = MTU},
         .cap.tag.eager = {.max_zcopy = 1 << 20, .max_iov = PIECES},
         .iface_addr_len = sizeof(void *),
         .ep_addr_len = sizeof(void *),
@@ -433,8 +453,8 @@ static ucs_status_t open_iface(uct_md_h md, uct_worker_h worker, const uct_iface
     nic->port.internal.connect = connect_to;
     nic->is_rc = params->mode.device.tl_name[0] == 'r';
     nic->is_ud = params->mode.device.tl_name[0] == 'u';
-    nic->matches_tags = ((const struct config *)config)->tag_matching && (params->field_mask & both) == both &&
-                        !nic->is_ud && !broken("no tag matching");
+    nic->matches_tags = ((const struct config *)config)->tag_matching &&
+                        (params->field_mask & both) == both && !nic->is_ud && !broken("no tag matching");
     nic->on_tag = params->eager_cb;
     nic->tag_arg = params->eager_arg;
     nic->last = &nic->arrived;
@@ -450,7 +470,8 @@ __attribute__((constructor)) static void add(void)
 {
     static struct transport transports[] = {
         {"rc_mlx5", devices, open_iface}, {"dc_mlx5", devices, open_iface}, {"ud_mlx5", devices, open_iface}};
-    ucs_config_field_t matching = {"TM_ENABLE", "n", "", offsetof(struct config, tag_matching), UCS_CONFIG_TYPE_BOOL};
+    ucs_config_field_t matching = {"TM_ENABLE", "n", "", offsetof(struct config, tag_matching),
+                                   UCS_CONFIG_TYPE_BOOL};
     for (int i = 0; i < 3; i++) {
         transport_add(&transports[i], false, "RC_", matching);
     }

@@ -11,7 +11,8 @@ struct component {
 };
 
 struct domain_ops {
-    void *close, *query, *allocate, *free, *advise, *reg, *dereg, *query_memory, *pack, *attach, *detect, *element;
+    void *close, *query, *allocate, *free, *advise, *reg, *dereg, *query_memory, *pack, *attach, *detect,
+        *element;
 };
 
 struct domain {
@@ -20,7 +21,8 @@ struct domain {
 };
 
 struct domain_attributes {
-    uint64_t fields, max_alloc, max_reg, flags, registers, nonblocking, cached, global, detects, allocates, accesses;
+    uint64_t fields, max_alloc, max_reg, flags, registers, nonblocking, cached, global, detects, allocates,
+        accesses;
 };
 
 struct block {
@@ -133,7 +135,8 @@ static ucs_status_t query_domain(struct domain *domain, struct domain_attributes
     return UCS_OK;
 }
 
-static ucs_status_t query_memory(uct_md_h md, const void *address, size_t length, uct_md_mem_attr_t *attributes)
+static ucs_status_t query_memory(uct_md_h md, const void *address, size_t length,
+                                 uct_md_mem_attr_t *attributes)
 {
     if (attributes->field_mask & UCT_MD_MEM_ATTR_FIELD_MEM_TYPE) {
         attributes->mem_type = UCS_MEMORY_TYPE_ROCM;
@@ -177,7 +180,8 @@ void transport_add(struct transport *transport, bool on_gpu, const char *prefix,
     }
     table[0] = (ucs_config_field_t){"", "", NULL, 0, UCS_CONFIG_TYPE_TABLE(uct_self_tl.config.table)};
     table[1] = own;
-    transport->config = (ucs_config_global_list_entry_t){transport->name, prefix, table, sizeof(struct config)};
+    transport->config =
+        (ucs_config_global_list_entry_t){transport->name, prefix, table, sizeof(struct config)};
     uct_tl_register(component, transport);
 }
 

@@ -26,7 +26,8 @@ struct transport {
 };
 
 struct internal_ops {
-    void *query, *estimate, *refresh, *ep_query, *invalidate, *connect, *is_reachable, *is_connected, *more[2];
+    void *query, *estimate, *refresh, *ep_query, *invalidate, *connect, *is_reachable, *is_connected,
+        *more[2];
 };
 
 struct base_iface {

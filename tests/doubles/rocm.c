@@ -1,10 +1,17 @@
 /*
- * rocm_copy, after src/uct/rocm/copy and rocm/base/rocm_signal.c. The CPU makes small copies. A large one goes
- * to the GPU, whose signal the call waits for, unless it has a completion: then polling finds it, in order.
+ * rocm_copy, after src/uct/rocm/copy and rocm/base/rocm_signal.c. The CPU makes small copies. A large one
+ * goes to the GPU, whose signal the call waits for, unless it has a completion: then polling finds it, in
+ * order.
  */
 #include "module.h"
 
-enum { TO_HOST_BYTES = 256, TO_DEVICE_BYTES = 1 << 20, SIGNALS = 1024, SIGNALS_PER_POLL = 16, POLLS_PER_COPY = 3 };
+enum {
+    TO_HOST_BYTES = 256,
+    TO_DEVICE_BYTES = 1 << 20,
+    SIGNALS = 1024,
+    SIGNALS_PER_POLL = 16,
+    POLLS_PER_COPY = 3
+};
 
 struct signal {
     void *to;
@@ -36,7 +43,8 @@ static ucs_status_t enqueue(struct copier *copier, struct signal signal, ucs_sta
     return UCS_INPROGRESS;
 }
 
-static ucs_status_t by_gpu(uct_ep_h ep, void *to, const void *from, size_t length, uct_completion_t *completion)
+static ucs_status_t by_gpu(uct_ep_h ep, void *to, const void *from, size_t length,
+                           uct_completion_t *completion)
 {
     struct copier *copier = port_of(ep->iface);
     if (!(is_on_gpu(to) || is_on_gpu(from)) || !completion || !copier->async) {
@@ -46,7 +54,8 @@ static ucs_status_t by_gpu(uct_ep_h ep, void *to, const void *from, size_t lengt
 }
 
 /* A short call is never left open: past the threshold it waits for the signal. */
-static ucs_status_t put_short(uct_ep_h ep, const void *buffer, unsigned length, uint64_t remote, uct_rkey_t key)
+static ucs_status_t put_short(uct_ep_h ep, const void *buffer, unsigned length, uint64_t remote,
+                              uct_rkey_t key)
 {
     return by_gpu(ep, (void *)remote, buffer, length, NULL);
 }
@@ -56,16 +65,16 @@ static ucs_status_t get_short(uct_ep_h ep, void *buffer, unsigned length, uint64
     return by_gpu(ep, buffer, (void *)remote, length, NULL);
 }
 
-static ucs_status_t put_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t count, uint64_t remote, uct_rkey_t key,
-                              uct_completion_t *completion)
+static ucs_status_t put_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t count, uint64_t remote,
+                              uct_rkey_t key, uct_completion_t *completion)
 {
     size_t length = iov->length * iov->count;
     return length < TO_DEVICE_BYTES ? by_cpu((void *)remote, iov->buffer, length)
                                     : by_gpu(ep, (void *)remote, iov->buffer, length, completion);
 }
 
-static ucs_status_t get_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t count, uint64_t remote, uct_rkey_t key,
-                              uct_completion_t *completion)
+static ucs_status_t get_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t count, uint64_t remote,
+                              uct_rkey_t key, uct_completion_t *completion)
 {
     size_t length = iov->length * iov->count;
     return length < TO_HOST_BYTES ? by_cpu(iov->buffer, (void *)remote, length)
@@ -108,16 +117,24 @@ static unsigned poll(uct_iface_h iface)
 
 static ucs_status_t query(uct_iface_h iface, uct_iface_attr_t *attributes)
 {
-    *attributes = (uct_iface_attr_t){
-        .cap.flags = UCT_IFACE_FLAG_CONNECT_TO_IFACE | UCT_IFACE_FLAG_PENDING | UCT_IFACE_FLAG_PUT_SHORT |
-                     UCT_IFACE_FLAG_GET_SHORT | UCT_IFACE_FLAG_PUT_ZCOPY | UCT_IFACE_FLAG_GET_ZCOPY,
-        .cap.put = {.max_short = UINT32_MAX, .max_zcopy = SIZE_MAX, .opt_zcopy_align = 1, .align_mtu = 1, .max_iov = 1},
-        .cap.get = {.max_short = UINT32_MAX, .max_zcopy = SIZE_MAX, .opt_zcopy_align = 1, .align_mtu = 1, .max_iov = 1},
-        .iface_addr_len = sizeof(void *),
-        .latency.c = 1e-7,
-        .bandwidth.dedicated = 7e9,
-        .max_num_eps = SIZE_MAX,
-        .dev_num_paths = 1};
+    *attributes = (uct_iface_attr_t){.cap.flags = UCT_IFACE_FLAG_CONNECT_TO_IFACE | UCT_IFACE_FLAG_PENDING |
+                                                  UCT_IFACE_FLAG_PUT_SHORT | UCT_IFACE_FLAG_GET_SHORT |
+                                                  UCT_IFACE_FLAG_PUT_ZCOPY | UCT_IFACE_FLAG_GET_ZCOPY,
+                                     .cap.put = {.max_short = UINT32_MAX,
+                                                 .max_zcopy = SIZE_MAX,
+                                                 .opt_zcopy_align = 1,
+                                                 .align_mtu = 1,
+                                                 .max_iov = 1},
+                                     .cap.get = {.max_short = UINT32_MAX,
+                                                 .max_zcopy = SIZE_MAX,
+                                                 .opt_zcopy_align = 1,
+                                                 .align_mtu = 1,
+                                                 .max_iov = 1},
+                                     .iface_addr_len = sizeof(void *),
+                                     .latency.c = 1e-7,
+                                     .bandwidth.dedicated = 7e9,
+                                     .max_num_eps = SIZE_MAX,
+                                     .dev_num_paths = 1};
     return UCS_OK;
 }
 

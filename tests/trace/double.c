@@ -1,7 +1,7 @@
 /*
- * A test double of libuct with one interface, which behaves as hardware that we lack does: tag offload
- * (mlx5), completions that come when told to (CUDA's event queue), and a copy that waits unless it is given a
- * completion (ROCm). `drive` uses it as a program would, and prints all that the program can observe.
+ * A test double of libuct with one interface, for what a program cannot make the transports of tests/doubles
+ * do: a tagged rendezvous that is cancelled, completions that fail or come out of order, and huge sizes and
+ * times. `drive` uses it as a program would, and prints all that the program can observe.
  */
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,11 +1,7 @@
 """Every call of every transport that this machine has."""
 
-import ctypes
-import os
-
 import numpy as np
 import pytest
-from support import run
 from support.ucx_pair import WAIT, pattern, peer
 
 import ucxlab
@@ -245,24 +241,6 @@ def test_death_of_a_peer_is_reported():
             for _ in range(10_000):
                 ep.am("zcopy", 1, bytes(60_000)).wait(WAIT)
                 interface.progress()
-
-
-def test_tag_eager_zcopy_against_a_double(link, tmp_path):
-    """No transport here has tag offload, so a double takes that entry of a real interface's table."""
-    headers = ucxlab.native.locate().parent / "include"
-    source = os.path.join(os.path.dirname(__file__), "tag_double.c")
-    run("cc", "-shared", "-fPIC", "-isystem", headers, source, "-o", tmp_path / "double.so")
-    double = ctypes.CDLL(str(tmp_path / "double.so"))
-    ep, interface = link("self")
-    double.install(ctypes.c_void_p(interface.handle))
-    interface.capabilities |= {"tag_zcopy_max_bytes": 16, "tag_zcopy_max_iov": 2}
-
-    request = ep.tag_eager_zcopy([b"tag ", b"offload"], 2**63 + 5)
-    assert not request.done
-    assert ctypes.c_uint64.in_dll(double, "seen_tag").value == 2**63 + 5
-    assert (ctypes.c_char * 16).in_dll(double, "seen_bytes").value == b"tag offload"
-    double.complete()
-    assert request.wait(WAIT).nbytes == 11
 
 
 def test_closing_waits_for_copies_that_outlast_the_grace(link, monkeypatch):

@@ -223,9 +223,9 @@ class Interface(Poller):
                     child._failed(event.status)
             return
         tag = event.handle
-        self._fragments.setdefault(tag, bytearray()).extend(ffi.buffer(event.bytes, event.nbytes))
+        self._fragments.setdefault(event.message, bytearray()).extend(ffi.buffer(event.bytes, event.nbytes))
         if event.status != lib.UCS_INPROGRESS:
-            data = self._fragments.pop(tag)
+            data = self._fragments.pop(event.message)
             if handler := self._tag_handler:
                 progress.schedule(lambda: self.closed or handler(tag, data))
             else:

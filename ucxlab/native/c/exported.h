@@ -39,8 +39,9 @@ typedef struct ucxlab_event {
     struct ucxlab_event *next;
     int kind;
     int status;
-    uintptr_t target; /* the number under which Python expects the event */
-    uintptr_t handle; /* a rendezvous descriptor, connection request, endpoint or tag */
+    uintptr_t target;  /* the number under which Python expects the event */
+    uintptr_t handle;  /* a rendezvous descriptor, connection request, endpoint or tag */
+    uintptr_t message; /* tells apart the tagged messages that are arriving in pieces; else 0 */
     size_t header_nbytes;
     size_t nbytes;
     char bytes[]; /* the header, then an eager payload */

@@ -154,9 +154,15 @@ static ucs_status_t on_active_message(void *target, void *data, size_t nbytes, u
 static ucs_status_t on_tag(void *target, void *data, size_t nbytes, unsigned flags, uct_tag_t tag,
                            uint64_t imm, void **context)
 {
+    static uintptr_t in_pieces;
+    /* Pieces from several senders interleave, even under one tag. UCT keeps `context` for each message. */
+    if (flags & UCT_CB_PARAM_FLAG_FIRST)
+        *context = (void *)((flags & UCT_CB_PARAM_FLAG_MORE) ? ++in_pieces : 0);
+
     ucxlab_event *event = note_arrival(target, data, nbytes);
     if (event != NULL) {
         event->handle = tag;
+        event->message = (uintptr_t)*context;
         event->status = (flags & UCT_CB_PARAM_FLAG_MORE) ? UCS_INPROGRESS : UCS_OK;
     }
     return UCS_OK;

@@ -1,6 +1,8 @@
 /* The record of one UCT operation, from the call to its completion. */
 #include "hooks/transfer.h"
 
+#include <string.h>
+
 enum { NEAR_STACK = 1 << 16 };
 
 void transfers_hook(uct_iface_ops_t *ops, const struct uct_library *uct)
@@ -93,6 +95,12 @@ uct_completion_t *transfer_follow_slowly(struct transfer *transfer, uct_completi
     return &slot->completion;
 }
 
+/* There a completion makes the device report, or the peer acknowledge, a send that it otherwise would not. */
+static bool is_on_verbs(const struct iface *iface)
+{
+    return strstr(iface->facts.transport, "_verbs") || strstr(iface->facts.transport, "_mlx5");
+}
+
 void transfer_record_finish(struct transfer *transfer, ucs_status_t status)
 {
     struct transfer_record *record = transfer->record;
@@ -117,6 +125,8 @@ void transfer_record_finish(struct transfer *transfer, ucs_status_t status)
         COMMIT(record->status, UCS_OK);
     } else if (!slot) {
         record->unfollowed = 1;
-        transfer->iface->completes_later[transfer->op][transfer->method] |= transfer->without_completion;
+        if (transfer->without_completion && !is_on_verbs(transfer->iface)) {
+            transfer->iface->completes_later[transfer->op][transfer->method] = true;
+        }
     }
 }
