@@ -216,7 +216,10 @@ void *function_for(struct call_site *sites, const void *caller, const char *name
     const char *path;
     void *function = resolve(caller, name);
     pin(function, &path);
-    pin((void *)caller, &path);
+    /* Code that was compiled at run time belongs to no library. */
+    if (object_at(caller)) {
+        pin((void *)caller, &path);
+    }
     lock();
     if (i < MAX_CALL_SITES && !sites[i].caller) {
         sites[i].function = function;

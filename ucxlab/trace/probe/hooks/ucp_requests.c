@@ -28,6 +28,7 @@ static void **bucket_of(const void *request)
 static void **hold_on(const void *request)
 {
     void **bucket = bucket_of(request);
+#pragma GCC unroll 8
     for (int i = 0; i < BUCKET_SIZE; i++) {
         if (__atomic_load_n(&bucket[i], __ATOMIC_ACQUIRE) == request) {
             return &bucket[i];
@@ -71,23 +72,25 @@ static void wait_until_let_go(void *request)
 
 /* Among several copies of UCX the caller decides: nothing in a request of its own names one. */
 #define TEST_HOOK(type, name, parameters, arguments, is_complete)                                            \
-    static __attribute__((noinline)) type held_##name(__typeof__(name) *test, UNWRAP parameters)             \
+    static __attribute__((noinline)) type slow_##name(UNWRAP parameters, const void *caller)                 \
     {                                                                                                        \
+        static struct call_site sites[MAX_CALL_SITES];                                                       \
+        struct ucp_library *ucp = only_ucp;                                                                  \
+        __typeof__(name) *test = ucp ? ucp->name : function_for(sites, caller, #name);                       \
+        if (!test) {                                                                                         \
+            return UCS_ERR_UNSUPPORTED;                                                                      \
+        }                                                                                                    \
         type result = test arguments;                                                                        \
-        if (is_complete) {                                                                                   \
+        if (ever_held && (is_complete)) {                                                                    \
             wait_until_let_go(request);                                                                      \
         }                                                                                                    \
         return result;                                                                                       \
     }                                                                                                        \
     EXPORT type name parameters                                                                              \
     {                                                                                                        \
-        static struct call_site sites[MAX_CALL_SITES];                                                       \
         struct ucp_library *ucp = only_ucp;                                                                  \
-        __typeof__(name) *test = LIKELY(ucp) ? ucp->name : function_for(sites, CALLER(), #name);             \
-        if (UNLIKELY(!test)) {                                                                               \
-            return UCS_ERR_UNSUPPORTED;                                                                      \
-        }                                                                                                    \
-        return LIKELY(!ever_held) ? test arguments : held_##name(test, UNWRAP arguments);                    \
+        return LIKELY(ucp && ucp->name && !ever_held) ? ucp->name arguments                                  \
+                                                      : slow_##name(UNWRAP arguments, CALLER());             \
     }
 #define UNWRAP(...) __VA_ARGS__
 
