@@ -69,20 +69,23 @@ def test_a_function_from_a_notebook_cell_runs_and_resumes(tmp_path):
     session = """
         import sys
         from IPython.core.interactiveshell import InteractiveShell
-        InteractiveShell.instance().run_cell(f'''
+        cell = '''
         import ucxlab
-        PAYLOAD = {sys.argv[1]}
+        PAYLOAD = %s
         def mine(side):
             key = side.exchange(bytes([side.rank]) * PAYLOAD)
             assert key == bytes([1 - side.rank]) * PAYLOAD
             for _ in side.loop():
                 side.worker.progress()
         print(ucxlab.sweep(mine, "posix", 8, repeats=1, out="out", trace=False).frame.status[0])
-        ''').raise_error()
+        '''
+        for payload in sys.argv[1:]:
+            print(InteractiveShell.instance().run_cell(cell % payload).error_in_exec)
     """
     run = functools.partial(run_python, session, cwd=tmp_path, env={"IPYTHONDIR": str(tmp_path)})
-    assert run(3).stdout == run(3).stdout == "ok\n"
-    assert "different sweep" in run(4, check=False).stderr
+    assert run(3).stdout == "ok\nNone\n"
+    resumed, _, *changed = run(3, 4).stdout.splitlines()
+    assert resumed == "ok" and "different sweep" in changed[-1]
 
 
 def test_a_function_that_cannot_be_sent_is_refused():

@@ -2,6 +2,7 @@ import pandas as pd
 from support.sweeps import call_cli
 
 import ucxlab
+from ucxlab.notebook import results_page
 
 
 def test_the_demo_shows_each_transport_and_kind_of_zero_copy_and_runs_twice(tmp_path, monkeypatch):
@@ -25,5 +26,7 @@ def test_the_demo_shows_each_transport_and_kind_of_zero_copy_and_runs_twice(tmp_
     assert (folder / "plot.png").read_bytes().startswith(b"\x89PNG")
     assert "tag_latency" in (folder / "report.html").read_text()
 
+    # The report's pictures take longer than all the rest of a resumed demo, and have been drawn once.
+    monkeypatch.setattr(results_page, "plots", lambda results: [])
     assert call_cli("demo", "-o", folder).exit_code == 0
     pd.testing.assert_frame_equal(ucxlab.load_results(folder).frame, frame)

@@ -74,7 +74,7 @@ def test_the_sweeps_run_on_an_exported_traces_ucx_and_settings(recorded, tmp_pat
         ({"ucx_path": "/gone/lib/libucp.so.0"}, "1.13.1, and /gone/lib/libucp.so.0 cannot be loaded here"),
         ({"ucx_version": "1.12.0"}, "1.12.0, and /usr/lib/.* is now 1.13.1"),
         ({"ucx_version": "1.13.1, 1.22.0"}, "1.13.1 and 1.22.0 of UCX"),
-        ({"ucx_path": "lib/libucp.so.0"}, "1.13.1, and lib/libucp.so.0 is not loaded on a trace's word"),
+        ({"ucx_path": "lib/libucp.so.0"}, "1.13.1, and lib/libucp.so.0 may have come with the trace"),
     ],
 )
 def test_a_ucx_that_is_not_here_is_refused(recorded, columns, words):
@@ -119,3 +119,9 @@ def test_what_cannot_be_reproduced_is_said_and_the_callers_config_wins(recorded)
     }
     said = " ".join(found.caveats)
     assert "handle a peer's failure" in said and "UCX_MAX_RNDV_RAILS is not used: it differs" in said
+
+
+def test_a_threshold_from_the_programs_code_is_the_baseline_but_no_export_can_change_it(tmp_path):
+    found = like(ucxlab.load(record_sends(tmp_path / "run", {8: 1}, {"ZCOPY_THRESH": "4k"})))
+    assert found.settings == {"ZCOPY_THRESH": "4K"} and "ucx" not in found.spec.axes
+    assert found.caveats == ["The program set UCX_ZCOPY_THRESH in its code or a ucx.conf. Change it there."]

@@ -74,6 +74,7 @@ def traced():
         workloads=["tag_latency", "tag_bandwidth", "tag_bibandwidth", "put_bandwidth", "get_latency"],
         transports=["self", "cma", "tcp"],
         sizes=["4k", "2M"],
+        window=4,
         repeats=2,
         trace=True,
     )

@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 from ucxlab.analysis.summary import CANCELLED
 from ucxlab.plot import colors, style
 from ucxlab.plot.columns import choose, floats, labels, plural, require
-from ucxlab.units import format_time
+from ucxlab.units import format_rate, format_time
 
 _MOST_STEPS = 500
 _MOST_SIZES = 24
@@ -89,7 +89,7 @@ def segments(frame: pd.DataFrame, value: str = "time", *, ax: style.Where = None
     if value == "time":
         style.log_axis(ax.yaxis, "Time per segment", format_time)
     else:
-        style.log_axis(ax.yaxis, "Throughput within a segment", style.format_rate)
+        style.log_axis(ax.yaxis, "Throughput within a segment", format_rate)
     style.grid(ax)
     style.legend(ax, handles)
     style.title(ax, plural(len(sizes), "rkey_ptr segment"))

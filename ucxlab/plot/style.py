@@ -16,7 +16,6 @@ from matplotlib.ticker import Formatter, FuncFormatter, Locator, LogLocator, Max
 from matplotlib.transforms import Transform, offset_copy
 
 from ucxlab.plot import colors
-from ucxlab.units import format_rate as format_rate
 from ucxlab.units import format_size, format_time
 
 WIDTH, HEIGHT = 8.0, 4.2

@@ -81,10 +81,11 @@ class Advice:
             )
         if not self.gain:
             return f"Nothing beats {rival} beyond noise here. Keep them."
+        kept = ", on top of the trace's settings" if self.baseline else ""
         worst = self.sizes["nbytes"].iloc[int(self.sizes["speedup"].argmin())]
         loss = f"{self.worst_loss:.0%}, at {format_size(worst)}" if self.worst_loss else "none"
         return (
-            f"Recommended: {_names(self.settings)}\n"
+            f"Recommended{kept}: {_names(self.settings)}\n"
             f"Gain in fresh runs: {_speed(self.gain)}. Worst loss: {loss}.\n"
             "The settings also apply to other sizes and transports, which were not measured."
         )

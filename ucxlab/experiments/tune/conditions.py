@@ -14,6 +14,7 @@ from ucxlab.experiments.run.preflight import survey_build
 from ucxlab.experiments.run.sweep import temporary_folder
 from ucxlab.experiments.spec.model import DEFAULT_UCX, Spec
 from ucxlab.experiments.spec.transports import ucx_tls
+from ucxlab.experiments.tune.proposals import TUNED
 from ucxlab.trace.frames import TraceFrames
 
 # Reports and debugging. They choose no protocol, and some write files, send mail or run commands.
@@ -45,7 +46,7 @@ def of_trace(spec: Spec, trace: TraceFrames, sent: pd.DataFrame) -> Conditions:
     version, path = reports[0]["version"], reports[0]["path"]
     same_ucx = version in _parts(senders["ucx_version"])
     same_hosts = {report["host"]["name"] for report in reports} <= set(senders["host"])
-    caveats = [*_other_build(senders, version, path), *_other_setting_up(spec, senders, rows, sent)]
+    caveats = [*_other_build(senders, version, path), *_other_circumstances(spec, senders, rows, sent)]
 
     taken: dict[str, str] = {}
     left: dict[str, str] = {}
@@ -70,6 +71,8 @@ def of_trace(spec: Spec, trace: TraceFrames, sent: pd.DataFrame) -> Conditions:
         for name, values in _values(rows, "context", 0):
             if name[4:] in effective and values != [effective[name[4:]]]:
                 take(name, values)
+                if name[4:] in TUNED and name in taken:
+                    caveats.append(f"The program set {name} in its code or a ucx.conf. Change it there.")
     caveats += [f"The trace's {name} is not used: {reason}." for name, reason in left.items()]
     settings = {name[4:]: value for name, value in sorted(taken.items())}
     spec = dataclasses.replace(spec, environment=dict(sorted((own | taken).items())))
@@ -128,7 +131,7 @@ def _choose_build(
         if _same_folder(path, reports[0]["path"]):
             problem = f"{path} is now {reports[0]['version']}"
         elif not _may_load(path, folder):
-            problem = f"{path} is not loaded on a trace's word"
+            problem = f"{path} may have come with the trace, so it is not loaded"
         else:
             prefix = os.path.dirname(path)
             other = dataclasses.replace(spec, axes=spec.axes | {"ucx": [prefix]}, builds={prefix: prefix})
@@ -166,7 +169,7 @@ def _other_build(senders: pd.DataFrame, version: str, path: str) -> Iterator[str
         yield f"This UCX {version} may be another build than the trace's."
 
 
-def _other_setting_up(
+def _other_circumstances(
     spec: Spec, senders: pd.DataFrame, rows: pd.DataFrame, sent: pd.DataFrame
 ) -> Iterator[str]:
     transport, memory = spec.axes["transport"][0], spec.axes.get("memory", ["host"])[0]

@@ -178,9 +178,9 @@ class _Traffic:
         self.prepare(iterations)
         self.link.exchange()
         # Signals are active messages, which a UCT interface that only puts and gets may lack.
-        meet = paired and (workload.two_sided or (workload.layer == "ucp" and self.operations == 2))
+        barrier = paired and (workload.two_sided or (workload.layer == "ucp" and self.operations == 2))
         acknowledge = paired and workload.two_sided and workload.pattern == "bandwidth"
-        timing = self.run(self.role, iterations, stride, meet=meet, acknowledge=acknowledge)
+        timing = self.run(self.role, iterations, stride, barrier=barrier, acknowledge=acknowledge)
         theirs = self.link.exchange(timing.elapsed_ns)
         if workload.pattern == "bibandwidth":
             timing.elapsed_ns = max(timing.elapsed_ns, theirs)

@@ -29,7 +29,7 @@ typedef struct {
 typedef struct {
     lab_role role;
     uint64_t iterations;
-    bool meet;        /* start together, by a signal each way */
+    bool barrier;     /* start together, by a signal each way */
     bool acknowledge; /* the sink signals when it has everything */
     bool flush_each;
     uint64_t stride;  /* iterations between stamps */

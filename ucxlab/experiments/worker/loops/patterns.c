@@ -136,7 +136,7 @@ static void finish(lab_link *link, const lab_run *run)
 
 int lab_time(lab_link *link, lab_run *run)
 {
-    if (run->meet) {
+    if (run->barrier) {
         link->layer->signal(link);
         await_signal(link);
     }
