@@ -1,12 +1,10 @@
 """Traces written by emulated aarch64 processes and read here."""
 
-import time
-
 import pytest
 from support.arm import Arm
 from support.programs import QUICK_START, assert_whole, reports, rows, tally, totals, traced
 
-MIB = 1 << 20
+MIB, PAUSE_NS = 1 << 20, 20_000_000
 
 
 @pytest.fixture(scope="module")
@@ -24,11 +22,10 @@ def arm(tmp_path_factory):
     ],
 )
 def test_counts_protocols_and_pairs(arm, tmp_path, transport, ranks, rendezvous, large):
-    began = time.monotonic_ns()
     command = [*arm.command("traffic.c"), ranks, "tag", 10, 8, 2 * MIB]
     settings = {"UCX_TLS": transport, "UCX_ZCOPY_THRESH": "64k", "UCX_RNDV_THRESH": rendezvous}
     run = traced(tmp_path, *command, env=QUICK_START | settings)
-    took, trace = time.monotonic_ns() - began, run.trace
+    trace = run.trace
     assert_whole(trace, ranks)
     assert set(trace.processes.ucx_version) == {"1.22.0"}
 
@@ -42,9 +39,15 @@ def test_counts_protocols_and_pairs(arm, tmp_path, transport, ranks, rendezvous,
     small = trace.transfers[trace.transfers.op_id.isin(messages.send_op[messages.nbytes == 8])]
     assert totals(small.assign(count=1), "op", "method") == {("am", "short"): (10, 10 * (8 + 8))}
 
+
+def test_the_counter_agrees_with_the_programs_own_clock(arm, tmp_path):
+    run = traced(tmp_path, *arm.command("control.c"), env=QUICK_START | {"UCX_TLS": "tcp"})
     # The header names the clock.
-    assert all(b"\0counter " in file.read_bytes()[:4096] for file in trace.path.glob("*.ucxtrace"))
-    assert 0 < trace.ops.end_ns.max() < took
+    assert [b"\0counter " in file.read_bytes()[:4096] for file in run.trace.path.glob("*.ucxtrace")] == [
+        True
+    ] * 2
+    close = run.trace.control.query("call == 'ep_close'").iloc[0]
+    assert PAUSE_NS <= close.end_ns - close.start_ns <= reports(run.output, "close").took_ns[0]
 
 
 @pytest.mark.parametrize("workers", ["own", "shared"])

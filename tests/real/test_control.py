@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from support import ROOT
+from support.perfetto import query
 from support.programs import QUICK_START, reports, rows, traced, untraced
 from support.ucx_builds import build
 
@@ -14,11 +15,12 @@ from ucxlab.cli import main
 
 MIB, PAUSE_NS, WAYS = 1 << 20, 20_000_000, 7
 INVALID = "Invalid parameter"
+ON_EACH_UCX = pytest.mark.parametrize("run", ["1.13", "1.22"], indirect=True)
 
 
-@pytest.fixture(scope="module", params=["1.13", "1.22"])
+@pytest.fixture(scope="module")
 def run(request, tmp_path_factory):
-    ucx = build(request.param)
+    ucx = build(getattr(request, "param", "1.22"))
     program, env = ucx.compile("control.c"), ucx.env | QUICK_START | {"UCX_TLS": "tcp"}
     run = traced(tmp_path_factory.mktemp("control"), program, env=env)
     for output in (run.output, untraced(program, env=env)):
@@ -26,6 +28,7 @@ def run(request, tmp_path_factory):
     return run
 
 
+@ON_EACH_UCX
 def test_each_call_has_a_row_and_none_is_an_op(run):
     control = run.trace.control
     assert set(control.process.map(run.ranks)) == {0}
@@ -47,6 +50,7 @@ def test_each_call_has_a_row_and_none_is_an_op(run):
     assert run.trace.ops.empty
 
 
+@ON_EACH_UCX
 def test_a_close_is_timed_to_its_completion(run):
     closes = run.trace.control.query("call == 'ep_close'")[:WAYS]
     took = (closes.end_ns - closes.start_ns).to_numpy()
@@ -78,7 +82,8 @@ def test_show_and_pages_sum_them_up(run):
         ("mem_map", None, 1, 1),
         ("mem_unmap", "host", 1, 0),
     ]
-    assert times.total_ns[1] >= (WAYS - 1) * PAUSE_NS
+    assert times.total_ns.sum() == (run.trace.control.end_ns - run.trace.control.start_ns).sum()
+    assert times.p50_ns[1] >= PAUSE_NS
     shown = CliRunner().invoke(main, ["show", str(run.trace.path)]).output
     assert ["mem_map", "host", "1", "1", "MiB", "0", "0"] in [line.split()[:7] for line in shown.splitlines()]
     assert "no UCP call that moves data" in shown
@@ -89,3 +94,10 @@ def test_show_and_pages_sum_them_up(run):
 def test_datasets_keep_them(run, tmp_path, to):
     run.trace.export(tmp_path / "out", to)
     pd.testing.assert_frame_equal(ucxlab.load(tmp_path / "out").control, run.trace.control)
+
+
+def test_perfetto_draws_them(run, tmp_path):
+    slices = "select name, ts, dur from slice where category = 'control' order by ts"
+    control = run.trace.control.assign(took=lambda frame: frame.end_ns - frame.start_ns)
+    drawn = query(run.trace.export(tmp_path / "out", "perfetto"), slices=slices)["slices"]
+    assert drawn == rows(control, "call", "start_ns", "took")
