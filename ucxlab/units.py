@@ -39,6 +39,10 @@ def format_rate(bytes_per_s: float) -> str:
     return _scaled(float(f"{bytes_per_s:.3g}"), 1000, "B/s", "kB/s", "MB/s", "GB/s", "TB/s")
 
 
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
 def format_tag(tag: int) -> str:
     """A large tag is a set of bit fields, and reads best in hexadecimal."""
     return str(tag) if tag < 1 << 20 else hex(tag)

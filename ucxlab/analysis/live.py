@@ -8,10 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ucxlab.analysis.coverage import Coverage, coverage
 from ucxlab.trace.format.run import Run
+from ucxlab.trace.frames import TraceFrames
 from ucxlab.trace.joins import overview
+from ucxlab.trace.joins.frames import Frames
 
 _KEYS = ["pid", "host", "transport", "op", "method"]
+_MOST_JOINED = 10**6
 _TOTALS = ["count", "nbytes", "no_resource"]
 
 
@@ -19,6 +23,7 @@ class Snapshot(NamedTuple):
     processes: pd.DataFrame
     rates: pd.DataFrame  # totals, and each per second since the last look
     oldest: pd.DataFrame
+    coverage: Coverage  # sends are paired only once a small run is over
 
 
 class Watcher:
@@ -30,7 +35,10 @@ class Watcher:
     def look(self) -> Snapshot:
         run = Run(self._folder)
         processes = overview.processes(run)
-        return Snapshot(processes, self._rates(run, processes), self._oldest(run))
+        over = not (processes["ended"] == "running").any()
+        small = sum(count.calls for each in run.processes for count in each.counts) <= _MOST_JOINED
+        seen = coverage(TraceFrames(Frames(run)), events=over and small)
+        return Snapshot(processes, self._rates(run, processes), self._oldest(run), seen)
 
     def _rates(self, run: Run, processes: pd.DataFrame) -> pd.DataFrame:
         now = time.monotonic()

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ucxlab.trace.format.run import check_processes, check_window
 from ucxlab.trace.frames import TraceFrames
+from ucxlab.trace.joins import losses
 
 _Trace = TypeVar("_Trace", bound=TraceFrames)
 
@@ -23,6 +24,8 @@ def select(
 
     def build(name: str) -> pd.DataFrame:
         frame = trace.frame(name)
+        if name == "losses":
+            return losses.of_part(frame, chosen, len(trace.processes), window)
         keep = np.ones(len(frame), bool)
         for column in frame.columns.intersection(["process", "sender", "receiver"]):
             keep &= frame[column].isin(chosen).to_numpy()

@@ -1,16 +1,17 @@
 """`ucxlab.load`: tells what a folder holds, and opens it."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
 from ucxlab.analysis.selection import select
 from ucxlab.api.results import Results, load_results
 from ucxlab.api.trace import Trace
-from ucxlab.errors import Error
+from ucxlab.errors import Error, TraceWarning
 from ucxlab.experiments.results.store import is_sweep
 from ucxlab.formats.dataset import manifest
-from ucxlab.formats.dataset.reader import TraceFrames
+from ucxlab.formats.dataset.reader import ExportedFrames
 from ucxlab.formats.tools import logs
 from ucxlab.paths import user_path
 from ucxlab.trace.format.run import check_processes, check_window
@@ -30,11 +31,13 @@ def load(
     if _holds_sweep(path):
         raise Error(f"{path} holds a sweep, not a trace. Open it with ucxlab.load_results.")
     if manifest.is_dataset(path):
-        trace = Trace(TraceFrames(path), path)
+        trace = Trace(ExportedFrames(path), path)
+        if lacking := trace.losses.query("kind != 'part'")["detail"].tolist():
+            warnings.warn(f"{path}: {' '.join(lacking[:3])}", TraceWarning, stacklevel=2)
         if processes is None and start_ns is None and end_ns is None:
             return trace
         chosen = check_processes(processes, trace.processes["process"])
-        frames = TraceFrames(path, set(chosen), check_window(start_ns, end_ns))
+        frames = ExportedFrames(path, set(chosen), check_window(start_ns, end_ns))
         return select(Trace(frames, path), chosen, start_ns, end_ns)
     if not is_trace(path):
         raise Error(f"{path} is not a trace: {_contents(path)}")

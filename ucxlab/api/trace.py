@@ -2,21 +2,21 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from ucxlab.errors import Error, checks_keywords, suggest
+from ucxlab.errors import Error, checks_keywords
 from ucxlab.paths import user_path
-from ucxlab.trace.frames import LazyFrames, TraceFrames
+from ucxlab.trace.frames import TraceFrames
 from ucxlab.trace.record import manifest
-from ucxlab.trace.schema import FRAMES
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from ucxlab.analysis.coverage import Coverage
     from ucxlab.notebook.trace_explorer import TraceExplorer
     from ucxlab.plot.filters import Labels, Processes, Sizes, Span
     from ucxlab.trace.record.recording import Recording
@@ -25,11 +25,7 @@ if TYPE_CHECKING:
 class Trace(TraceFrames):
     """What UCX did in one run, as pandas frames. `ucxlab.record` and `ucxlab.load` make one."""
 
-    def __init__(self, source: Mapping[str, "pd.DataFrame"], path: Path | None = None) -> None:
-        self.path = path
-        self._source = source
-        self._frames: dict[str, pd.DataFrame] = {}
-        self._recording: Recording | None = None
+    _recording: "Recording | None" = None
 
     @classmethod
     def of_folder(
@@ -48,22 +44,18 @@ class Trace(TraceFrames):
         return trace
 
     def frame(self, name: str) -> "pd.DataFrame":
-        if name not in FRAMES:
-            raise Error(
-                f"A trace has no frame {name!r}.{suggest(str(name), FRAMES)} It has {', '.join(FRAMES)}."
-            )
         if self._recording and not self._source:
             frames = _read(self._recording.path)
             if self._recording.running:
-                return frames[name]
+                return TraceFrames(frames).frame(name)
             self._source = frames
-        if name not in self._frames:
-            self._frames[name] = self._source[name]
-        # A column that the caller adds or drops must not change later analyses.
-        return self._frames[name].copy(deep=False)
+        return super().frame(name)
 
-    def derive(self, build: Callable[[str], "pd.DataFrame"], path: Path | None = None) -> Self:
-        return type(self)(LazyFrames(build), path)
+    def coverage(self) -> "Coverage":
+        """How much of the run was seen: ranks, paired sends, lost events, and each blind spot."""
+        from ucxlab.analysis.coverage import coverage
+
+        return coverage(self)
 
     def findings(self) -> "pd.DataFrame":
         """One row per thing worth attention: `kind`, `detail`, `advice` and the `op_ids` concerned."""

@@ -1,12 +1,14 @@
-"""Frames as tables for a terminal."""
+"""Frames and sentences for a terminal."""
 
 import re
 from collections.abc import Callable
 from typing import Any
 
+import click
 import pandas as pd
 from tabulate import tabulate
 
+from ucxlab.analysis.coverage import Coverage
 from ucxlab.units import format_size, format_tag, format_time
 
 _FORMATS: dict[str, Callable[[Any], str]] = {
@@ -23,6 +25,14 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
 def printable(text: str) -> str:
     """A trace's text must not be able to steer the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
+def paragraph(text: str, first: str = "  ") -> str:
+    return click.wrap_text(printable(text), 100, first, "  ")
+
+
+def account(coverage: Coverage) -> str:
+    return "\n".join([coverage.headline, *(paragraph(line, "- ") for line in coverage.details)])
 
 
 def table(frame: pd.DataFrame, widest: int = 60) -> str:

@@ -11,10 +11,11 @@ def command(folder: Path) -> None:
     """Summarise a trace: who ran, bytes by transport and method, and completion times."""
     from ucxlab import load
     from ucxlab.analysis.control import control_times
-    from ucxlab.cli._tables import table
+    from ucxlab.cli._tables import account, table
 
     trace = load(folder)
     processes = trace.processes
+    click.echo(account(trace.coverage()) + "\n")
     click.echo(
         table(processes[["process", "host", "pid", "rank", "ucx_version", "ended", "dropped", "command"]])
     )

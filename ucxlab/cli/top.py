@@ -22,7 +22,7 @@ _PATIENCE_S = 10
 def command(folder: Path, interval: float, count: int | None) -> None:
     """Watch a program that is being recorded: its rates and its oldest open operations. Ends when it does."""
     from ucxlab.analysis.live import Watcher
-    from ucxlab.cli._tables import table
+    from ucxlab.cli._tables import account, table
 
     if interval != interval:
         raise Error("The interval is a number of seconds.")
@@ -30,7 +30,7 @@ def command(folder: Path, interval: float, count: int | None) -> None:
     prefix, deadline = manifest.read_run(folder) + "-", time.monotonic() + _PATIENCE_S
     while not manifest.files(folder, prefix) and time.monotonic() < deadline:
         time.sleep(0.1)
-    warnings.simplefilter("ignore", TraceWarning)  # `dropped` is a column of the view
+    warnings.simplefilter("ignore", TraceWarning)  # each view states its coverage
     watcher = Watcher(folder)
     view, shown = watcher.look(), 0
     try:
@@ -40,6 +40,7 @@ def command(folder: Path, interval: float, count: int | None) -> None:
                 view = watcher.look()
             if sys.stdout.isatty():
                 click.clear()
+            click.echo(account(view.coverage) + "\n")
             rates = [
                 "process",
                 "transport",

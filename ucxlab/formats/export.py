@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from ucxlab.analysis.coverage import coverage
 from ucxlab.errors import Error, suggest
 from ucxlab.experiments.results import columns
 from ucxlab.experiments.results.tables import summarize
@@ -92,6 +93,7 @@ def _write_trace(trace: TraceFrames, folder: Path, about: dict[str, Any]) -> tup
     for name, frame in FRAMES.items():
         meanings = {key: column.meaning for key, column in frame.columns.items()}
         writer.write(name, trace.frame(name), frame.row, meanings, _SPLIT_BY.get(name))
+    seen = coverage(trace)
     facts = {
         "Processes": len(processes),
         "Hosts": _listed(processes["host"]),
@@ -100,8 +102,7 @@ def _write_trace(trace: TraceFrames, folder: Path, about: dict[str, Any]) -> tup
         "Level": _listed(processes["level"]),
         "Transports": _listed(trace.counts["transport"]),
         "Ended": _tally(processes["ended"]),
-        "Events dropped": int(processes["dropped"].sum()),
-        "Not observed": _listed(processes["unobserved"]),
+        "Coverage": " ".join([seen.headline, *seen.details]),
     }
     return facts, {"frames": writer.entries}
 

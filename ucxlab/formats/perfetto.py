@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ucxlab.analysis.coverage import Coverage, coverage
 from ucxlab.errors import Error
 from ucxlab.formats import protobuf as pb
 from ucxlab.trace.frames import TraceFrames
@@ -62,6 +63,7 @@ def write(trace: TraceFrames, file: BinaryIO) -> None:
         )
     earliest = min(int(frame["start_ns"].min()) for frame in frames.values() if len(frame))
     writer = _Writer(file, trace.processes, shift_ns=max(0, -earliest))
+    writer.account(coverage(trace), earliest)
     frames["ops"] = _with_flows(frames["ops"], trace.messages)
     for name, frame in frames.items():
         writer.slices(name, frame)
@@ -100,6 +102,14 @@ class _Writer:
         )
         uuid = pb.integer(_UUID, processes["process"] + 1)
         self._put(_packet(pb.message(_TRACK, uuid, process)))
+
+    def account(self, seen: Coverage, time_ns: int) -> None:
+        """A track of its own, named by the headline, with a mark for each blind spot."""
+        uuid, self._next_track = self._next_track, self._next_track + 1
+        self._put(_packet(pb.message(_TRACK, pb.integer(_UUID, uuid), pb.text(_TRACK_NAME, seen.headline))))
+        lines = [seen.headline, *seen.details]
+        fields = [pb.integer(_ON_TRACK, uuid), pb.text(_CATEGORY, "coverage"), pb.text(_NAME, lines)]
+        self._put(self._event(_INSTANT, np.full(len(lines), time_ns), fields))
 
     def slices(self, category: str, frame: pd.DataFrame) -> None:
         if frame.empty:

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from ucxlab.analysis.coverage import coverage
 from ucxlab.errors import Error
 from ucxlab.experiments.results.view import ResultsView
 from ucxlab.notebook import results_page, trace_page
@@ -28,7 +29,7 @@ def write(subject: TraceFrames | ResultsView, path: Path) -> None:
         version=__version__,
         name=Path(subject.path).name if subject.path else "",
         findings=page.findings(subject),
-        partial=isinstance(subject, TraceFrames) and not trace_page.has_events(subject),
+        coverage=coverage(subject) if isinstance(subject, TraceFrames) else None,
         figures=[
             (plot.source(name), base64.b64encode(plot.image(subject, "svg")).decode())
             for plot in page.plots(subject)

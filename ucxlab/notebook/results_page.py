@@ -14,9 +14,9 @@ from ucxlab.experiments.results.view import ResultsView
 from ucxlab.experiments.spec.transports import ALONE
 from ucxlab.notebook.calls import Plot
 from ucxlab.notebook.pages import Columns, Finding, Table, count, listed, table
-from ucxlab.plot.columns import plural, size_range
+from ucxlab.plot.columns import size_range
 from ucxlab.plot.series import describe
-from ucxlab.units import format_rate, format_size, format_time
+from ucxlab.units import format_rate, format_size, format_time, plural
 
 TITLE = "Sweep"
 # A jump smaller than this is not worth a change of settings.

@@ -2,24 +2,38 @@
 
 from typing import TYPE_CHECKING
 
+from ucxlab.analysis.coverage import coverage
 from ucxlab.notebook import results_page, trace_page
-from ucxlab.notebook.pages import render
+from ucxlab.notebook.pages import Finding, render
 from ucxlab.trace.frames import TraceFrames
 
 if TYPE_CHECKING:
     from ucxlab.experiments.results.view import ResultsView
 
 _ROWS = 20
-# Displaying a variable should be instant, and findings join every message.
+# Displaying a variable should be instant, and findings go through every message.
 _MOST_OPS_FOR_FINDINGS = 200_000
 
 
 def trace_html(trace: TraceFrames) -> str:
-    findings = trace_page.findings(trace) if len(trace.ops) <= _MOST_OPS_FOR_FINDINGS else []
-    members = ".ops .messages .transfers .segments .counts .findings() .plot() .explore()"
-    return render("summary.html.j2", trace_page, trace, _ROWS, findings=findings, members=members)
+    if len(trace.ops) <= _MOST_OPS_FOR_FINDINGS:
+        findings = trace_page.findings(trace)
+    else:
+        findings = [Finding("Findings were not looked for", "The trace is large: call .findings().", "")]
+    members = ".ops .messages .transfers .segments .counts .coverage() .findings() .plot() .explore()"
+    return render(
+        "summary.html.j2",
+        trace_page,
+        trace,
+        _ROWS,
+        findings=findings,
+        members=members,
+        coverage=coverage(trace),
+    )
 
 
 def results_html(results: "ResultsView") -> str:
     members = ".frame .summary() .compare() .crossovers() .trace() .plot() .explore()"
-    return render("summary.html.j2", results_page, results, _ROWS, findings=[], members=members)
+    return render(
+        "summary.html.j2", results_page, results, _ROWS, findings=[], members=members, coverage=None
+    )

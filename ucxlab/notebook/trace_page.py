@@ -7,9 +7,9 @@ from ucxlab.analysis.findings import findings as find
 from ucxlab.analysis.summary import completion_times
 from ucxlab.notebook.calls import Plot
 from ucxlab.notebook.pages import Columns, Finding, Table, count, listed, table
-from ucxlab.plot.columns import plural, size_range
+from ucxlab.plot.columns import size_range
 from ucxlab.trace.frames import TraceFrames
-from ucxlab.units import format_size, format_time
+from ucxlab.units import format_size, format_time, plural
 
 TITLE = "Trace"
 
@@ -35,23 +35,14 @@ def facts(trace: TraceFrames) -> list[str]:
 
 
 def cautions(trace: TraceFrames) -> list[str]:
-    """What limits the trust that the figures deserve."""
+    """What limits the trust that the times deserve."""
     processes = trace.processes
-    found = [f"Not observed: {what}" for what in processes["unobserved"].dropna().unique() if what]
-    if dropped := int(processes["dropped"].sum()):
-        found.append(
-            f"{plural(dropped, 'event')} went unrecorded. Only the calls to transports are all counted."
-        )
-    for ending, meaning in (("unclean", "killed or crashed"), ("running", "still running")):
-        if number := int((processes["ended"] == ending).sum()):
-            found.append(f"{plural(number, 'process')}: {meaning}.")
+    found = []
     errors = trace.clocks["error_ns"] if processes["host"].nunique() > 1 else pd.Series([0])
     if errors.isna().any():
         found.append("Some hosts' clocks could not be aligned, so times between them are uncertain.")
     elif errors.any():
         found.append(f"The hosts' clocks are aligned to within {format_time(errors.max())}.")
-    if len(processes) == 0:
-        found.append("No process used UCX while this trace was recorded.")
     return found
 
 

@@ -47,10 +47,6 @@ def size_range(low: Any, high: Any) -> str:
     return format_size(low) if low == high else f"{format_size(low)} to {format_size(high)}"
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
-
-
 def window(
     time_ns: tuple[float | None, float | None] | None, first: float, last: float
 ) -> tuple[float, float]:

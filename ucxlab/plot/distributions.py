@@ -11,8 +11,8 @@ from matplotlib.ticker import PercentFormatter
 
 from ucxlab.analysis.summary import CANCELLED
 from ucxlab.plot import colors, style
-from ucxlab.plot.columns import choose, floats, labels, plural, require
-from ucxlab.units import format_rate, format_time
+from ucxlab.plot.columns import choose, floats, labels, require
+from ucxlab.units import format_rate, format_time, plural
 
 _MOST_STEPS = 500
 _MOST_SIZES = 24

@@ -10,6 +10,7 @@ import pandas as pd
 from ucxlab.errors import Error, checks_keywords, suggest
 from ucxlab.plot.columns import floats
 from ucxlab.trace.frames import TraceFrames
+from ucxlab.trace.joins import losses
 from ucxlab.units import parse_size
 
 FILTERS = ("process", "transport", "op", "protocol", "nbytes", "time_ns")
@@ -93,6 +94,8 @@ class _Narrowed:
         frame = self._trace.frame(name)
         if name == "ops":
             return self._ops
+        if name == "losses":
+            return losses.of_filtered(frame, list(self._filters))
         if name == "messages":
             ids = self._ops["op_id"]
             return frame[frame["send_op"].isin(ids) | frame["recv_op"].isin(ids)]

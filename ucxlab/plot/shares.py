@@ -9,8 +9,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from ucxlab.plot import colors, series, style
-from ucxlab.plot.columns import Floats, choose, floats, labels, plural, require, size_range
-from ucxlab.units import format_size, format_time
+from ucxlab.plot.columns import Floats, choose, floats, labels, require, size_range
+from ucxlab.units import format_size, format_time, plural
 
 _METHODS = {"short": "#E6E3F1", "bcopy": "#ABA1D0", "zcopy": "#43307E"}
 # Paul Tol's pale colours, so that a phase is never taken for a transport.

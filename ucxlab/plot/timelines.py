@@ -12,8 +12,8 @@ from matplotlib.patches import FancyArrowPatch, Patch
 
 from ucxlab.analysis.summary import CANCELLED
 from ucxlab.plot import bars, colors, style
-from ucxlab.plot.columns import Floats, floats, labels, plural, require, window
-from ucxlab.units import format_time
+from ucxlab.plot.columns import Floats, floats, labels, require, window
+from ucxlab.units import format_time, plural
 
 MOST_BARS = 3000
 MOST_ARROWS = 300

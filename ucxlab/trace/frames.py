@@ -1,10 +1,10 @@
 """A trace's frames, read-only: all that analyses, plots and exports know of a `Trace`."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, overload
 
+from ucxlab.errors import Error, suggest
 from ucxlab.trace.schema import FRAMES
 
 if TYPE_CHECKING:
@@ -24,8 +24,11 @@ class _Frame:
         return self if trace is None else trace.frame(self._name)
 
 
-class TraceFrames(ABC):
+class TraceFrames:
+    """Asks `source` for each frame once."""
+
     processes = _Frame()
+    losses = _Frame()
     settings = _Frame()
     counts = _Frame()
     ops = _Frame()
@@ -39,15 +42,31 @@ class TraceFrames(ABC):
     gaps = _Frame()
     clocks = _Frame()
 
-    path: Path | None
+    def __init__(self, source: Mapping[str, "pd.DataFrame"], path: Path | None = None) -> None:
+        self.path = path
+        self._source = source
+        self._frames: dict[str, pd.DataFrame] = {}
 
-    @abstractmethod
     def frame(self, name: str) -> "pd.DataFrame":
-        """The frame with that name."""
+        """The frame with that name. One that the source predates is empty."""
+        if name not in FRAMES:
+            raise Error(
+                f"A trace has no frame {name!r}.{suggest(str(name), FRAMES)} It has {', '.join(FRAMES)}."
+            )
+        if name not in self._frames:
+            self._frames[name] = self._source[name] if name in list(self._source) else _empty(name)
+        # A column that the caller adds or drops must not change later analyses.
+        return self._frames[name].copy(deep=False)
 
-    @abstractmethod
     def derive(self, build: Callable[[str], "pd.DataFrame"], path: Path | None = None) -> Self:
         """Another trace, each of whose frames `build` gives when it is first asked for."""
+        return type(self)(LazyFrames(build), path)
+
+
+def _empty(name: str) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame({key: pd.Series(dtype=column.dtype) for key, column in FRAMES[name].columns.items()})
 
 
 class LazyFrames(Mapping[str, "pd.DataFrame"]):

@@ -52,6 +52,14 @@ FRAMES: dict[str, Frame] = {
             "end_ns": Column("int64", "When it ended, or the last time that the process was seen."),
         },
     ),
+    "losses": Frame(
+        "thing that the files or the loaded part lack; `coverage()` gives the whole account",
+        {
+            "process": Column("Int32", "Row of `processes`; null if it has none, or all are meant."),
+            "kind": Column("category", "unreadable, damaged, dropped, or part."),
+            "detail": Column("string", "What is lacking, and why."),
+        },
+    ),
     "settings": Frame(
         "setting of a process",
         {

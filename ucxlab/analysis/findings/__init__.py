@@ -2,11 +2,12 @@
 
 import pandas as pd
 
-from ucxlab.analysis.findings import hangs, queues, routes, waits
+from ucxlab.analysis.findings import failures, hangs, queues, routes, waits
 from ucxlab.trace.frames import TraceFrames
 
 _RULES = (
     hangs.unfinished,
+    failures.failed,
     routes.tcp_on_one_host,
     routes.emulated_rma,
     waits.late_receiver,

@@ -15,7 +15,7 @@ _READERS = {1: v1}
 _OPENERS = {"trace": "ucxlab.load", "sweep": "ucxlab.load_results"}
 
 
-class TraceFrames(Mapping[str, pd.DataFrame]):
+class ExportedFrames(Mapping[str, pd.DataFrame]):
     """An exported trace's frames, each read when it is asked for.
 
     A frame that the dataset predates is empty, and a column that it predates is null. `processes` and

@@ -19,7 +19,7 @@ from ucxlab.trace.format.vocabulary import (
     Op,
     OpFlag,
 )
-from ucxlab.trace.joins import overview, packets, phases
+from ucxlab.trace.joins import losses, overview, packets, phases
 from ucxlab.trace.joins.clocks import Alignment, align
 from ucxlab.trace.joins.columns import frame, labels, statuses
 from ucxlab.trace.joins.join import Joined, join
@@ -45,6 +45,8 @@ class Frames(Mapping[str, pd.DataFrame]):
     def __getitem__(self, name: str) -> pd.DataFrame:
         if name == "processes":
             return overview.processes(self._aligned)
+        if name == "losses":
+            return losses.losses(self._aligned)
         if name == "clocks":
             return overview.clocks(self.run, self._alignment)
         if name in _OF_RUN:

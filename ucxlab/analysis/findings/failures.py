@@ -1,0 +1,31 @@
+"""Calls that UCX ended with an error."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from ucxlab.analysis.findings.finding import Finding, sentence, several, who
+from ucxlab.analysis.summary import CANCELLED
+from ucxlab.trace.frames import TraceFrames
+
+_NO_ERROR = ("ok", "pending", CANCELLED)
+_ADVICE = {
+    "Destination is unreachable": "Give both ends a transport in common: compare their UCX_TLS and UCX_NET_DEVICES.",
+    "Message truncated": "Post a receive that is at least as large as the message.",
+}
+_ANY_ERROR = "Check that the peer was still alive. UCX_LOG_LEVEL=diag makes UCX say more about each error."
+
+
+def failed(trace: TraceFrames) -> Iterator[Finding]:
+    # Closing and flushing fail in many programs that end well, when the peer has left first.
+    ops, control = trace.ops, trace.control
+    for name, calls in (("op", ops[ops["op"] != "flush"]), ("call", control[control["call"] != "ep_close"])):
+        errors = calls[calls["status"].notna() & ~calls["status"].isin(_NO_ERROR)]
+        for (process, call, status), group in errors.groupby(["process", name, "status"], observed=True):
+            yield Finding(
+                sentence(
+                    f"{who(trace, process)}: {several(len(group), f'{call} call')} failed with “{status}”."
+                ),
+                _ADVICE.get(str(status), _ANY_ERROR),
+                group.get("op_id", pd.Series(dtype="int64")),
+            )
