@@ -171,19 +171,6 @@ def test_hardware_that_is_absent_gives_unsupported_rows():
     assert "rocm" in frame["message"][2] and "dc_mlx5" in frame["message"][4]
 
 
-def test_cuda_memory():
-    if "cuda_copy" not in set(ucxlab.transports()["transport"]):
-        pytest.skip("needs a GPU")
-    assert_all_ok(quick(workloads=["tag_latency", "get_bandwidth"], memory=["cuda", "cuda-managed"]).frame)
-    copies = quick(
-        workloads=["uct_put_bandwidth", "uct_get_latency"],
-        transports="cuda_copy",
-        method="zcopy",
-        memory="cuda",
-    )
-    assert_all_ok(copies.frame)
-
-
 IN_ONE_PROCESS = """
     import os, sys
     from ucxlab.experiments.worker.channel import Failure

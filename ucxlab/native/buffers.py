@@ -1,5 +1,6 @@
 """Turns what a user calls a buffer into an address and a length, without copying."""
 
+import contextlib
 import ctypes
 import math
 import re
@@ -7,7 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from ucxlab.errors import Error
-from ucxlab.native import dlpack
+from ucxlab.native import cuda, dlpack
 from ucxlab.native.failures import Unsupported
 from ucxlab.native.ucx import address, ffi, operations, pointer
 
@@ -23,6 +24,7 @@ class Span(NamedTuple):
     memory_type: str
     writable: bool
     keep: object
+    copied: bool = False  # a snapshot, where the object would not give out its own memory
 
 
 def memory_type_names(bits: int) -> tuple[str, ...]:
@@ -37,8 +39,18 @@ def require_memory_type(memory_type: str, present: Collection[str], user: str) -
         )
 
 
+def require_in_place(found: Span) -> None:
+    if found.copied:
+        raise Error(
+            "This array gave DLPack a copy of its data, so it would not see what arrives. It can be sent. "
+            "Receive into, or register, an array that gives out its own memory."
+        )
+
+
 def span(buffer: Any, writable: bool = False) -> Span:
     found = _find(buffer)
+    if writable:
+        require_in_place(found)
     if writable and not found.writable:
         raise Error("This buffer is read-only. Receive into a bytearray or a writable array.")
     return found
@@ -91,14 +103,22 @@ def _find(buffer: Any) -> Span:
     except TypeError:
         pass
     except (ValueError, BufferError) as error:
-        raise Error(
-            f"This buffer cannot be used: {error}. Pass its bytes, as array.view('u1') does."
-        ) from None
+        # JAX's arrays have the buffer protocol, and refuse it when they are on a GPU.
+        try:
+            return _from_exporter(buffer)
+        except dlpack.NotExported:
+            raise Error(
+                f"This buffer cannot be used: {error}. Pass its bytes, as array.view('u1') does."
+            ) from None
+    return _from_exporter(buffer)
+
+
+def _from_exporter(buffer: Any) -> Span:
     if hasattr(buffer, "__dlpack__"):
         return _from_tensor(dlpack.tensor(buffer), buffer)
     if hasattr(buffer, "__cuda_array_interface__"):
         return _from_cuda_array(buffer)
-    raise Error(
+    raise dlpack.NotExported(
         f"A {type(buffer).__name__} is not a buffer. Pass bytes, a bytearray, a numpy or GPU array, or a "
         "list of them; encode text first."
     )
@@ -116,7 +136,21 @@ def _from_tensor(tensor: dlpack.Tensor, owner: object) -> Span:
     if tensor.strides is not None and not _contiguous(tensor.shape, tensor.strides, 1):
         raise _strided()
     nbytes = (math.prod(tensor.shape) * tensor.item_bits + 7) // 8
-    return Span(tensor.address, nbytes, tensor.memory_type, tensor.writable, (tensor.capsule, owner))
+    kind = _cuda_type(tensor.address, nbytes) if tensor.memory_type == "cuda" else tensor.memory_type
+    writable = not _read_only(owner) if tensor.writable is None else tensor.writable
+    return Span(tensor.address, nbytes, kind, writable, (tensor.capsule, owner), tensor.copied)
+
+
+def _read_only(array: Any) -> bool:
+    """DLPack before 1.0 has no such flag, and JAX, whose arrays must never change, speaks that version."""
+    with contextlib.suppress(AttributeError, RuntimeError, TypeError, KeyError):
+        return array.__cuda_array_interface__["data"][1]
+    return False
+
+
+def _cuda_type(start: int, nbytes: int) -> str:
+    found = cuda.memory_type(start, nbytes) if nbytes else None
+    return "cuda" if found is None else MEMORY_TYPES[found]
 
 
 def _from_cuda_array(array: Any) -> Span:
@@ -127,7 +161,8 @@ def _from_cuda_array(array: Any) -> Span:
     if described.get("strides") is not None and not _contiguous(shape, described["strides"], itemsize):
         raise _strided()
     start, read_only = described["data"]
-    return Span(start, math.prod(shape) * itemsize, "cuda", not read_only, array)
+    nbytes = math.prod(shape) * itemsize
+    return Span(start, nbytes, _cuda_type(start, nbytes), not read_only, array)
 
 
 def _contiguous(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> bool:

@@ -8,10 +8,14 @@ from ucxlab.native.failures import Unsupported
 
 # By DLDeviceType. Pinned host memory (3 and 11) is host memory to UCX.
 _MEMORY_TYPES = {1: "host", 2: "cuda", 3: "host", 10: "rocm", 11: "host", 13: "cuda-managed"}
-_READ_ONLY = 1
+_READ_ONLY, _IS_COPIED = 1, 2
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+
+
+class NotExported(Error):
+    """The object does not say where its data is."""
 
 
 class Tensor(NamedTuple):
@@ -20,7 +24,8 @@ class Tensor(NamedTuple):
     strides: list[int] | None  # in items
     item_bits: int
     memory_type: str
-    writable: bool
+    writable: bool | None  # None from an exporter that is too old to say
+    copied: bool
     capsule: object  # never marked as consumed, so dropping it returns the tensor to its owner
 
 
@@ -55,13 +60,15 @@ def tensor(exporter: Any) -> Tensor:
             capsule = exporter.__dlpack__(max_version=(1, 0), copy=False)
         except TypeError:
             capsule = exporter.__dlpack__()
-    except (BufferError, RuntimeError) as error:
-        raise Error(f"This {type(exporter).__name__} cannot be exported through DLPack: {error}") from None
+    except (BufferError, RuntimeError, ValueError) as error:
+        raise NotExported(
+            f"This {type(exporter).__name__} cannot be exported through DLPack: {error}"
+        ) from None
     try:
         versioned = _Versioned.from_address(_capsule_pointer(capsule, b"dltensor_versioned"))
-        found, writable = versioned.tensor, not versioned.flags & _READ_ONLY
+        found, flags = versioned.tensor, versioned.flags
     except ValueError:
-        found, writable = _DLTensor.from_address(_capsule_pointer(capsule, b"dltensor")), True
+        found, flags = _DLTensor.from_address(_capsule_pointer(capsule, b"dltensor")), None
     if found.device_type not in _MEMORY_TYPES:
         raise Unsupported(
             f"DLPack device type {found.device_type} is unknown here. Copy the data to the host."
@@ -72,6 +79,7 @@ def tensor(exporter: Any) -> Tensor:
         found.strides[: found.ndim] if found.strides else None,
         found.bits * found.lanes,
         _MEMORY_TYPES[found.device_type],
-        writable,
+        None if flags is None else not flags & _READ_ONLY,
+        bool((flags or 0) & _IS_COPIED),
         capsule,
     )

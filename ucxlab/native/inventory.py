@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ucxlab.native import ucx
 from ucxlab.native.failures import UcxError
+from ucxlab.native.loader import library
 from ucxlab.native.ucx import ffi, lib
 
 _DEVICE_TYPES = {
@@ -43,6 +44,12 @@ def open_domain(component: Any, name: str) -> Any:
         return ucx.create(lib.uct_md_open, "uct_md_h", component, name.encode(), config, doing=doing)
     finally:
         lib.uct_config_release(config)
+
+
+def close_domain(md: Any, name: str) -> None:
+    # Before 1.18, all of cuda_ipc's keys are unpacked through the domain that was opened last, even if closed.
+    if name != "cuda_ipc" or library().release[:2] >= (1, 18):
+        lib.uct_md_close(md)
 
 
 def devices() -> list[Device]:
@@ -93,4 +100,4 @@ def _devices_of(component: Any, domain: str) -> list[Device]:
         ]
     finally:
         lib.uct_release_tl_resource_list(found[0])
-        lib.uct_md_close(md)
+        close_domain(md, domain)

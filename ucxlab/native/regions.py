@@ -1,13 +1,12 @@
 """What registered memory, and a peer's view of it, have in common at the UCP and the UCT level."""
 
-import ctypes
 import re
 import struct
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from ucxlab.errors import Error
-from ucxlab.native import buffers
+from ucxlab.native import buffers, cuda
 from ucxlab.native.failures import choice, integer
 from ucxlab.native.resource import Resource
 from ucxlab.units import format_size
@@ -46,21 +45,8 @@ def allocation(nbytes: int, memory_type: str) -> tuple[int, str]:
     if kind == "host" and available and nbytes > (free := int(available[1]) * 1024):
         raise Error(f"This machine has {format_size(free)} free, not {format_size(nbytes)}. Ask for less.")
     if kind.startswith("cuda"):
-        _ensure_cuda_context()
+        cuda.ensure_context()
     return nbytes, kind
-
-
-def _ensure_cuda_context() -> None:
-    """UCX allocates in the thread's CUDA context and makes none. If none can be made, UCX says why."""
-    try:
-        cuda = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return
-    context = ctypes.c_void_p()
-    if cuda.cuInit(0) or cuda.cuCtxGetCurrent(ctypes.byref(context)) or context:
-        return
-    if not cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0):
-        cuda.cuCtxSetCurrent(context)
 
 
 class Region(Resource):

@@ -20,6 +20,7 @@ class Memory(LocalRegion):
     def __init__(self, context: "Context", span: buffers.Span) -> None:
         if not span.nbytes:
             raise Error("An empty buffer cannot be registered. Give at least one byte.")
+        buffers.require_in_place(span)
         buffers.require_memory_type(span.memory_type, context.memory_types, "This context")
         self._context, self._packed = context, b""
         with lock:

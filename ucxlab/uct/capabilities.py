@@ -64,6 +64,10 @@ def check(
     if (largest := row[f"{call}_max_bytes"]) is None:
         present = ", ".join("_".join(each) for each in offered(row))
         raise Unsupported(f"{transport} has no {call}. It has {present}.")
+    if not largest:
+        raise Unsupported(
+            f"{transport} has {call} switched off here, as cuda_ipc has its get without NVLink."
+        )
     payload = sum(piece.nbytes for piece in pieces)
     if header.nbytes + payload > largest:
         raise Error(
@@ -81,8 +85,11 @@ def check(
 
     # The CPU reads headers and packs bcopy and am_short; the rest is the transport's work.
     buffers.require_memory_type(header.memory_type, ["host"], "A header")
-    by_cpu = method == "bcopy" or call == "am_short"
-    usable = ["host"] if by_cpu else list(dict.fromkeys(["host", *row["memory_types"].split(",")]))
+    usable = row["memory_types"].split(",")
+    if method == "bcopy" or call == "am_short":
+        usable = ["host"]
+    elif not transport.endswith("_ipc"):  # those copy from one device's memory to another's
+        usable = list(dict.fromkeys(["host", *usable]))
     for piece in pieces:
         buffers.require_memory_type(piece.memory_type, usable, f"{call} on {transport}")
 

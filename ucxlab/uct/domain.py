@@ -4,9 +4,11 @@ import mmap
 from typing import Any, NamedTuple
 
 from ucxlab.errors import Error
-from ucxlab.native import Unsupported, buffers, inventory, ucx
+from ucxlab.native import Unsupported, buffers, inventory, library, symbol, ucx
 from ucxlab.native.resource import Lease, lease
 from ucxlab.native.ucx import ffi, lib
+
+_PACK_V2 = "ucs_status_t (*)(uct_md_h, void *, void *, size_t, void *, void *)"
 
 
 class Registration(NamedTuple):
@@ -26,14 +28,14 @@ class Domain:
     def __init__(self, device: inventory.Device) -> None:
         self.device = device
         self.md = md = inventory.open_domain(device.component, device.domain)
-        self.held = lease(lambda: lib.uct_md_close(md))
+        self.held = lease(lambda: inventory.close_domain(md, device.domain))
         attr = roomy("uct_md_attr_t")
         ucx.call(lib.uct_md_query, md, attr, doing=f"Querying {device.domain}")
         component = ffi.new("uct_component_attr_t *", {"field_mask": lib.UCT_COMPONENT_ATTR_FIELD_FLAGS})
         ucx.call(lib.uct_component_query, device.component, component, doing=f"Querying {device.domain}")
 
         cap, names = attr[0].cap, buffers.memory_type_names
-        self.key_nbytes = attr[0].rkey_packed_size
+        self._key_nbytes = attr[0].rkey_packed_size
         self.needs_memh = bool(cap.flags & lib.UCT_MD_FLAG_NEED_MEMH)
         self.needs_key = bool(cap.flags & lib.UCT_MD_FLAG_NEED_RKEY)
         self.maps_remote = bool(
@@ -68,6 +70,19 @@ class Domain:
         )
         held = lease(lambda: lib.uct_md_mem_dereg(md, memh), self.held, span.keep)
         return Registration(span.address, ucx.address(memh), held)
+
+    def pack_key(self, registration: Registration, nbytes: int) -> bytes:
+        if not self.needs_key:
+            return b""
+        key, memh = ffi.new("char[]", self._key_nbytes), ucx.pointer(registration.memh)
+        if library().release[:2] < (1, 16):
+            ucx.call(lib.uct_md_mkey_pack, self.md, memh, key, doing="Packing a key")
+        else:
+            # cuda_ipc makes its key from the address, which only this call takes. UCX installs no header for it.
+            pack = ffi.cast(_PACK_V2, symbol("uct_md_mkey_pack_v2"))
+            start, no_fields = ucx.pointer(registration.address), ffi.new("uint64_t[4]")
+            ucx.call(pack, self.md, memh, start, nbytes, no_fields, key, doing="Packing a key")
+        return ffi.buffer(key)[:]
 
     def allocate(self, nbytes: int, memory_type: str) -> Registration:
         buffers.require_memory_type(memory_type, self.allocates, f"Allocation on {self.device.transport}")

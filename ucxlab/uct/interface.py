@@ -81,6 +81,7 @@ class Interface(Poller):
     def register(self, buffer: Any) -> Memory:
         """Register a buffer. Where the transport needs it, a zcopy call registers any other for itself."""
         span = buffers.span(buffer)
+        buffers.require_in_place(span)
         with lock:
             self._hold()
             return Memory(self, Bounds(*span[:4]), self._domain.register(span))
@@ -177,7 +178,8 @@ class Interface(Poller):
         )
         if not lib.uct_iface_is_reachable(ucx.pointer(self._handle), device, iface):
             remedy = (
-                "self and the GPU copy transports reach only their own interface, and shared memory one host."
+                "self and the GPU copy transports reach only their own interface, shared memory one host, "
+                "and cuda_ipc only that host's other processes."
             )
             raise ucx.failure(lib.UCS_ERR_UNREACHABLE, f"Connecting over {self._describe()}", remedy)
         return kept, device, iface, endpoint

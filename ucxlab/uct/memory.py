@@ -6,7 +6,7 @@ from ucxlab.errors import Error
 from ucxlab.native import Unsupported, packing, progress, ucx
 from ucxlab.native.regions import Bounds, LocalRegion, RemoteRegion
 from ucxlab.native.resource import lease
-from ucxlab.native.ucx import ffi, lib, lock
+from ucxlab.native.ucx import lib, lock
 from ucxlab.uct.domain import Registration, roomy
 
 if TYPE_CHECKING:
@@ -19,13 +19,8 @@ class Memory(LocalRegion):
 
     def __init__(self, interface: "Interface", bounds: Bounds, registration: Registration) -> None:
         self._interface, self._bounds = interface, bounds
-        domain = interface._domain
-        key = ffi.new("char[]", domain.key_nbytes if domain.needs_key else 0)
-        if domain.needs_key:
-            ucx.call(
-                lib.uct_md_mkey_pack, domain.md, ucx.pointer(registration.memh), key, doing="Packing a key"
-            )
-        self._packed = interface._pack("UCT memory key", self, bounds.pack(ffi.buffer(key)[:]))
+        key = interface._domain.pack_key(registration, bounds.nbytes)
+        self._packed = interface._pack("UCT memory key", self, bounds.pack(key))
         self._adopt(registration.memh, registration.held, interface)
 
     def pack(self) -> bytes:

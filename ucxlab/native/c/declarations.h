@@ -165,6 +165,7 @@ void uct_ep_destroy(uct_ep_h);
 ucs_status_t uct_md_mem_reg(uct_md_h, void *, size_t, unsigned, void **);
 ucs_status_t uct_md_mem_dereg(uct_md_h, void *);
 ucs_status_t uct_mem_free(const uct_allocated_memory_t *);
+ucs_status_t uct_md_detect_memory_type(uct_md_h, const void *, size_t, ucs_memory_type_t *);
 ucs_status_t uct_md_mkey_pack(uct_md_h, void *, void *);
 ucs_status_t uct_rkey_unpack(uct_component_h, const void *, uct_rkey_bundle_t *);
 ucs_status_t uct_rkey_ptr(uct_component_h, uct_rkey_bundle_t *, uint64_t, void **);

@@ -22,7 +22,8 @@
     X(uct_md_close) X(uct_md_config_read) X(uct_md_iface_config_read) X(uct_md_mem_dereg) X(uct_md_mem_reg) \
     X(uct_md_mkey_pack) X(uct_md_open) X(uct_md_query) X(uct_md_query_tl_resources) X(uct_mem_alloc) \
     X(uct_mem_free) X(uct_query_components) X(uct_release_component_list) X(uct_release_tl_resource_list) \
-    X(uct_rkey_ptr) X(uct_rkey_release) X(uct_rkey_unpack) X(uct_worker_create) X(uct_worker_destroy)
+    X(uct_rkey_ptr) X(uct_rkey_release) X(uct_rkey_unpack) X(uct_worker_create) X(uct_worker_destroy) \
+    X(uct_md_detect_memory_type)
 // clang-format on
 
 #define UCXLAB_POINTER(name) __typeof__(name) *name;
