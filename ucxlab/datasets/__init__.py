@@ -1,8 +1,8 @@
-"""Exports, readers for other tools' output, and the small real datasets that come with ucxlab."""
+"""The small real datasets that come with ucxlab."""
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal, overload
 
 from ucxlab.errors import Error, suggest
 
@@ -20,7 +20,13 @@ def names() -> list[str]:
     return sorted(card.parent.name for card in _DATA.glob("*/dataset.json"))
 
 
-def load(name: str) -> Any:
+@overload
+def load(name: Literal["mpi", "rc_verbs", "rkey_ptr"]) -> "Trace": ...
+@overload
+def load(name: Literal["transports"]) -> "Results": ...
+@overload
+def load(name: str) -> "Trace | Results": ...
+def load(name: str) -> "Trace | Results":
     """Open one of `names()`, as a `Trace` or `Results`. Its card is `README.md` under its `.path`."""
     if name not in names():
         raise Error(

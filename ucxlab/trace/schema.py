@@ -43,7 +43,7 @@ FRAMES: dict[str, Frame] = {
             "command": Column("string", "Command line."),
             "ucx_version": Column("category", "Version of UCX; a comma separates several copies."),
             "ended": Column("category", "clean, unclean or running."),
-            "dropped": Column("int64", "Events lost to the size cap or a full disk."),
+            "dropped": Column("int64", "Events lost; `losses` says why."),
             "level": Column("category", "counts or events."),
             "ucx_path": Column("string", "File of the UCX library; a comma separates several copies."),
             "unobserved": Column("string", "What the probe could not see in this process."),
