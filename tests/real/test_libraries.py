@@ -62,6 +62,8 @@ def test_nixl_operations_and_counts(nixl):
     assert_whole(nixl, processes=1)
     assert calls(nixl) == NIXL_OPS
     assert cma_counts(nixl) == NIXL_COUNTS
+    mappings = tally(nixl.control.dropna(subset="nbytes"), "call", "nbytes", "memory_type", "status")
+    assert mappings == {(call, MIB, "host", "ok"): 2 for call in ["mem_map", "mem_unmap"]}
 
 
 def test_unknown_version_says_what_is_missing_and_derives_protocols(nixl):
