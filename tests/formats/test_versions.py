@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import ucxlab
-from ucxlab.formats.dataset.reader import TraceFrames
+from ucxlab.formats.dataset.reader import ExportedFrames
 from ucxlab.trace.schema import FRAMES, Column, Frame
 
 BOTH = pytest.mark.parametrize("storage", ["parquet", "csv"])
@@ -57,7 +57,7 @@ def test_what_a_dataset_predates_is_empty_or_null(stored, storage, monkeypatch):
     new = {f"new_{dtype}": Column(dtype, "") for dtype in dtypes}
     monkeypatch.setitem(FRAMES, "later", Frame("row", new))
     monkeypatch.setitem(FRAMES, "workers", Frame("row", new | FRAMES["workers"].columns))
-    frames = TraceFrames(stored / f"trace-{storage}")
+    frames = ExportedFrames(stored / f"trace-{storage}")
     assert frames["later"].empty and list(frames["later"].dtypes.astype(str)) == dtypes
     workers = frames["workers"]
     assert list(workers) == list(FRAMES["workers"].columns) and workers.polls.sum() > 0
