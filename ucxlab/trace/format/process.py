@@ -63,6 +63,10 @@ class Reader(Protocol):
     readings: Readings
     op_ids: int  # how many it may use
 
+    @property
+    def damage(self) -> str | None:
+        """What is known so far: a hole among the records shows only when they are read."""
+
     def describe(self, clock: Clock) -> Process: ...
 
     def events(self, clock: Clock, part: Part) -> Events: ...

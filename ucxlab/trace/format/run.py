@@ -5,6 +5,7 @@ import numbers
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -25,7 +26,10 @@ class Unreadable(NamedTuple):
 
 
 class Run:
-    """`processes` describes every process that could be read, by its number; `unreadable` has the rest."""
+    """`processes` describes every process that could be read, by its number; `unreadable` has the rest.
+
+    Reading the events may find more `damage` than opening did.
+    """
 
     def __init__(
         self,
@@ -86,7 +90,22 @@ class Run:
             parts.append(reader.events(self.clocks[number], part))
             rows.update({name: len(table) for name, table in parts[-1].tables().items()})
             first_op_id += reader.op_ids
+        self._note_new_damage()
         return stack(parts)
+
+    def _note_new_damage(self) -> None:
+        found = [
+            number
+            for number, each in enumerate(self._readers)
+            if each.damage != self.processes[number].damage
+        ]
+        for number in found:
+            self.processes[number] = replace(self.processes[number], damage=self._readers[number].damage)
+        self._warn_of_damage(self.selected.intersection(found))
+
+    def _warn_of_damage(self, numbers: Iterable[int]) -> None:
+        chosen = (self.processes[number] for number in sorted(numbers))
+        _warn([f"{each.path} {each.damage}." for each in chosen if each.damage])
 
     def open_ops(self, process: int, settled: set[int], most: int) -> list[OpenOp]:
         """At least the `most` oldest. Keep `settled` between looks at one file: it spares reading it all again."""
@@ -95,7 +114,7 @@ class Run:
     def _warn_of_losses(self) -> None:
         chosen = {number: self.processes[number] for number in sorted(self.selected)}
         _warn([f"{file.reason} That process is left out." for file in self.unreadable])
-        _warn([f"{each.path} {each.damage}." for each in chosen.values() if each.damage])
+        self._warn_of_damage(chosen)
         _warn(
             [
                 f"Process {number} dropped {each.dropped:,} events because {each.drop_cause}"

@@ -10,7 +10,7 @@ from ucxlab.errors import Error
 
 _START = struct.Struct("<8sI")
 # The probe makes room for its header before it writes it.
-_HEADER_ROOM = 4096
+_HEADER_ROOM = 8192
 
 
 class Source:

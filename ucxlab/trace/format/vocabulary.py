@@ -130,3 +130,7 @@ class Mark:
     MAPPED: Final = 7  # the cause joined the rkey_ptr queue with `protocol`; `detail` if it was empty
     SEGMENT: Final = 8  # a segment was copied until `end`
     GAP: Final = 9  # no progress until `end`; `detail` if the worker was armed
+    SOCKET: Final = (
+        10  # the socket `origin` now holds the TCP connection `value`; `detail` if it was accepted
+    )
+    DIALED: Final = 11  # the UCT endpoint with key `origin` opened the TCP connection `value`

@@ -115,3 +115,9 @@ def agreed(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     result[groups] = values
     result[groups[result[groups] != values]] = NONE
     return result
+
+
+def look_up(keys: np.ndarray, known_keys: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each key, the value that all known rows with that key agree on."""
+    codes, distinct = pd.factorize(known_keys)
+    return pick(agreed(codes, values, len(distinct)), pd.Index(distinct).get_indexer(pd.Index(keys)))

@@ -10,7 +10,7 @@ from ucxlab.trace.format.table import NONE, Table, filled, pick
 from ucxlab.trace.format.vocabulary import (
     ObjectFlag,
 )
-from ucxlab.trace.joins.keys import combine, nearest
+from ucxlab.trace.joins.keys import combine, look_up, nearest
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,14 @@ def link_endpoints(ifaces: Ifaces, endpoints: Endpoints) -> Links:
     wanted = combine(transport, endpoints.peer_device_address, endpoints.peer_address)
     offered = combine(ifaces.transport, device_address, ifaces.address)
     to_iface = nearest(wanted, endpoints.start, offered, ifaces.start)
-    to_endpoint = _other_ends(endpoints, transport, pick(device_address, endpoints.iface, 0))
+    to_other_end = _other_ends(endpoints, transport, pick(device_address, endpoints.iface, 0))
     paired = (endpoints.flags & ObjectFlag.PEER_IS_EP) != 0
-    to_iface = np.where(paired, pick(endpoints.iface, to_endpoint), to_iface)
+    to_iface = np.where(paired, to_other_end, to_iface)
     to_iface[endpoints.peer_address == 0] = NONE
     # cma's address is a process, whichever of its workers is meant.
-    shared = pick(_repeated(combine(offered, ifaces.process)), to_iface, False) & ~paired
+    shared = (
+        pick(pd.Index(combine(offered, ifaces.process)).duplicated(keep=False), to_iface, False) & ~paired
+    )
     return Links(
         worker=pick(ifaces.worker, endpoints.iface),
         to_iface=to_iface,
@@ -51,7 +53,7 @@ def link_endpoints(ifaces: Ifaces, endpoints: Endpoints) -> Links:
 
 
 def _other_ends(endpoints: Endpoints, transport: np.ndarray, device_address: np.ndarray) -> np.ndarray:
-    """Two endpoints that are connected to each other name each other. Either may be made first."""
+    """The interface of each endpoint's other end. Two that are connected name each other; either may be older."""
     wanted = combine(transport, endpoints.peer_address, endpoints.address)
     offered = combine(transport, endpoints.address, endpoints.peer_address)
     start = endpoints.start
@@ -62,10 +64,6 @@ def _other_ends(endpoints: Endpoints, transport: np.ndarray, device_address: np.
         start,
         closest=True,
     )
-    # A listener gives a device's address in a form of its own. The two names serve alone, if they are unique.
-    unique = np.flatnonzero(~_repeated(offered))
-    return filled(found, pick(unique, nearest(wanted, start, offered[unique], start[unique])))
-
-
-def _repeated(keys: np.ndarray) -> np.ndarray:
-    return pd.Index(keys).duplicated(keep=False)
+    # A listener gives a device's address in a form of its own. The two names serve alone if all who bear them are
+    # on one interface: where a worker connects to itself, both ends have the same.
+    return filled(pick(endpoints.iface, found), look_up(wanted, offered, endpoints.iface))

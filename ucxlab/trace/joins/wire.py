@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from ucxlab.trace.format.events import Arrivals, Events, Transfers
 from ucxlab.trace.format.table import NONE, Table, is_any, is_sorted, pick
 from ucxlab.trace.format.vocabulary import (
+    Mark,
     ObjectFlag,
     Packet,
 )
-from ucxlab.trace.joins.keys import Queues, agreed, combine, line_up, mixed_blocks
+from ucxlab.trace.joins.keys import Queues, combine, latest, line_up, look_up, mixed_blocks
 from ucxlab.trace.joins.links import Links
 from ucxlab.trace.joins.routes import Routes
 
@@ -39,24 +39,54 @@ def pair_packets(events: Events, links: Links, routes: Routes, wanted: tuple[int
     sent_keys, came_keys = _key(transfers, to_iface)[sent], _key(arrivals, arrivals.iface)[came]
     pairs = _pair(events, routes, to_iface, sent, sent_keys, came, came_keys)
     over_tcp = pick(_on(events, ("tcp",)), arrivals.iface[came], False)
-    if len(pairs.came) == len(came) or not over_tcp.any():
+    if len(pairs) == len(came) or not over_tcp.any():
         return pairs
 
-    # The pairs so far show whose each socket is, and that tells equal packets of different senders apart.
-    socket, distinct = pd.factorize(combine(arrivals.iface, arrivals.socket))
-    source = agreed(socket[pairs.came], routes.endpoint[pairs.sent], len(distinct))[socket[came]]
-    known = over_tcp & (source >= 0)
-    more = _pair(
-        events,
-        routes,
-        to_iface,
-        sent,
-        combine(sent_keys, routes.endpoint[sent]),
-        came[known],
-        combine(came_keys, source)[known],
+    # The socket that a packet was read from tells equal packets of different senders apart.
+    def with_sources(pairs: Pairs, of_sent: np.ndarray, of_came: np.ndarray) -> Pairs:
+        known = over_tcp & (of_came >= 0)
+        keys = combine(came_keys, of_came)[known]
+        more = _pair(events, routes, to_iface, sent, combine(sent_keys, of_sent), came[known], keys)
+        new = ~np.isin(more.sent, pairs.sent) & ~np.isin(more.came, pairs.came)
+        return Pairs(
+            np.concatenate([pairs.sent, more.sent[new]]), np.concatenate([pairs.came, more.came[new]])
+        )
+
+    use, from_iface = _socket_uses(events, links)
+    if (from_iface >= 0).any():
+        pairs = with_sources(pairs, routes.iface[sent], pick(from_iface, use[came]))
+    if len(pairs) == len(came):
+        return pairs
+    # Where the connection was not seen being made, or leads from one of several endpoints, the pairs so far tell.
+    socket = combine(arrivals.iface, arrivals.socket, use)
+    return with_sources(
+        pairs, routes.endpoint[sent], look_up(socket[came], socket[pairs.came], routes.endpoint[pairs.sent])
     )
-    new = ~np.isin(more.sent, pairs.sent) & ~np.isin(more.came, pairs.came)
-    return Pairs(np.concatenate([pairs.sent, more.sent[new]]), np.concatenate([pairs.came, more.came[new]]))
+
+
+def _socket_uses(events: Events, links: Links) -> tuple[np.ndarray, np.ndarray]:
+    """The use of a descriptor that each arrival came by, and the interface at each use's far end."""
+    arrivals, endpoints = events.arrivals, events.endpoints
+    sockets, dialed = events.marks.of(Mark.SOCKET), events.marks.of(Mark.DIALED)
+    dialer = latest(
+        combine(dialed.process, dialed.origin),
+        dialed.start,
+        combine(endpoints.process, endpoints.key),
+        endpoints.start,
+    )
+    # A connection's name is made of addresses and ports, which other hosts and later connections may repeat.
+    name = combine(sockets.process, sockets.value)
+    accepted_from = look_up(
+        name, combine(pick(links.peer, dialer), dialed.value), pick(endpoints.iface, dialer)
+    )
+    dialed_to = look_up(name, combine(dialed.process, dialed.value), pick(links.to_iface, dialer))
+    use = latest(
+        combine(arrivals.process, arrivals.socket),
+        arrivals.start,
+        combine(sockets.process, sockets.origin),
+        sockets.start,
+    )
+    return use, np.where(sockets.detail != 0, accepted_from, dialed_to)
 
 
 def _pair(

@@ -31,7 +31,7 @@ class Decoder:
         known = [self.names.protocol.code(name) for name in file.texts[layout.TEXT_PROTOCOLS][:255]]
         self.protocols = np.array([NONE, *known] + [NONE] * (255 - len(known)), np.int16)
 
-    def events(self, rank: int | None, running: bool) -> Events:
+    def events(self, rank: int | None) -> Events:
         marks = self._read(layout.STREAM_MARK, timed=False).fields
         self.spills = marks[marks["kind"] == layout.MARK_SPILL]
         marks = self._in_window(marks[marks["kind"] != layout.MARK_SPILL])
@@ -50,7 +50,7 @@ class Decoder:
         workers, ifaces, endpoints = self._workers(), self._ifaces(), self._endpoints()
         calls = self._ops(ops)
         return Events(
-            processes=self._process(rank, running),
+            processes=self._process(rank),
             workers=workers,
             ifaces=ifaces,
             endpoints=endpoints,
@@ -138,10 +138,10 @@ class Decoder:
             "origin_kind": kind.astype(np.uint8),
         }
 
-    def _process(self, rank: int | None, running: bool) -> Processes:
+    def _process(self, rank: int | None) -> Processes:
         header = self.file.header
         start = self.clock.ns(np.array([header["start"]["ticks"]]))
-        whole = not (header["dropped"] or running or self.file.damage or self.window)
+        whole = not (header["dropped"] or self.file.running or self.file.damage or self.window)
         return Processes(
             process=self._own(start),
             clock=np.array([self.clock.number]),

@@ -3,7 +3,6 @@
 import errno
 import os
 import shlex
-import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -19,8 +18,6 @@ from ucxlab.trace.format.vocabulary import IN_PROGRESS, METHODS, OPS, UCT_OPS, O
 from ucxlab.trace.record import options
 
 _LARGEST = 2**62
-# A process on another host counts as running if its file changed this recently.
-_RECENT_NS = 60 * 10**9
 _STOPS = {
     layout.STOP_SIZE_CAP: "it reached the size cap",
     layout.STOP_ADDRESS_SPACE: "it had no address space for a longer file (see `ulimit -v`)",
@@ -41,7 +38,6 @@ class Reader:
     def __init__(self, path: Path) -> None:
         self._file = file = File(path)
         self._header = header = file.header
-        self._running = not header["flags"] & layout.FILE_CLOSED and self._is_running()
         self._environment = dict(line.partition("=")[::2] for line in file.texts[layout.TEXT_ENVIRONMENT])
         self.rank = options.rank_in(self._environment)
         self.op_ids = file.capacity(layout.STREAM_OP)
@@ -51,6 +47,10 @@ class Reader:
             start=header["start"].item(),
             later=file.clock_pairs,
         )
+
+    @property
+    def damage(self) -> str | None:
+        return self._file.damage
 
     def describe(self, clock: Clock) -> Process:
         file, header, texts = self._file, self._header, self._file.texts
@@ -79,7 +79,7 @@ class Reader:
             level="events" if header["level"] == layout.LEVEL_EVENTS else "counts",
             start_ns=start,
             end_ns=end,
-            ended="clean" if flags & layout.FILE_CLOSED else "running" if self._running else "unclean",
+            ended="clean" if flags & layout.FILE_CLOSED else "running" if file.running else "unclean",
             dropped=min(int(header["dropped"]), _LARGEST),
             drop_cause=self._cause("events_stopped") if header["dropped"] else None,
             dropped_from_ns=self._dropped_from(clock) if header["dropped"] else None,
@@ -107,7 +107,7 @@ class Reader:
         return int(clock.ns(np.array([ticks], np.uint64))[0])
 
     def events(self, clock: Clock, part: Part) -> Events:
-        return Decoder(self._file, clock, part).events(self.rank, self._running)
+        return Decoder(self._file, clock, part).events(self.rank)
 
     def time_after(self, clock: Clock, nbytes: int) -> int | None:
         later = [
@@ -153,16 +153,3 @@ class Reader:
         growth = int(header["growth_ticks"]) / max(int(header["length"]), 1)
         ticks = int(header["ticks_per_1000_events"]) / 1000 + growth * layout.OP_RECORD.itemsize
         return round(min(ticks * ns_per_tick, _LARGEST))
-
-    def _is_running(self) -> bool:
-        header = self._header
-        here = Path("/proc/sys/kernel/random/boot_id").read_text().strip(), os.readlink("/proc/self/ns/pid")
-        if here != (text_of(header["boot"]), text_of(header["pid_namespace"])):
-            # Unlike the file's own time, this survives copying.
-            last_seen = int(header["wall_ns"]) + int(header["end"]["ns"]) - int(header["start"]["ns"])
-            return abs(time.time_ns() - last_seen) < _RECENT_NS
-        try:
-            status = Path(f"/proc/{header['pid']}/stat").read_bytes().rpartition(b")")[2].split()
-        except OSError:
-            return False
-        return status[0] not in b"ZX" and int(status[19]) == header["born"]

@@ -6,6 +6,8 @@
 #include <ucs/memory/memtype_cache.h>
 
 /* UCX exports these, but installs no header for them or changes their arguments. */
+ucs_status_t ucs_socket_connect(int fd, const struct sockaddr *peer);
+ucs_status_t ucs_socket_accept(int listener, struct sockaddr *peer, socklen_t *length, int *fd);
 ucs_status_t ucs_socket_recv_nb(int fd, void *buffer, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e);
 ucs_status_t uct_md_mem_reg_v2(uct_md_h md, void *address, size_t length, const void *params,
                                uct_mem_h *memh);
@@ -40,7 +42,8 @@ ucs_status_t uct_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers, const size_
 #define UCT_FUNCTIONS(X) \
     X(uct_iface_open) X(uct_iface_set_am_handler) X(uct_md_open) X(uct_md_close) X(uct_md_query) \
     X(uct_md_mem_reg) X(uct_md_mem_reg_v2) X(uct_ep_connect_to_ep_v2) X(uct_ep_put_sgl_zcopy) \
-    X(uct_rkey_ptr) X(uct_worker_progress_register_safe) X(ucs_socket_recv_nb)
+    X(uct_rkey_ptr) X(uct_worker_progress_register_safe) X(ucs_socket_recv_nb) \
+    X(ucs_socket_connect) X(ucs_socket_accept)
 /* clang-format on */
 
 #define FUNCTION_POINTER(name) __typeof__(name) *name;

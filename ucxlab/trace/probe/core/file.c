@@ -158,7 +158,7 @@ static struct stop allocate(size_t until)
 
 static struct stop extend(size_t bytes)
 {
-    size_t needed = length + bytes, stepped = round_up(needed, STEP);
+    size_t needed = length + bytes + sizeof(struct chunk_header), stepped = round_up(needed, STEP);
     bool in_steps = needed > STEPS_FROM && stepped <= cap;
     bool has_room = needed <= allocated || (in_steps && !allocate(stepped).cause);
     struct stop failure = has_room ? system_error(0) : allocate(needed);
@@ -240,7 +240,7 @@ static bool add_chunk(struct writer *writer, enum stream stream)
     struct file_header *header = session.header;
     struct chunk_header *chunk = (struct chunk_header *)((char *)header + length);
     uint64_t began = ticks();
-    bool over_cap = capped && length + bytes > cap;
+    bool over_cap = capped && length + bytes + sizeof(*chunk) > cap;
     struct stop failure = over_cap ? (struct stop){.cause = cap_cause} : extend(bytes);
     if (failure.cause) {
         session_stop_events(failure);
@@ -255,8 +255,10 @@ static bool add_chunk(struct writer *writer, enum stream stream)
     *chunk = (struct chunk_header){0, stream, bytes, writer->thread_id, clock_read_both()};
     COMMIT(chunk->check, CHUNK_MAGIC ^ writer_ref(writer, chunk) ^ stream ^ bytes);
     *cursor = (struct cursor){(char *)(chunk + 1), (char *)chunk + bytes, bytes};
+    ((struct chunk_header *)cursor->end)->length = UINT32_MAX;
     /* A reader takes a chunk that is unfinished within this length for damage. */
     COMMIT(header->length, length);
+    header_flag(header, FILE_END_MARKED);
     header_seen(header, chunk->clock);
     header->growth_ticks += capped ? ticks() - began : 0;
     return true;

@@ -19,7 +19,8 @@ enum narrow { NARROW_SPILLED = 0xfffffffe, NARROW_UNSET = 0xffffffff };
 enum level { LEVEL_OFF, LEVEL_COUNTS, LEVEL_EVENTS };
 
 /* FILE_DISK_FULL: the file could not grow, for whichever reason. `events_stopped` has the reason. */
-enum file_flag { FILE_CLOSED = 1, FILE_COUNTS_INCOMPLETE = 2, FILE_DISK_FULL = 4 };
+/* FILE_END_MARKED: the room for a chunk header at `length` is never all zeros, which tells a zeroed tail. */
+enum file_flag { FILE_CLOSED = 1, FILE_COUNTS_INCOMPLETE = 2, FILE_DISK_FULL = 4, FILE_END_MARKED = 8 };
 
 /* The cycle counter and CLOCK_MONOTONIC, read together. */
 struct clock_pair {
@@ -318,6 +319,8 @@ enum mark_kind {
     MARK_MAPPED,  /* cause `ref` joined the rkey_ptr queue with protocol `value`; `detail` if it was empty */
     MARK_SEGMENT, /* a segment was copied until `value` */
     MARK_GAP,     /* no progress until `value`; `detail` if the worker was armed */
+    MARK_SOCKET,  /* descriptor `ref` - 1 now holds the TCP connection `value`; `detail` if it was accepted */
+    MARK_DIALED,  /* the UCT endpoint with key `ref` opened the TCP connection `value` */
 };
 
 enum spill { SPILL_NBYTES, SPILL_POSTED, SPILL_END, SPILL_SIZE, SPILL_MASK };

@@ -66,24 +66,3 @@ EXPORT ucs_status_t uct_iface_set_am_handler(uct_iface_h handle, uint8_t id, uct
     iface->handlers[id] = (struct arrival_handler){callback, arg, iface, id};
     return uct->uct_iface_set_am_handler(handle, id, on_arrival, &iface->handlers[id], flags);
 }
-
-/*
- * An eager header names no sender, but the socket that it was read from does. The arguments after the
- * buffer differ by version; all are words, and are passed on as they came.
- */
-EXPORT ucs_status_t ucs_socket_recv_nb(int fd, void *buffer, uintptr_t b, uintptr_t c, uintptr_t d,
-                                       uintptr_t e)
-{
-    static struct call_site sites[MAX_CALL_SITES];
-    /* A search takes the loader's lock, which UCX's own thread must not wait for. */
-    struct uct_library *uct = only_uct;
-    bool known = uct && (uintptr_t)CALLER() - uct->code < uct->code_bytes;
-    __typeof__(ucs_socket_recv_nb) *receive =
-        LIKELY(known) ? uct->ucs_socket_recv_nb : function_for(sites, CALLER(), "ucs_socket_recv_nb");
-    struct thread *thread = recorder();
-    /* With no buffer, it is a look at the routing table between two packets of one read. */
-    if (thread && buffer) {
-        thread->socket = fd + 1;
-    }
-    return receive(fd, buffer, b, c, d, e);
-}

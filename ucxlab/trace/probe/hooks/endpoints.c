@@ -1,7 +1,9 @@
 /* Hooks that learn where each UCT endpoint leads. That names the peer however the connection was made. */
 #include "hooks/objects.h"
 
+#include <netinet/in.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { BUCKETS = 4093 };
 
@@ -56,19 +58,54 @@ void endpoints_forget(const struct iface *iface)
     }
 }
 
-static void aim(struct endpoint *endpoint, const void *device, size_t device_bytes, const void *address,
-                size_t address_bytes)
+/* The lengths of a peer's addresses, which need not be those of our own. 0 where UCX does not say. */
+struct lengths {
+    size_t device, address;
+};
+
+static size_t device_bytes(const struct iface *iface, const uint8_t *device, struct lengths given)
 {
-    size_t most = endpoint->iface->device_address_bytes;
-    endpoint->facts.peer_device_address = hash_bytes(device, !device               ? 0
-                                                             : device_bytes < most ? device_bytes
-                                                                                   : most);
-    endpoint->facts.peer_address = hash_bytes(address, address ? address_bytes : 0);
+    /* tcp's starts with a flag for loopback and a family. A listener never sets the flag, and gives less. */
+    if (!strcmp(iface->facts.transport, "tcp") && !(device[0] & 1)) {
+        return 2 + (device[1] == AF_INET6 ? sizeof(struct in6_addr) : sizeof(struct in_addr));
+    }
+    return given.device ?: iface->device_address_bytes;
+}
+
+static void aim(struct endpoint *endpoint, const void *device, const void *address, struct lengths given,
+                size_t own_address_bytes)
+{
+    endpoint->facts.peer_device_address =
+        hash_bytes(device, device ? device_bytes(endpoint->iface, device, given) : 0);
+    endpoint->facts.peer_address = hash_bytes(address, address ? given.address ?: own_address_bytes : 0);
+}
+
+static struct lengths lengths_in(const uct_ep_params_t *params)
+{
+    struct lengths given = {0};
+#if UCP_API_VERSION >= UCP_VERSION(1, 18)
+    given.device = params->field_mask & UCT_EP_PARAM_FIELD_DEV_ADDR_LENGTH ? params->dev_addr_length : 0;
+    given.address = params->field_mask & UCT_EP_PARAM_FIELD_IFACE_ADDR_LENGTH ? params->iface_addr_length : 0;
+#else
+    (void)params;
+#endif
+    return given;
+}
+
+/* Follows a call before which `last_dialed` was cleared. */
+static void note_dialed(uct_ep_h handle)
+{
+    struct thread *thread = last_dialed ? recorder() : NULL;
+    if (thread) {
+        mark(thread, (struct mark_record){
+                         .kind = MARK_DIALED, .start = ticks(), .value = last_dialed, .ref = key_of(handle)});
+    }
 }
 
 static ucs_status_t on_create(const uct_ep_params_t *params, uct_ep_h *handle)
 {
     struct iface *iface = iface_of(params->iface);
+    last_dialed = 0;
     ucs_status_t status = iface->ops.ep_create(params, handle);
     struct endpoint *endpoint = status == UCS_OK ? calloc(1, sizeof(*endpoint)) : NULL;
     if (!endpoint) {
@@ -80,7 +117,7 @@ static ucs_status_t on_create(const uct_ep_params_t *params, uct_ep_h *handle)
     endpoint->facts.flags = this_thread && this_thread->opening_worker ? OBJECT_STAGING : 0;
     if (params->field_mask & UCT_EP_PARAM_FIELD_DEV_ADDR &&
         params->field_mask & UCT_EP_PARAM_FIELD_IFACE_ADDR) {
-        aim(endpoint, params->dev_addr, SIZE_MAX, params->iface_addr, iface->address_bytes);
+        aim(endpoint, params->dev_addr, params->iface_addr, lengths_in(params), iface->address_bytes);
     }
     session_start_if_asked();
     lock();
@@ -88,6 +125,7 @@ static ucs_status_t on_create(const uct_ep_params_t *params, uct_ep_h *handle)
     *link_to(*handle) = endpoint;
     endpoint_publish(endpoint);
     unlock();
+    note_dialed(*handle);
     struct thread *thread = this_thread;
     if (thread && thread->lanes && thread->lane_count < MAX_LANES) {
         thread->lanes[thread->lane_count++] = *handle;
@@ -118,23 +156,25 @@ static ucs_status_t on_get_address(uct_ep_h handle, uct_ep_addr_t *address)
     return status;
 }
 
-static ucs_status_t connected(uct_ep_h handle, const void *device, size_t device_bytes, const void *address,
+static ucs_status_t connected(uct_ep_h handle, const void *device, const void *address, struct lengths given,
                               ucs_status_t status)
 {
     lock();
     struct endpoint *endpoint = *link_to(handle);
     if (endpoint && status == UCS_OK) {
-        aim(endpoint, device, device_bytes, address, endpoint->iface->ep_address_bytes);
+        aim(endpoint, device, address, given, endpoint->iface->ep_address_bytes);
         endpoint->facts.flags |= OBJECT_PEER_IS_EP;
         PUBLISH(endpoint, STREAM_ENDPOINT);
     }
     unlock();
+    note_dialed(handle);
     return status;
 }
 
 static ucs_status_t on_connect(uct_ep_h handle, const uct_device_addr_t *device, const uct_ep_addr_t *address)
 {
-    return connected(handle, device, SIZE_MAX, address,
+    last_dialed = 0;
+    return connected(handle, device, address, (struct lengths){0},
                      iface_of(handle->iface)->ops.ep_connect_to_ep(handle, device, address));
 }
 
@@ -143,9 +183,14 @@ EXPORT ucs_status_t uct_ep_connect_to_ep_v2(uct_ep_h handle, const uct_device_ad
                                             const uct_ep_addr_t *address, const void *params)
 {
     struct uct_library *uct = UCT_NEAR(handle->iface->ops.ep_flush);
-    /* The parameters start with a mask and, under its first bit, the length, which is 0 after a listener. */
+    /* The parameters start with a mask, and the two lengths that its first bits stand for. */
     const uint64_t *words = params;
-    return connected(handle, device, words && words[0] & 1 ? words[1] : SIZE_MAX, address,
+    uint64_t mask = words ? words[0] : 0;
+    struct lengths given = {mask & 1 ? words[1] : 0, mask & 2 ? words[2] : 0};
+    /* After a listener, the device's address is there but its length is 0: we may read only tcp's. */
+    bool unsized = mask & 1 && !given.device && strcmp(iface_of(handle->iface)->facts.transport, "tcp");
+    last_dialed = 0;
+    return connected(handle, unsized ? NULL : device, address, given,
                      uct->uct_ep_connect_to_ep_v2(handle, device, address, params));
 }
 

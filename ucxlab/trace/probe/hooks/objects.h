@@ -64,6 +64,8 @@ extern struct worker *workers;
 extern bool threads_share_workers;
 /* Open memory domains that can detect a device's memory. With none, UCX takes all memory to be the host's. */
 extern int device_domains;
+/* The name of the TCP connection that this thread opened last. */
+extern __thread uint64_t last_dialed __attribute__((tls_model("initial-exec")));
 
 /* Writes every open object to the recording that has just begun, or unties them from one that has ended. */
 void objects_publish(void);
