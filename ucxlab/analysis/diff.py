@@ -17,6 +17,8 @@ _SHARE = 0.1
 _SPARE_CALLS, _SPARE_BYTES = 8, 4096
 # Where the scheduler puts two processes changes a copy's time by up to three times.
 _FEWEST_TIMED, _TIME_FACTOR, _TIME_NS = 20, 4, 1000
+# An operation that ends after its call, as a rendezvous does, also waits for its peer's turn on a core.
+_OPEN_TIME_FACTOR = 8
 _TYPES = {"kind": "category", "item": "string", "a": "string", "b": "string", "ratio": "float64"}
 _Row = tuple[str, str, str | None, str | None, float | None]
 
@@ -118,6 +120,7 @@ class _Group(NamedTuple):
     calls: int
     shares: dict[str, pd.Series]
     ns: pd.Series
+    mostly_open: bool
 
 
 def _by_size(trace: TraceFrames) -> dict[str, _Group]:
@@ -133,6 +136,7 @@ def _by_size(trace: TraceFrames) -> dict[str, _Group]:
             len(group),
             {kind: _shares(group[kind]) for kind in ("transport", "protocol")},
             group["ns"].dropna(),
+            bool((group["end_ns"] > group["posted_ns"]).sum() > len(group) / 2),
         )
         for (op, size), group in groups
     }
@@ -148,12 +152,11 @@ def _mixture(shares: pd.Series) -> str:
     return " | ".join(f"{name} ({100 * share:.3g}%)" for name, share in shares.items())
 
 
-def _is_slower(slow: pd.Series, fast: pd.Series) -> bool:
+def _is_slower(slow: _Group, fast: _Group) -> bool:
     """Waits for a peer or the scheduler only add time, so the fastest tenth must have moved as the median has."""
-    return all(
-        slow.quantile(share) >= max(_TIME_FACTOR * fast.quantile(share), fast.quantile(share) + _TIME_NS)
-        for share in (0.1, 0.5)
-    )
+    factor = _OPEN_TIME_FACTOR if slow.mostly_open else _TIME_FACTOR
+    pairs = ((slow.ns.quantile(share), fast.ns.quantile(share)) for share in (0.1, 0.5))
+    return all(longer >= max(factor * shorter, shorter + _TIME_NS) for longer, shorter in pairs)
 
 
 def _operations(first: TraceFrames, second: TraceFrames) -> Iterator[_Row]:
@@ -172,6 +175,6 @@ def _operations(first: TraceFrames, second: TraceFrames) -> Iterator[_Row]:
             new = b.shares[kind]
             if len(old) and len(new) and old.sub(new, fill_value=0).abs().max() > _SHARE:
                 yield kind, item, _mixture(old), _mixture(new), None
-        if min(len(a.ns), len(b.ns)) >= _FEWEST_TIMED and (_is_slower(a.ns, b.ns) or _is_slower(b.ns, a.ns)):
+        if min(len(a.ns), len(b.ns)) >= _FEWEST_TIMED and (_is_slower(a, b) or _is_slower(b, a)):
             medians = round(a.ns.median()), round(b.ns.median())
             yield "time", item, format_time(medians[0]), format_time(medians[1]), _ratio(*medians)
