@@ -258,7 +258,7 @@ static void run_device(void)
         struct entry *entry = &ep->queue[ep->executed % QUEUE];
         if (ep->executed != ep->posted && execute(ep, entry)) {
             ep->executed++;
-            if (entry->signalled && !(entry->opcode == NOP && broken("flush unreported"))) {
+            if (entry->signalled) {
                 ep->reported = ep->executed;
             }
         }

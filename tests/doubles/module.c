@@ -1,6 +1,9 @@
 /* The components, memory domains and interfaces that the doubles' transports stand on. */
 #include "module.h"
 
+#include <sys/mman.h>
+#include <ucs/memory/memtype_cache.h>
+
 struct component {
     char name[UCT_COMPONENT_NAME_MAX];
     void *domains, *open, *open_cm, *unpack_key, *map_key, *release_key, *compare_keys;
@@ -91,14 +94,19 @@ static ucs_status_t allocate(uct_md_h md, size_t *length, void **address, ucs_me
         return UCS_ERR_UNSUPPORTED;
     }
     struct block *block = *memh = malloc(sizeof(*block));
-    *block = (struct block){*address = calloc(1, *length), *length, gpu_blocks};
+    *address = mmap(NULL, *length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    *block = (struct block){*address, *length, gpu_blocks};
     gpu_blocks = block;
+    /* As UCX's hook on HSA's allocator does. The first lookup makes the cache. */
+    ucs_memtype_cache_lookup(*address, *length, &(ucs_memory_info_t){0});
+    ucs_memtype_cache_update(*address, *length, UCS_MEMORY_TYPE_UNKNOWN, UCS_SYS_DEVICE_ID_UNKNOWN, 0);
     return UCS_OK;
 }
 
 static ucs_status_t release(uct_md_h md, struct block *block)
 {
-    free(block->start);
+    ucs_memtype_cache_remove(block->start, block->length);
+    munmap(block->start, block->length);
     block->length = 0;
     return UCS_OK;
 }
