@@ -94,11 +94,11 @@ def test_protocols_on_verbs(guest):
     assert len(trace.registrations) > 0
 
 
-def test_slow_registration_is_found_and_goes_once_buffers_are_mapped(guest):
-    fresh, mapped = (ucxlab.load(guest("registration")[0] / name) for name in ("fresh", "mapped"))
+def test_slow_registration_is_found_and_goes_once_buffers_are_reused_or_mapped(guest):
+    fresh, *cured = (ucxlab.load(guest("registration")[0] / name) for name in ("fresh", "reused", "mapped"))
     assert "slow_registration" in set(fresh.findings()["kind"])
-    assert "slow_registration" not in set(mapped.findings()["kind"])
-    for trace in (fresh, mapped):
+    assert not any("slow_registration" in set(trace.findings()["kind"]) for trace in cured)
+    for trace in (fresh, *cured):
         assert trace.messages["nbytes"].tolist() == [2 << 20] * 4
         assert trace.ops["peer"].tolist() == [0] * 8
 

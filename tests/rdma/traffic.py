@@ -63,13 +63,14 @@ def protocol_calls():
 
 
 def registrations():
-    """Records the same large messages twice: from buffers that UCX has never seen, and from mapped ones."""
+    """Records the same large messages from buffers that UCX has never seen, from those again, and from mapped ones."""
     with ucxlab.Context({"TLS": "rc_verbs,ud_verbs"}, features="tag") as context:
         sender, receiver = context.worker(), context.worker()
         ep = sender.connect(receiver.address)
         ep.flush().wait(WAIT)
-        for name in ("fresh", "mapped"):
-            buffers = [mmap.mmap(-1, 2 * TAG_BYTES, flags=mmap.MAP_PRIVATE) for _ in range(8)]
+        for name in ("fresh", "reused", "mapped"):
+            if name != "reused":
+                buffers = [mmap.mmap(-1, 2 * TAG_BYTES, flags=mmap.MAP_PRIVATE) for _ in range(8)]
             if name == "mapped":
                 buffers = [context.map(each) for each in buffers]
             with Recording(f"registration/{name}"):
