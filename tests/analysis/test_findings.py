@@ -80,7 +80,7 @@ def test_a_healthy_run_has_none(tmp_path):
             pair.ep.put(bytes(nbytes), remote).wait(WAIT)
     assert len(trace.messages) == 80
     assert trace.findings().detail.tolist() == []
-    assert run_cli("explain", tmp_path).stdout == "No findings.\n"
+    assert run_cli("explain", tmp_path).stdout.endswith("\nNo findings.\n")
 
 
 @pytest.mark.parametrize(
@@ -184,6 +184,15 @@ def test_unexpected_backlog():
     assert "300 messages (29.3 KiB)" in finding.detail
     assert len(finding.op_ids) == 300
     assert record(post_first=True).findings().empty and record(batch=10).findings().empty
+
+    def without_receives(name):
+        frame = trace.frame(name)
+        if name == "processes":
+            return frame.assign(dropped=300)
+        return frame[frame.op != "tag_recv"] if name == "ops" else frame
+
+    # Had the receives been lost, arrivals would pile up just so.
+    assert found(trace.derive(without_receives, None), "unexpected_backlog").empty
 
 
 @pytest.mark.parametrize("cure", [None, "match", "cancel"])

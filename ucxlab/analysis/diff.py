@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ucxlab.analysis.findings.facts import losing_events
 from ucxlab.analysis.summary import CANCELLED, size_classes
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_size, format_time
@@ -44,7 +45,7 @@ def not_compared(first: TraceFrames, second: TraceFrames) -> str:
     """What `differences` leaves out for these two traces, and why; empty if nothing."""
     if not (_has_events(first) and _has_events(second)):
         return "Operations were not compared: that needs both traces at level events."
-    if _lost_events(first) or _lost_events(second):
+    if losing_events(first) or losing_events(second):
         return (
             "Events were lost, so numbers of operations were not compared, and the rest only as far as seen."
         )
@@ -53,10 +54,6 @@ def not_compared(first: TraceFrames, second: TraceFrames) -> str:
 
 def _has_events(trace: TraceFrames) -> bool:
     return bool((trace.processes["level"] == "events").any())
-
-
-def _lost_events(trace: TraceFrames) -> bool:
-    return bool(trace.processes["dropped"].any())
 
 
 def _joined(values: pd.Series | pd.Index) -> str:
@@ -162,7 +159,7 @@ def _is_slower(slow: _Group, fast: _Group) -> bool:
 def _operations(first: TraceFrames, second: TraceFrames) -> Iterator[_Row]:
     if not (_has_events(first) and _has_events(second)):
         return
-    whole = not (_lost_events(first) or _lost_events(second))
+    whole = not (losing_events(first) or losing_events(second))
     before, after = _by_size(first), _by_size(second)
     for item in {**before, **after}:
         a, b = before.get(item), after.get(item)

@@ -37,5 +37,9 @@ def unseen_calls(trace: TraceFrames) -> pd.Series:
 
 
 def losing_events(trace: TraceFrames) -> set[int]:
-    processes = trace.processes
-    return set(processes["process"][processes["dropped"] > 0])
+    """The processes that dropped events, or whose file is damaged."""
+    processes, losses = trace.processes, trace.losses
+    return {
+        *processes["process"][processes["dropped"] > 0],
+        *losses["process"][losses["kind"] == "damaged"].dropna(),
+    }
