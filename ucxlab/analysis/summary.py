@@ -69,18 +69,23 @@ def completion_times(
 
 
 def traffic_matrix(ops: pd.DataFrame, processes: pd.DataFrame, value: str = "nbytes") -> pd.DataFrame:
-    """Sends, puts and atomics count from caller to peer, and gets from peer to caller, once they have succeeded."""
+    """Sends, puts and atomics count from caller to peer, and gets from peer to caller, once they have succeeded.
+
+    What went to an unknown peer has a last column "unknown", and what came from one a last row.
+    """
     if value not in ("nbytes", "count"):
         raise Error(f"A traffic matrix holds 'nbytes' or 'count', not {value!r}.")
-    moved = ops[ops["op"].isin([*_SENDS, "get"]) & (ops["status"] == "ok") & ops["peer"].notna()]
-    caller, peer = moved["process"].to_numpy(), moved["peer"].to_numpy(dtype=np.int32)
-    numbers = np.union1d(processes["process"], np.unique(peer))
-    caller, peer, gets = (
-        np.searchsorted(numbers, caller),
-        np.searchsorted(numbers, peer),
-        moved["op"] == "get",
+    moved = ops[ops["op"].isin([*_SENDS, "get"]) & (ops["status"] == "ok")]
+    known, peer = moved["peer"].notna().to_numpy(), moved["peer"].to_numpy(dtype=np.int32, na_value=0)
+    numbers = np.union1d(processes["process"], np.unique(peer[known]))
+    caller, gets = np.searchsorted(numbers, moved["process"]), moved["op"] == "get"
+    peer = np.where(known, np.searchsorted(numbers, peer), len(numbers))
+    source, target = np.where(gets, peer, caller), np.where(gets, caller, peer)
+    rows, columns = (
+        pd.Index([*numbers.tolist(), "unknown"] if (places == len(numbers)).any() else numbers, name=name)
+        for places, name in ((source, "sender"), (target, "receiver"))
     )
-    cells = np.zeros((len(numbers), len(numbers)), np.int64)
+    cells = np.zeros((len(rows), len(columns)), np.int64)
     amounts = moved["nbytes"].to_numpy(dtype=np.int64, na_value=0) if value == "nbytes" else 1
-    np.add.at(cells, (np.where(gets, peer, caller), np.where(gets, caller, peer)), amounts)
-    return pd.DataFrame(cells, pd.Index(numbers, name="sender"), pd.Index(numbers, name="receiver"))
+    np.add.at(cells, (source, target), amounts)
+    return pd.DataFrame(cells, rows, columns)

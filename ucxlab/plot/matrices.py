@@ -18,7 +18,7 @@ def traffic(matrix: pd.DataFrame, value: str = "nbytes", *, ax: style.Where = No
     require(matrix, [], "trace.traffic_matrix()")
     cells = np.ma.masked_less_equal(np.nan_to_num(matrix.to_numpy(dtype=float, na_value=np.nan)), 0)
     if not cells.count():
-        return style.empty(ax, "No traffic between known processes.")
+        return style.empty(ax, "No traffic between processes.")
     ax = style.axes_for(ax, min(2.6 + 0.4 * len(matrix), 6))
     low, high = float(cells.min()), float(cells.max())
     wide = high > 100 * low
@@ -33,7 +33,11 @@ def traffic(matrix: pd.DataFrame, value: str = "nbytes", *, ax: style.Where = No
             ax.add_artist(style.FittedText(span, row, wordings, fontsize=style.SMALL, color=ink))
     for axis, names in ((ax.xaxis, matrix.columns), (ax.yaxis, matrix.index)):
         places = range(0, len(names), 2 ** max((len(names) - 1).bit_length() - 4 + (len(names) > 99), 0))
-        axis.set_ticks(places, [style.plain(names[place], 8) for place in places])
+        shown = list(places)
+        if names[-1] == "unknown":
+            # Always named, and in place of the number nearest to it.
+            shown[-1:] = [len(names) - 1]
+        axis.set_ticks(shown, [style.plain(names[place], 8) for place in shown])
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     ax.set(xlabel="To process", ylabel="From process")

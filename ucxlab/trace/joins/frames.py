@@ -46,6 +46,8 @@ class Frames(Mapping[str, pd.DataFrame]):
         if name == "processes":
             return overview.processes(self._aligned)
         if name == "losses":
+            # A hole among the records shows only when they are read.
+            _ = self.joined
             return losses.losses(self._aligned)
         if name == "clocks":
             return overview.clocks(self.run, self._alignment)
