@@ -115,7 +115,27 @@ def test_a_span_of_time_in_steady_traffic(nbytes, tmp_path):
     assert traffic.pairs(whole.messages, whole.ops) == 27
     for first in range(10, 14):
         start, end = whole.ops.start_ns[[first, first + 20]]
-        traffic.pairs(ucxlab.load(tmp_path, start_ns=start, end_ns=end).messages, whole.ops)
+        part = ucxlab.load(tmp_path, start_ns=start, end_ns=end)
+        # Three messages wait at every cut, and nothing inside the span tells how many.
+        assert len(part.ops) == 20
+        assert traffic.pairs(part.messages, whole.ops) == 0
+    # A span that starts with the trace has nothing before it.
+    part = ucxlab.load(tmp_path, end_ns=whole.ops.start_ns[23])
+    assert traffic.pairs(part.messages, whole.ops) == 10
+
+
+def test_a_span_of_time_in_which_receives_come_first(tmp_path):
+    with ucxlab.record(tmp_path) as whole, connected() as pair:
+        traffic = Numbered(pair, LARGE)
+        for _ in range(20):
+            for request in (traffic.receive(), traffic.send()):
+                request.wait(WAIT)
+    # An even cut keeps ten messages whole; an odd one parts a receive from its send at each end.
+    for first, expected in [(10, 10), (11, 0)]:
+        start, end = whole.ops.start_ns[[first, first + 20]]
+        assert (
+            traffic.pairs(ucxlab.load(tmp_path, start_ns=start, end_ns=end).messages, whole.ops) == expected
+        )
 
 
 @pytest.mark.parametrize("received", [0, 4, 10])

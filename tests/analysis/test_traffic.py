@@ -16,7 +16,11 @@ SENT = 3 * (8 + 20000 + 2**20)
 
 
 def test_known_peers_make_a_square():
-    assert ucxlab.load(STORED).traffic_matrix().to_numpy().tolist() == [[0, 0, 0], [SENT, 0, 0], [0, 0, 2**20]]
+    assert ucxlab.load(STORED).traffic_matrix().to_numpy().tolist() == [
+        [0, 0, 0],
+        [SENT, 0, 0],
+        [0, 0, 2**20],
+    ]
 
 
 def test_a_receiver_whose_file_is_missing(tmp_path):
@@ -30,7 +34,13 @@ def test_a_receiver_whose_file_is_missing(tmp_path):
 @pytest.mark.parametrize("count", [2, 40])
 def test_a_get_from_an_unknown_peer(count):
     ops = pd.DataFrame(
-        {"process": 1, "op": ["get", "put"], "status": "ok", "nbytes": [5, 7], "peer": pd.array([None, 0], "Int32")}
+        {
+            "process": 1,
+            "op": ["get", "put"],
+            "status": "ok",
+            "nbytes": [5, 7],
+            "peer": pd.array([None, 0], "Int32"),
+        }
     )
     matrix = traffic_matrix(ops, pd.DataFrame({"process": range(count)}))
     assert matrix.shape == (count + 1, count)

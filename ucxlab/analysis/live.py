@@ -37,7 +37,8 @@ class Watcher:
         processes = overview.processes(run)
         over = not (processes["ended"] == "running").any()
         small = sum(count.calls for each in run.processes for count in each.counts) <= _MOST_JOINED
-        seen = coverage(TraceFrames(Frames(run)), events=over and small)
+        events = over and small
+        seen = coverage(TraceFrames(Frames(run, quick=not events)), events=events)
         return Snapshot(processes, self._rates(run, processes), self._oldest(run), seen)
 
     def _rates(self, run: Run, processes: pd.DataFrame) -> pd.DataFrame:

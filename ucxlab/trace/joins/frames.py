@@ -33,8 +33,10 @@ _MEMORY_TYPES = (
 
 
 class Frames(Mapping[str, pd.DataFrame]):
-    def __init__(self, run: Run) -> None:
-        self.run = run
+    """With `quick`, `processes` and `losses` read no events: hosts keep their own clocks, and holes go unseen."""
+
+    def __init__(self, run: Run, *, quick: bool = False) -> None:
+        self.run, self._quick = run, quick
 
     def __iter__(self) -> Iterator[str]:
         return iter(FRAMES)
@@ -46,8 +48,8 @@ class Frames(Mapping[str, pd.DataFrame]):
         if name == "processes":
             return overview.processes(self._aligned)
         if name == "losses":
-            # A hole among the records shows only when they are read.
-            _ = self.joined
+            if not self._quick:
+                _ = self.joined  # a hole among the records shows only when they are read
             return losses.losses(self._aligned)
         if name == "clocks":
             return overview.clocks(self.run, self._alignment)
@@ -64,7 +66,7 @@ class Frames(Mapping[str, pd.DataFrame]):
 
     @functools.cached_property
     def _aligned(self) -> Run:
-        return self.run.shifted(self._alignment.offset.tolist())
+        return self.run if self._quick else self.run.shifted(self._alignment.offset.tolist())
 
     @functools.cached_property
     def joined(self) -> Joined:

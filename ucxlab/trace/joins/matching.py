@@ -228,7 +228,10 @@ def _may_be_shifted(
     next_came = (
         pd.Series(arrivals.start[came]).groupby(queues.right_group).shift(-1, fill_value=NEVER).to_numpy()
     )
-    too_early = (end >= 0) & (end < pick(next_came, queues.right))
+    next_came = pick(next_came, queues.right)
+    # That no more came is known only if the events go on to the end: a receive may complete after they stop.
+    whole = pick(events.processes.whole[workers.process], takers.worker, False)
+    too_early = (end >= 0) & (end < next_came) & (whole | (next_came != NEVER))
     # It would also have taken the first message, which then did not wait.
     first_waited = queues.first & pick(arrivals.waits, arrival, False)
     doubtful = earlier & ~queues.anywhere(too_early | first_waited)
