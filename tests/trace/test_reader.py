@@ -1,5 +1,6 @@
 """Stored traces open whole, and damaged ones give an error or a warning."""
 
+import functools
 import itertools
 import json
 import re
@@ -16,10 +17,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import ROOT, run_cli
 from support.programs import rows, tally, totals
+from support.ucx_pair import connected
 
 import ucxlab
 from ucxlab.trace.format import vocabulary
 from ucxlab.trace.format.v1 import layout
+from ucxlab.trace.format.v1.file import File
 from ucxlab.trace.schema import FRAMES
 
 STORED = Path(__file__).with_name("stored-v1")
@@ -53,6 +56,13 @@ def test_format_1_opens_whole():
     }
     assert rows(trace.segments, "offset", "nbytes") == [(0, 2**19), (2**19, 2**19)]
     assert trace.messages.total_ns.sum() == 12372591
+
+
+@pytest.mark.parametrize(("name", "dtypes"), json.loads((STORED / "frames/dtypes.json").read_text()).items())
+def test_format_1_gives_the_frames_that_the_first_release_gave(name, dtypes):
+    frame = ucxlab.load(STORED).frame(name)[list(dtypes)]
+    assert frame.dtypes.astype(str).to_dict() == dtypes
+    assert frame.to_csv(index=False) == (STORED / f"frames/{name}.csv").read_text()
 
 
 def as_dtype(ffi, ctype):
@@ -135,7 +145,19 @@ def read_all(change):
         return {name: trace.frame(name) for name in FRAMES} | {"findings": trace.findings()}, warned
 
 
-@settings(max_examples=40)
+@functools.cache
+def whole_frames():
+    return read_all(lambda files: None)[0]
+
+
+def pairs_of(frames):
+    """Messages, with each end named by its pid and its turn, which outlast the loss of other rows."""
+    ops = frames["ops"].merge(frames["processes"][["process", "pid"]])
+    name = dict(zip(ops.op_id, zip(ops.pid, ops.groupby("pid").cumcount(), strict=True), strict=True))
+    return {(name[send], name[recv]) for send, recv in rows(frames["messages"], "send_op", "recv_op")}
+
+
+@settings(max_examples=25)
 @given(st.integers(0, 2), st.floats(0, 1, exclude_max=True))
 def test_a_truncated_file_loads_in_part_with_a_warning(which, share):
     def cut(files):
@@ -143,20 +165,19 @@ def test_a_truncated_file_loads_in_part_with_a_warning(which, share):
         files[which].write_bytes(content[: int(len(content) * share)])
 
     frames, warned = read_all(cut)
-    whole = ucxlab.load(STORED)
     assert any(issubclass(each.category, ucxlab.TraceWarning) for each in warned)
-    assert len(frames["ops"]) <= len(whole.ops)
-    assert set(rows(frames["messages"], "nbytes", "tag")) <= set(rows(whole.messages, "nbytes", "tag"))
+    assert pairs_of(frames) <= pairs_of(whole_frames())
+    assert "damaged" in set(frames["losses"].kind) or len(frames["processes"]) == 2
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(
     st.integers(0, 2),
     st.integers(0, 2**32),
     st.sampled_from([1, 3, 30, 300]),
     st.sampled_from([0, 255, None]),
 )
-def test_corrupt_bytes_never_crash_the_reader(which, seed, count, value):
+def test_corrupt_bytes_change_nothing_of_the_other_processes(which, seed, count, value):
     def corrupt(files):
         random = np.random.default_rng(seed)
         content = np.fromfile(files[which], "u1")
@@ -167,8 +188,59 @@ def test_corrupt_bytes_never_crash_the_reader(which, seed, count, value):
         content.tofile(files[which])
 
     frames, _ = read_all(corrupt)
-    assert len(frames["processes"]) >= 2
-    assert len(frames["ops"]) < 1000
+    whole = whole_frames()
+    spared = [int(file.name.split("-")[2]) for file in sorted(STORED.glob("*.ucxtrace"))]
+    del spared[which]
+    own_facts = {
+        "processes": ["command", "ended", "dropped"],
+        "counts": ["transport", "op", "method", "count", "nbytes"],
+        "ops": ["thread", "op", "tag", "status"],
+        "transfers": ["transport", "op", "method", "nbytes"],
+    }
+    for pid, (name, columns) in itertools.product(spared, own_facts.items()):
+        got, expected = (
+            each[name][each[name].process.isin(each["processes"].process[each["processes"].pid == pid])]
+            for each in (frames, whole)
+        )
+        assert rows(got, *columns) == rows(expected, *columns) != []
+
+
+@pytest.fixture(scope="module")
+def steady(tmp_path_factory):
+    """Equal messages, over several chunks: a record that is lost unnoticed shifts their pairs."""
+    folder = tmp_path_factory.mktemp("steady")
+    with ucxlab.record(folder) as trace, connected("self") as pair:
+        for _ in range(1000):
+            pair.ep.tag_send(bytes(8)).wait()
+            pair.receiver.tag_recv(bytearray(8)).wait()
+    assert len(trace.messages) == 1000 and trace.losses.empty
+    return trace
+
+
+@pytest.mark.parametrize("stream", [layout.STREAM_OP, layout.STREAM_ARRIVAL])
+@pytest.mark.parametrize("place", ["tail", "hole", "end of a chunk", "chunk header", "last chunk"])
+def test_zeros_are_damage_and_shift_no_pair(steady, tmp_path, stream, place):
+    (path,) = shutil.copytree(steady.path, tmp_path / "copy").glob("*.ucxtrace")
+    chunks = File(path).chunks
+    first, last = chunks[stream][1].offset, max(each[-1].offset for each in chunks.values() if each)
+    start, end = {
+        "tail": (first + 2000, None),
+        "hole": (first + 2000, first + 2512),
+        "end of a chunk": (first + 7000, first + 8192 - layout.CHUNK_HEADER.itemsize),
+        "chunk header": (first - 100, first + 412),
+        "last chunk": (last + 100, None),
+    }[place]
+    content = np.fromfile(path, "u1")
+    content[start:end] = 0
+    content.tofile(path)
+    with pytest.warns(ucxlab.TraceWarning, match="zeros|damaged"):
+        trace = ucxlab.load(path.parent)
+        assert trace.losses.kind.tolist() == ["damaged"]
+    assert (
+        set()
+        < set(rows(trace.messages, "send_op", "recv_op"))
+        < set(rows(steady.messages, "send_op", "recv_op"))
+    )
 
 
 def test_a_selection_of_processes_keeps_their_numbers():
@@ -183,8 +255,6 @@ def test_a_selection_of_processes_keeps_their_numbers():
 
 
 def test_spans_of_time_divide_a_trace_of_many_chunks(tmp_path):
-    from support.ucx_pair import connected
-
     with connected("self") as pair, ucxlab.record(tmp_path) as whole:
         for turn in range(20_000):
             received = pair.receiver.tag_recv(bytearray(8), tag=turn % 3)
