@@ -101,7 +101,7 @@ def coverage(trace: TraceFrames, *, events: bool = True) -> Coverage:
         unpaired = ops[sent & ~ops["op_id"].isin(trace.messages["send_op"])]
         sends = int(sent.sum())
         paired = sends - len(unpaired)
-        spots += [*_unpaired(unpaired), *_unwatched(ops), *_failed_connections(trace.control)]
+        spots += [*_unpaired(unpaired), *_unwatched(trace), *_failed_connections(trace.control)]
         # What is absent tells something only where no event was lost.
         if not any(spot.kind in ("part", "dropped", "damaged", "level") for spot in spots):
             spots += [*_unseen_calls(trace), *_went_round(trace, environments)]
@@ -201,9 +201,10 @@ def _unpaired(sends: pd.DataFrame) -> Iterator[BlindSpot]:
     yield BlindSpot("unpaired", f"Not in `messages`: {plural(len(sends), 'send')}, of which {reasons}.")
 
 
-def _unwatched(ops: pd.DataFrame) -> Iterator[BlindSpot]:
-    if count := int(ops["status"].isna().sum()):
-        yield BlindSpot("unobserved", f"The completion of {plural(count, 'operation')} could not be watched.")
+def _unwatched(trace: TraceFrames) -> Iterator[BlindSpot]:
+    for noun, frame in (("operation", trace.ops), ("transfer", trace.transfers)):
+        if count := int(frame["status"].isna().sum()):
+            yield BlindSpot("unobserved", f"The completion of {plural(count, noun)} could not be watched.")
 
 
 def _failed_connections(control: pd.DataFrame) -> Iterator[BlindSpot]:

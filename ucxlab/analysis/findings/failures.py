@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from ucxlab.analysis.findings.finding import Finding, sentence, several, who
+from ucxlab.analysis.findings.finding import Finding, sentence, who
 from ucxlab.analysis.summary import CANCELLED
 from ucxlab.trace.frames import TraceFrames
+from ucxlab.units import plural
 
 _NO_ERROR = ("ok", "pending", CANCELLED)
 _ADVICE = {
@@ -24,7 +25,7 @@ def failed(trace: TraceFrames) -> Iterator[Finding]:
         for (process, call, status), group in errors.groupby(["process", name, "status"], observed=True):
             yield Finding(
                 sentence(
-                    f"{who(trace, process)}: {several(len(group), f'{call} call')} failed with “{status}”."
+                    f"{who(trace, process)}: {plural(len(group), f'{call} call')} failed with “{status}”."
                 ),
                 _ADVICE.get(str(status), _ANY_ERROR),
                 group.get("op_id", pd.Series(dtype="int64")),

@@ -22,9 +22,5 @@ def who(trace: TraceFrames, process: Any) -> str:
     return f"process {process}"
 
 
-def several(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def sentence(text: str) -> str:
     return text[0].upper() + text[1:]

@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from ucxlab.analysis.findings.facts import losing_events, unseen_calls
-from ucxlab.analysis.findings.finding import Finding, sentence, several, who
+from ucxlab.analysis.findings.finding import Finding, sentence, who
 from ucxlab.trace.frames import TraceFrames
-from ucxlab.units import format_size, format_tag
+from ucxlab.units import format_size, format_tag, plural
 
 # In a program that still runs, an operation is merely under way until it is this old.
 _STUCK_NS = 10**9
@@ -69,7 +69,7 @@ def _describe(trace: TraceFrames, op: Any, count: int, step: Any, partly_seen: b
     else:
         last = "was posted" if op.op == "flush" else "was queued, and nothing of it has left"
     return sentence(
-        f"{who(trace, op.process)} waits for {peer} in {several(count, f'unfinished {op.op}')}. "
+        f"{who(trace, op.process)} waits for {peer} in {plural(count, f'unfinished {op.op}')}. "
         f"{'It' if count == 1 else 'The oldest'}{' (' + ', '.join(facts) + ')' if facts else ''} {last}."
     )
 

@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from ucxlab.analysis.findings.facts import mpi_processes, setting
-from ucxlab.analysis.findings.finding import Finding, several
+from ucxlab.analysis.findings.finding import Finding
 from ucxlab.trace.frames import TraceFrames
-from ucxlab.units import format_size
+from ucxlab.units import format_size, plural
 
 _CALLS = ("tag_send", "am_send", "stream_send", "put", "get", "atomic")
 # The names by which UCX_TLS allows or forbids each transport.
@@ -71,7 +71,7 @@ def tcp_on_one_host(trace: TraceFrames) -> Iterator[Finding]:
     )
     causes, advice = zip(*obstacles or [unknown], strict=True)
     yield Finding(
-        f"{several(len(ops), 'operation')} ({format_size(ops['nbytes'].sum())}) went over tcp between "
+        f"{plural(len(ops), 'operation')} ({format_size(ops['nbytes'].sum())}) went over tcp between "
         f"processes on one host. {' '.join(causes)}",
         " ".join(advice),
         ops["op_id"],
@@ -89,7 +89,7 @@ def emulated_rma(trace: TraceFrames) -> Iterator[Finding]:
             way = transport if isinstance(transport, str) else "this transport"
             advice = f"UCX found no direct {op} on {way} for this memory. Send the data as messages."
         yield Finding(
-            f"{several(len(group), str(op))} ({format_size(group['nbytes'].sum())}) went as active messages"
+            f"{plural(len(group), str(op))} ({format_size(group['nbytes'].sum())}) went as active messages"
             f"{f' over {transport}' if isinstance(transport, str) else ''}: each is copied, and waits for its "
             "target to call progress.",
             advice,

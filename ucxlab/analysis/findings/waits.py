@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from ucxlab.analysis.findings.facts import mpi_processes, of_ops, setting
-from ucxlab.analysis.findings.finding import Finding, sentence, several, who
+from ucxlab.analysis.findings.finding import Finding, sentence, who
 from ucxlab.analysis.findings.intervals import Intervals, times
 from ucxlab.trace.frames import TraceFrames
-from ucxlab.units import format_size, format_time
+from ucxlab.units import format_size, format_time, plural
 
 _MS = 10**6
 _LATE_EACH_NS, _LATE_NS, _LATE_SHARE = _MS, 50 * _MS, 0.25
@@ -64,7 +64,7 @@ def late_receiver(trace: TraceFrames) -> Iterator[Finding]:
         )
         yield Finding(
             sentence(
-                f"{who(trace, receiver)} posted {several(len(late), 'receive')} late, by up to "
+                f"{who(trace, receiver)} posted {plural(len(late), 'receive')} late, by up to "
                 f"{format_time(late['late'].max())}. That held {who(trace, sender)}'s sends open for "
                 f"{format_time(lost[sender])}, {share:.0%} of its time in UCX."
             ),
@@ -116,7 +116,7 @@ def progress_gap(trace: TraceFrames) -> Iterator[Finding]:
             yield Finding(
                 sentence(
                     f"{who(trace, process)} made no progress call{which} for {format_time(max(lengths))} "
-                    f"({several(len(lengths), 'such pause')}), while {several(stalled.sum(), 'message')} with both "
+                    f"({plural(len(lengths), 'such pause')}), while {plural(stalled.sum(), 'message')} with both "
                     "ends posted waited."
                 ),
                 f"UCX moves data only inside progress calls. Call {_progress_call(trace, process)} during long "
@@ -136,7 +136,7 @@ def slow_registration(trace: TraceFrames) -> Iterator[Finding]:
             yield Finding(
                 sentence(
                     f"{who(trace, process)}'s operations spent {format_time(spent)}, {share:.0%} of its time in UCX, "
-                    f"in {several(len(group), 'memory registration')} ({format_size(group['nbytes'].sum())})."
+                    f"in {plural(len(group), 'memory registration')} ({format_size(group['nbytes'].sum())})."
                 ),
                 "Reuse buffers, so that UCX's cache keeps their registration"
                 f"{'' if process in mpi_processes(trace) else mapping}.",
@@ -151,8 +151,8 @@ def connection_setup(trace: TraceFrames) -> Iterator[Finding]:
         lost = Intervals.union(start, start + times(group["setup_ns"])).length()
         if lost >= _SETUP_NS:
             yield Finding(
-                f"{several(len(group), 'message')} of {who(trace, sender)} waited {format_time(lost)} for "
-                f"connections to {several(group['receiver'].nunique(), 'peer')} to be set up.",
+                f"{plural(len(group), 'message')} of {who(trace, sender)} waited {format_time(lost)} for "
+                f"connections to {plural(group['receiver'].nunique(), 'peer')} to be set up.",
                 "UCX connects on first use, and needs both sides to call progress. At start-up, when both wait "
                 "for it, send each peer one large message: a small one may not complete the connection.",
                 group["send_op"],
