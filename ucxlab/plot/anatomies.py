@@ -103,7 +103,11 @@ def _steps(trace: TraceFrames, op: dict[Any, Any], origin: float) -> list[_Step]
 
     carrier = colors.color(op["transport"])
     transfers = caused(trace.transfers)
-    keys = [labels(transfers[name]) for name in ("kind", "transport", "op", "method")]
+    # A copy to or from a GPU goes by its direction, which says more than its kind.
+    role = (
+        labels(transfers["kind"]).astype(object).mask(transfers["direction"].notna(), transfers["direction"])
+    )
+    keys = [role, *(labels(transfers[name]) for name in ("transport", "op", "method"))]
     found = []
     for (kind, transport, *call), rows in transfers.groupby(keys, observed=True):
         name = str(kind).upper() if kind in ("rts", "rtr", "ats", "atp") else kind
@@ -114,7 +118,21 @@ def _steps(trace: TraceFrames, op: dict[Any, Any], origin: float) -> list[_Step]
         found.append(step("registration", colors.MUTED, rows))
     status = "" if pd.isna(op["status"]) or op["status"] in ("ok", "pending") else f" ({op['status']})"
     whole = step(f"process {op['process']} {op['op']}{status}", carrier, caused(trace.ops))
-    return [whole._replace(is_op=True), *sorted(found, key=lambda each: each.start[0])]
+    return [whole._replace(is_op=True), *_in_order(found)]
+
+
+def _in_order(steps: list[_Step]) -> list[_Step]:
+    """As the data goes: a packet is filled from the GPU inside the call that sends it."""
+    steps = sorted(steps, key=lambda each: each.start[0])
+    for place in range(1, len(steps)):
+        call, copy = steps[place - 1 : place + 1]
+        if (
+            copy.label.startswith("device to host")
+            and call.label.endswith("bcopy")
+            and copy.end[0] <= call.end[0]
+        ):
+            steps[place - 1 : place + 1] = copy, call
+    return steps
 
 
 def _draw(ax: Axes, step: _Step, top: float, last: float) -> None:

@@ -143,6 +143,10 @@ FRAMES: dict[str, Frame] = {
             "posted_ns": _POSTED,
             "end_ns": _END,
             "status": _STATUS,
+            "direction": Column(
+                "category",
+                "Of a copy by a GPU's transport: device to host, host to device or device to device.",
+            ),
         },
     ),
     "segments": Frame(

@@ -130,6 +130,9 @@ class Transfers(Work):
     posted: np.ndarray
     status: np.ndarray
     unfollowed: np.ndarray
+    # The type of memory at each end of a put or get by a device's copy transport.
+    local_memory: np.ndarray
+    remote_memory: np.ndarray
     # What its protocol header says.
     packet: np.ndarray
     label: np.ndarray  # the tag, the active-message header or the receiver's request id

@@ -19,7 +19,7 @@ from ucxlab.trace.format.vocabulary import (
     Op,
     OpFlag,
 )
-from ucxlab.trace.joins import losses, overview, packets, phases
+from ucxlab.trace.joins import losses, overview, packets, phases, staging
 from ucxlab.trace.joins.clocks import Alignment, align
 from ucxlab.trace.joins.columns import frame, labels, statuses
 from ucxlab.trace.joins.join import Joined, join
@@ -93,7 +93,9 @@ def _ops(joined: Joined) -> pd.DataFrame:
             "op": labels(ops.kind.astype(np.int16) - 1, OPS),
             "tag": pd.arrays.IntegerArray(ops.tag, ~tagged),
             "tag_mask": pd.arrays.IntegerArray(ops.mask, ~masked),
-            "memory_type": labels(ops.memory, _MEMORY_TYPES),
+            "memory_type": labels(
+                staging.memory_types(joined.events, joined.routes, joined.causes)[rows], _MEMORY_TYPES
+            ),
             "protocol": labels(protocol, protocols.names, keep_order=False),
             "protocol_derived": pd.arrays.BooleanArray(protocols.derived[rows], protocol < 0),
             "transport": labels(protocols.transport[rows], joined.events.names.transport, keep_order=False),
@@ -139,6 +141,7 @@ def _transfers(joined: Joined) -> pd.DataFrame:
                 for name in ("transport", "device")
             },
             "op": labels(transfers.uct_op, UCT_OPS),
+            "direction": labels(staging.directions(events, routes), staging.DIRECTIONS),
             "method": labels(transfers.method, METHODS),
             "kind": labels(routes.kind, packets.KINDS),
             "nbytes": transfers.nbytes,

@@ -20,6 +20,7 @@ from ucxlab.trace.joins.protocols import Protocols, name_protocols
 from ucxlab.trace.joins.routes import OpRoutes, Routes, route_ops, route_transfers
 from ucxlab.trace.joins.segments import Segments, place_segments
 from ucxlab.trace.joins.sources import name_sources
+from ucxlab.trace.joins.staging import follow_copies
 from ucxlab.trace.joins.wire import pair_packets
 
 
@@ -69,6 +70,7 @@ def join_receiver(events: Events, links: Links, local: Local) -> Joined:
     matches = match_receives(events, routes, local.causes.transfers)
     sources = name_sources(events, local.op_routes, matches, pairs)
     causes = follow_arrivals(events, links, routes, local.causes, matches, sources)
+    causes = follow_copies(events, links, routes, local.op_routes, causes, matches)
     segments = place_segments(events, causes.mapped, matches)
     messages = pair_ops(pairs, causes.transfers, matches)
     protocols = name_protocols(events, routes, causes, matches, segments, messages)

@@ -36,7 +36,12 @@ def name_protocols(
 ) -> Protocols:
     """Both ends of a message get the protocol and transport of the end that moved the data."""
     count, served = len(events.ops), causes.transfers.op
-    payload = packets.carry_payload(events.transfers, routes.kind) & (served >= 0)
+    payload = packets.carry_payload(events.transfers, routes.kind)
+    if "rndv/rkey_ptr/mtype" in events.names.protocol:
+        # It has no hop on a wire: the sender stages straight into a buffer that the receiver shares with it.
+        staged = routes.kind == packets.KINDS.index("staging")
+        payload |= staged & (events.transfers.protocol == events.names.protocol["rndv/rkey_ptr/mtype"])
+    payload &= served >= 0
     names, protocol, derived = _protocols(events, causes, payload)
     transport = _transports(events, routes, causes, matches, payload)
     fragments = np.bincount(served[payload], minlength=count).astype(np.int32)

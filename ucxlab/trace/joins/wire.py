@@ -19,7 +19,14 @@ from ucxlab.trace.joins.routes import Routes
 SLACK_NS = 1000
 # All senders write to one queue, so packets arrive in the order in which they were sent.
 _ONE_QUEUE = ("self", "posix", "sysv", "xpmem")
-_WITHOUT_ID = (Packet.EAGER_ONLY, Packet.AM_ONLY, Packet.AM_ONLY_REPLY, Packet.AM_FIRST)
+_WITHOUT_ID = (
+    Packet.EAGER_ONLY,
+    Packet.AM_ONLY,
+    Packet.AM_ONLY_REPLY,
+    Packet.AM_FIRST,
+    Packet.PUT,
+    Packet.STREAM,
+)
 
 
 @dataclass(frozen=True)

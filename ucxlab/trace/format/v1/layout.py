@@ -121,7 +121,9 @@ TRANSFER_RECORD = _struct(
     protocol=_U8,
     origin_kind=_U8,
     status=_I8,
-    unfollowed=_U32,
+    unfollowed=_U16,
+    local_memory=_U8,
+    remote_memory=_U8,
 )
 ARRIVAL_RECORD = _struct(start=_U64, wire=WIRE, socket=_U32, iface=_U16, kind=_U8, packet=_U8)
 REGISTRATION_RECORD = _struct(

@@ -40,6 +40,7 @@ ucs_status_t uct_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers, const size_
     X(ucp_atomic_post) X(ucp_ep_flush_nb) X(ucp_ep_flush) X(ucp_worker_flush_nb) X(ucp_worker_flush)
 
 #define UCT_FUNCTIONS(X) \
+    X(uct_md_detect_memory_type) X(ucs_memtype_cache_lookup) \
     X(uct_iface_open) X(uct_iface_set_am_handler) X(uct_md_open) X(uct_md_close) X(uct_md_query) \
     X(uct_md_mem_reg) X(uct_md_mem_reg_v2) X(uct_ep_connect_to_ep_v2) X(uct_ep_put_sgl_zcopy) \
     X(uct_rkey_ptr) X(uct_worker_progress_register_safe) X(ucs_socket_recv_nb) \

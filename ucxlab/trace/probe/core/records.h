@@ -283,7 +283,10 @@ struct transfer_record {
     uint8_t protocol; /* line of TEXT_PROTOCOLS, from 1 */
     uint8_t origin_kind;
     int8_t status;
-    uint32_t unfollowed;
+    uint16_t unfollowed;
+    /* Of a put or get by a device's copy transport: 1 + the ucs_memory_type_t of each end; otherwise 0. */
+    uint8_t local_memory;
+    uint8_t remote_memory;
 };
 
 /* Only on a worker older than the recording, whose earlier receives are unseen, is a wait looked for. */

@@ -131,7 +131,8 @@ static ucs_status_t on_get_address(uct_iface_h handle, uct_iface_addr_t *address
                  iface->address_bytes);
 }
 
-static void follow(uct_iface_h handle, const uct_iface_params_t *params, const struct uct_library *uct)
+static void follow(uct_iface_h handle, uct_md_h md, const uct_iface_params_t *params,
+                   const struct uct_library *uct)
 {
     struct iface *iface = calloc(1, sizeof(*iface));
     if (!iface) {
@@ -144,6 +145,7 @@ static void follow(uct_iface_h handle, const uct_iface_params_t *params, const s
     iface->speaks_ucp = iface->worker && iface->worker->ucp->known;
     /* On a shared worker an op begins before UCX's lock is taken, so it cannot give its packet's order. */
     iface->folds = iface->speaks_ucp && !(iface->worker->facts.flags & OBJECT_SHARED);
+    iface->device_domain = domain_detects_devices(md) ? md : NULL;
     iface->ops = handle->ops;
     session_start_if_asked();
     lock();
@@ -170,7 +172,7 @@ EXPORT ucs_status_t uct_iface_open(uct_md_h md, uct_worker_h worker, const uct_i
     struct uct_library *uct = UCT_NEAR(md ? *(void **)md : CALLER());
     ucs_status_t status = uct->uct_iface_open(md, worker, params, config, handle);
     if (status == UCS_OK && md && params->open_mode == UCT_IFACE_OPEN_MODE_DEVICE) {
-        follow(*handle, params, uct);
+        follow(*handle, md, params, uct);
     }
     return status;
 }

@@ -37,6 +37,36 @@ static bool detects_devices(const struct uct_library *uct, uct_md_h handle)
            query.attributes.cap.detect_mem_types & ~UCS_BIT(UCS_MEMORY_TYPE_HOST);
 }
 
+bool domain_detects_devices(uct_md_h handle)
+{
+    const struct domain *domain = domain_find(handle);
+    return domain && domain->detects_devices;
+}
+
+/* As the transport itself decides: by UCX's cache, or where that is off or cannot tell, by the driver. */
+uint8_t domain_memory_type(uct_md_h handle, const void *address)
+{
+    const struct uct_library *uct = UCT_NEAR(*(void **)handle);
+    struct {
+        ucs_memory_info_t info;
+        char spare[64];
+    } found;
+    ucs_status_t status = uct->ucs_memtype_cache_lookup
+                              ? uct->ucs_memtype_cache_lookup(address, 1, &found.info)
+                              : UCS_ERR_UNSUPPORTED;
+    if (status == UCS_ERR_NO_ELEM) {
+        return UCS_MEMORY_TYPE_HOST;
+    }
+    /* The number after these has meant "unknown" in some releases. */
+    if (status == UCS_OK && found.info.type <= UCS_MEMORY_TYPE_ROCM_MANAGED) {
+        return found.info.type;
+    }
+    status = uct->uct_md_detect_memory_type
+                 ? uct->uct_md_detect_memory_type(handle, address, 1, &found.info.type)
+                 : UCS_ERR_UNSUPPORTED;
+    return status == UCS_OK ? found.info.type : UCS_MEMORY_TYPE_HOST;
+}
+
 /* Every use of UCX passes here, so this is where a second copy is noticed: no shortcut by UCT_NEAR. */
 EXPORT ucs_status_t uct_md_open(uct_component_h component, const char *name, const uct_md_config_t *config,
                                 uct_md_h *handle)

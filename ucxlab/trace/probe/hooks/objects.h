@@ -41,6 +41,7 @@ struct iface {
     bool speaks_ucp; /* its packets start with headers that the probe knows; otherwise all is payload */
     bool folds;      /* an inline send may share its op's record */
     bool completes_later[UOP_COUNT][METHOD_COUNT];
+    uct_md_h device_domain; /* set for a transport that copies between the host's memory and a device's */
     struct iface_record facts;
     uct_iface_ops_t ops; /* the transport's own */
     struct iface *next;
@@ -64,6 +65,9 @@ extern struct worker *workers;
 extern bool threads_share_workers;
 /* Open memory domains that can detect a device's memory. With none, UCX takes all memory to be the host's. */
 extern int device_domains;
+bool domain_detects_devices(uct_md_h handle);
+/* The ucs_memory_type_t of an address that the domain's own transport has just been given. */
+uint8_t domain_memory_type(uct_md_h handle, const void *address);
 /* The name of the TCP connection that this thread opened last. */
 extern __thread uint64_t last_dialed __attribute__((tls_model("initial-exec")));
 

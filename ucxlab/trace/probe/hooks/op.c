@@ -1,7 +1,7 @@
 /* The record of one UCP operation after its call: its completion. */
 #include "hooks/op.h"
 
-/* Copying this much takes less time than reading the clock again. */
+/* Copying this much to host memory takes less time than reading the clock again. */
 enum { INSTANT_COPY = 256 };
 
 size_t op_iov_bytes(const ucp_dt_iov_t *iov, size_t count)
@@ -92,7 +92,7 @@ INLINE struct completion complete(struct slot *slot, ucs_status_t status, const 
             if (arrival && (arrival->packet == PACKET_EAGER_ONLY || arrival->packet == PACKET_SYNC_ONLY)) {
                 record->link = ref_of(done.thread, arrival);
                 record->flags |= OP_DELIVERED;
-                now = nbytes <= INSTANT_COPY ? arrival->start : 0;
+                now = nbytes <= INSTANT_COPY && record->memory == UCS_MEMORY_TYPE_HOST ? arrival->start : 0;
             }
         }
         if (nbytes != UNKNOWN_BYTES) {

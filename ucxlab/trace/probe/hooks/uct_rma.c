@@ -1,12 +1,26 @@
 /* Hooks for UCT's puts, gets and atomics. */
 #include "hooks/transfer.h"
 
+/* A copy's two ends are looked up once it has been timed. Neither is read. */
+INLINE ucs_status_t finish_copy(struct transfer *transfer, const void *local, uint64_t remote,
+                                ucs_status_t status)
+{
+    uct_md_h domain = transfer->iface->device_domain;
+    transfer_finish(transfer, status);
+    if (UNLIKELY(domain) && transfer->record && status >= 0 && transfer->nbytes) {
+        transfer->record->local_memory = 1 + domain_memory_type(domain, local);
+        transfer->record->remote_memory = 1 + domain_memory_type(domain, (const void *)remote);
+    }
+    return status;
+}
+
 static ucs_status_t on_put_short(uct_ep_h ep, const void *buffer, unsigned length, uint64_t address,
                                  uct_rkey_t rkey)
 {
     struct transfer transfer;
     transfer_begin(&transfer, ep, UOP_PUT, METHOD_SHORT, length, NULL);
-    return transfer_finish(&transfer, transfer.iface->ops.ep_put_short(ep, buffer, length, address, rkey));
+    return finish_copy(&transfer, buffer, address,
+                       transfer.iface->ops.ep_put_short(ep, buffer, length, address, rkey));
 }
 
 static ssize_t on_put_bcopy(uct_ep_h ep, uct_pack_callback_t pack, void *arg, uint64_t address,
@@ -22,7 +36,8 @@ static ucs_status_t on_get_short(uct_ep_h ep, void *buffer, unsigned length, uin
 {
     struct transfer transfer;
     transfer_begin(&transfer, ep, UOP_GET, METHOD_SHORT, length, NULL);
-    return transfer_finish(&transfer, transfer.iface->ops.ep_get_short(ep, buffer, length, address, rkey));
+    return finish_copy(&transfer, buffer, address,
+                       transfer.iface->ops.ep_get_short(ep, buffer, length, address, rkey));
 }
 
 static ucs_status_t on_get_bcopy(uct_ep_h ep, uct_unpack_callback_t unpack, void *arg, size_t length,
@@ -42,8 +57,9 @@ static ucs_status_t on_get_bcopy(uct_ep_h ep, uct_unpack_callback_t unpack, void
         struct transfer transfer;                                                                            \
         transfer_begin(&transfer, ep, op, METHOD_ZCOPY, iov_bytes(iov, count), completion);                  \
         completion = transfer_follow(&transfer, completion);                                                 \
-        return transfer_finish(&transfer,                                                                    \
-                               transfer.iface->ops.ep_##name(ep, iov, count, address, rkey, completion));    \
+        const void *buffer = count ? iov->buffer : NULL;                                                     \
+        return finish_copy(&transfer, buffer, address,                                                       \
+                           transfer.iface->ops.ep_##name(ep, iov, count, address, rkey, completion));        \
     }
 
 ZCOPY_HOOK(put_zcopy, UOP_PUT)
