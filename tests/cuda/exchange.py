@@ -36,14 +36,15 @@ def side(sends, pipe, arguments):
         for tag, (op, source, target, nbytes) in enumerate(cases(*arguments)):
             data = random.Random(tag).randbytes(nbytes)
             buffer = Buffer(source, data) if sends else Buffer(target, bytes(nbytes))
+            array = buffer.undeclared if op == "tag" else buffer.array
             if op in ("put", "get"):
-                access(context, ep, meet, op, buffer.array, active=sends == (op == "put"))
+                access(context, ep, meet, op, array, active=sends == (op == "put"))
             elif sends:
-                send(ep, meet, op, buffer.array, tag)
+                send(ep, meet, op, array, tag)
             elif op == "am":
                 buffer = handle(worker, meet, buffer, tag)
             else:
-                receive(worker, ep, meet, op, buffer.array, tag)
+                receive(worker, ep, meet, op, array, tag)
             meet()
             assert buffer.read() == data, (op, source, target, nbytes)
 

@@ -33,6 +33,11 @@ class Buffer:
         assert driver().cuMemcpy(self.pointer, data, size) == driver().cuStreamSynchronize(None) == 0
         self.array = described(self.pointer.value, self.nbytes)
 
+    @property
+    def undeclared(self):
+        """A bare pointer, such as a C program passes, whose type UCX must find by itself."""
+        return (ctypes.c_char * self.nbytes).from_address(self.pointer.value) if self.pointer else self.array
+
     def read(self):
         if not self.pointer:
             return bytes(self.array)

@@ -97,32 +97,12 @@ ucs_status_t uct_iface_open(uct_md_h md, uct_worker_h worker, const uct_iface_pa
     return UCS_OK;
 }
 
-ucs_status_t uct_md_open(uct_component_h component, const char *name, const uct_md_config_t *config,
-                         uct_md_h *md)
-{
-    *md = (uct_md_h)&domain;
-    return UCS_OK;
-}
-
-ucs_status_t uct_md_query(uct_md_h md, uct_md_attr_t *attributes)
-{
-    attributes->cap.detect_mem_types = UCS_BIT(UCS_MEMORY_TYPE_CUDA);
-    return UCS_OK;
-}
-
 ucs_status_t uct_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers, const size_t *lengths,
                                   const uct_mem_h *memhs, const uint64_t *addresses, const uct_rkey_t *rkeys,
                                   const size_t *counts, const size_t *strides, size_t count,
                                   uct_completion_t *completion)
 {
     return later(completion);
-}
-
-uct_md_h open_domain(void)
-{
-    uct_md_h md;
-    uct_md_open((uct_component_h)&library_data, "double", NULL, &md);
-    return md;
 }
 
 static void done(uct_completion_t *completion)
@@ -144,7 +124,7 @@ void drive(const char *scenario)
                                  .mode.device = {"double", "card:1"}};
     uct_completion_t one = {done, 1, UCS_OK}, two = one, three = one, shared = {done, 3, UCS_OK};
     uct_iface_h opened;
-    uct_iface_open(open_domain(), NULL, &params, NULL, &opened);
+    uct_iface_open((uct_md_h)&domain, NULL, &params, NULL, &opened);
 
     switch (scenario[0]) {
     case 't':

@@ -85,30 +85,3 @@ def test_sizes_and_times_beyond_32_bits(drive):
     (transfer,) = drive("huge", compare=False)[0].transfers.itertuples()
     assert transfer.nbytes == 5 << 30
     assert transfer.end_ns - transfer.posted_ns >= 5 * 10**9
-
-
-def test_memory_type_is_what_ucx_has_detected(double, tmp_path):
-    run_python(
-        """
-        import ctypes, sys, numpy as np, ucxlab
-        from support.ucx_pair import connected
-
-        ctypes.CDLL(sys.argv[1]).open_domain()
-        host, device = np.ones(1 << 16, "u1"), np.ones(1 << 16, "u1")
-        with connected("self") as pair, ucxlab.record(sys.argv[2]):
-            # As UCX's hook on cudaMalloc would: type 1 is CUDA.
-            update = ctypes.CDLL("libucs.so.0").ucs_memtype_cache_update
-            ctypes.CDLL("libucs.so.0").ucs_memtype_cache_lookup(None, 1, ctypes.create_string_buffer(99))
-            update(ctypes.c_void_p(device.ctypes.data), ctypes.c_size_t(device.nbytes), 1, 0, 0)
-            received = pair.receiver.tag_recv(host[4096:4104])
-            pair.ep.tag_send(device[4096:4104]).wait()
-            received.wait()
-        """,
-        double,
-        tmp_path,
-        cwd=Path(__file__).parents[1],
-    )
-    assert rows(ucxlab.load(tmp_path).ops, "op", "memory_type") == [
-        ("tag_recv", "host"),
-        ("tag_send", "cuda"),
-    ]
