@@ -24,7 +24,8 @@ def pick(column: np.ndarray, rows: np.ndarray, missing: Any = NONE) -> np.ndarra
     if not len(column):
         return np.full(len(rows), missing, column.dtype)
     values = column.take(rows)
-    values[rows < 0] = missing
+    if rows.min(initial=0) < 0:
+        values[rows < 0] = missing
     return values
 
 

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -76,9 +75,7 @@ class Frames(Mapping[str, pd.DataFrame]):
 def _ops(joined: Joined) -> pd.DataFrame:
     matches, protocols = joined.matches, joined.protocols
     rows = np.flatnonzero(~matches.repeats) if matches.repeats.any() else slice(None)
-    ops = replace(
-        joined.events.ops, tag=matches.tag, flags=matches.flags, nbytes=joined.nbytes, worker=joined.worker
-    ).take(rows)
+    ops = joined.events.ops.take(rows)
     protocol = protocols.protocol[rows]
     unknown = (ops.flags & (OpFlag.FROM_HANDLE | OpFlag.TAG_KNOWN)) == OpFlag.FROM_HANDLE
     tagged = is_any(ops.kind, Op.TAG_SEND, Op.TAG_RECV, Op.AM_SEND, Op.AM_RECV) & ~unknown

@@ -5,7 +5,7 @@ only one process's events. Those of `join_receiver` need also the sends and tran
 Given the events of many processes, each stage does them all at once.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Local:
 
 @dataclass(frozen=True)
 class Joined:
-    """All that the frames are built from. Where it repeats a column of the events, it knows better."""
+    """All that the frames are built from. Its events have the columns that the stages completed."""
 
     events: Events
     routes: Routes
@@ -46,10 +46,7 @@ class Joined:
     protocols: Protocols
     messages: Messages
     control_peer: np.ndarray
-    # By op.
-    worker: np.ndarray
-    peer: np.ndarray
-    nbytes: np.ndarray
+    peer: np.ndarray  # by op
 
 
 def join(events: Events) -> Joined:
@@ -75,16 +72,18 @@ def join_receiver(events: Events, links: Links, local: Local) -> Joined:
     messages = pair_ops(pairs, causes.transfers, matches)
     protocols = name_protocols(events, routes, causes, matches, segments, messages)
     nbytes = size_generic_sends(events, causes.transfers, matches, messages)
+    ops = replace(
+        events.ops,
+        worker=local.op_routes.worker,
+        arrival=matches.arrival,
+        tag=matches.tag,
+        flags=matches.flags,
+        nbytes=nbytes,
+    )
+    transfers = replace(
+        events.transfers, iface=routes.iface, op=causes.transfers.op, arrival=causes.transfers.arrival
+    )
+    completed = replace(events, ops=ops, transfers=transfers)
     return Joined(
-        events,
-        routes,
-        causes,
-        matches,
-        segments,
-        protocols,
-        messages,
-        local.control_peer,
-        local.op_routes.worker,
-        sources.of_op,
-        nbytes,
+        completed, routes, causes, matches, segments, protocols, messages, local.control_peer, sources.of_op
     )

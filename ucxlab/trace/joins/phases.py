@@ -57,7 +57,7 @@ def messages(joined: Joined) -> pd.DataFrame:
             "sender": ops.process[send],
             "receiver": ops.process[recv],
             "op": labels(ops.kind[send] == Op.AM_SEND, ("tag", "am")),
-            "nbytes": joined.nbytes[send],
+            "nbytes": ops.nbytes[send],
             "tag": pd.arrays.IntegerArray(ops.tag[send], np.zeros(len(send), bool)),
             "protocol": labels(protocol, protocols.names, keep_order=False),
             "protocol_derived": pd.arrays.BooleanArray(protocols.derived[send], protocol < 0),
