@@ -197,7 +197,8 @@ struct ipc_handle {
     pid_t owner;
     int file;
     size_t nbytes;
-    char unused[48];
+    uint64_t id; /* UCX 1.17 takes equal handles for the same allocation */
+    char unused[40];
 };
 
 static void finish_all_copies(void);
@@ -376,7 +377,7 @@ int cuIpcGetMemHandle(struct ipc_handle *handle, char *address)
     if (!block || block->kind != DEVICE) {
         return INVALID_VALUE;
     }
-    *handle = (struct ipc_handle){getpid(), block->file, block->nbytes};
+    *handle = (struct ipc_handle){getpid(), block->file, block->nbytes, block->id};
     return SUCCESS;
 }
 

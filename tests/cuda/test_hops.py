@@ -177,3 +177,9 @@ def test_the_anatomy_names_each_hop(exchange):
         "cuda_ipc": ["device to device"],
     }
     assert [step for step in steps if " to " in step or step == "data"] == expected[exchange.name]
+
+
+def test_emulated_access_to_a_gpu_gets_no_advice_for_host_memory(exchange):
+    findings = exchange.trace.findings()
+    advice = findings.advice[findings["kind"] == "emulated_rma"]
+    assert len(advice) == 2 and advice.str.contains("GPU memory at one end").all()

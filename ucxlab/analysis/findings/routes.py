@@ -81,9 +81,19 @@ def tcp_on_one_host(trace: TraceFrames) -> Iterator[Finding]:
 def emulated_rma(trace: TraceFrames) -> Iterator[Finding]:
     ops = trace.ops
     ops = ops[ops["protocol"].isin(["put/am/bcopy", "get/am/bcopy"])]
-    for (op, transport), group in ops.groupby(["op", "transport"], observed=True, dropna=False):
+    if ops.empty:
+        return
+    ops = ops.assign(staged=ops["op_id"].isin(trace.transfers["op_id"][trace.transfers["kind"] == "staging"]))
+    for (op, transport, staged), group in ops.groupby(
+        ["op", "transport", "staged"], observed=True, dropna=False
+    ):
         remedies = list(_direct_access(trace, _ends(group), op, transport))
-        if remedies:
+        if staged:
+            advice = (
+                "They have GPU memory at one end or both. Within a host, cuda_ipc and rocm_ipc go directly, but "
+                "only between device buffers that are not managed. Between hosts it takes GPUDirect RDMA."
+            )
+        elif remedies:
             advice = " Or: ".join(remedies)
         else:
             way = transport if isinstance(transport, str) else "this transport"
