@@ -9,7 +9,7 @@ from support.ucx_builds import build
 
 import ucxlab
 from ucxlab.analysis.selection import select
-from ucxlab.trace.format.v1 import layout
+from ucxlab.trace.format.v2 import layout
 
 PHASES = ["setup_ns", "queued_ns", "receiver_wait_ns", "transfer_ns", "ack_ns"]
 

@@ -23,6 +23,7 @@ import ucxlab
 from ucxlab.trace.format import vocabulary
 from ucxlab.trace.format.v1 import layout
 from ucxlab.trace.format.v1.file import File
+from ucxlab.trace.format.v2 import layout as v2_layout
 from ucxlab.trace.schema import FRAMES
 
 STORED = Path(__file__).with_name("stored-v1")
@@ -80,13 +81,13 @@ def as_dtype(ffi, ctype):
     return np.dtype((item.base, (ctype.length, *item.shape)))
 
 
-def test_the_probe_writes_the_structs_and_codes_of_format_1():
+def test_the_probe_writes_the_structs_and_codes_of_format_2():
     ffi = cffi.FFI()
     ffi.cdef(re.sub(r"(?m)^#.*", "", (ROOT / "ucxlab/trace/probe/core/records.h").read_text()))
     structs = {name.upper(): as_dtype(ffi, ffi.typeof(f"struct {name}")) for name in ffi.list_types()[1]}
-    assert structs == {name: value for name, value in vars(layout).items() if isinstance(value, np.dtype)}
+    assert structs == {name: value for name, value in vars(v2_layout).items() if isinstance(value, np.dtype)}
 
-    known = {name: value for name, value in vars(layout).items() if isinstance(value, int)}
+    known = {name: value for name, value in vars(v2_layout).items() if isinstance(value, int)}
     prefixes = {"OpFlag": "OP", "UctOp": "UOP", "ObjectFlag": "OBJECT"}
     for group, codes in vars(vocabulary).items():
         if isinstance(codes, type):
@@ -121,7 +122,7 @@ def test_a_damaged_manifest(copy, text):
         (lambda file: file.write_text("hello"), "not a ucxlab trace file"),
         (lambda file: file.write_bytes(b""), "is empty"),
         (lambda file: file.write_bytes(file.read_bytes()[:100]), "cut off inside its header"),
-        (lambda file: patch(file, "version", 2), "Upgrade ucxlab"),
+        (lambda file: patch(file, "version", 3), "Upgrade ucxlab"),
     ],
 )
 def test_an_unreadable_file_is_left_out_and_named(copy, spoil, complaint):

@@ -11,10 +11,9 @@ from support.ucx_builds import build, compile_c
 
 import ucxlab
 from ucxlab.trace.format import timeline
-from ucxlab.trace.format.run import Run
-from ucxlab.trace.format.v1 import layout
-from ucxlab.trace.format.v1.file import File
-from ucxlab.trace.format.v1.reader import Reader
+from ucxlab.trace.format.run import Run, _open
+from ucxlab.trace.format.v2 import layout
+from ucxlab.trace.format.v2.file import File
 
 HERE = Path(__file__).parent
 MESSAGES = 5001
@@ -70,7 +69,7 @@ def test_a_crash_while_exiting_is_no_clean_end(tmp_path, where):
 
 
 def describe(path):
-    reader = Reader(path)
+    reader = _open(path)
     return reader.describe(*timeline.clocks_of([reader.readings]))
 
 
@@ -85,7 +84,7 @@ def test_the_core_needs_nothing_of_ucx(tmp_path):
         compile_c("cc", HERE / "core_alone.c", f"-I{tmp_path}", *sources, "-pthread"), f"{tmp_path}/", 200_000
     )
     (path,) = tmp_path.glob("*.ucxtrace")
-    process, kept = describe(path), len(File(path).read(layout.STREAM_MARK).fields)
+    process, kept = describe(path), len(File(path).read(layout.STREAM_MARK))
     assert (process.ended, kept + process.dropped) == ("clean", 200_000)
     assert "ulimit -v" in process.drop_cause
 

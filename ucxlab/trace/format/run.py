@@ -15,9 +15,10 @@ from ucxlab.trace.format.events import Events, Names, Part, stack
 from ucxlab.trace.format.process import OpenOp, Reader
 from ucxlab.trace.format.source import version_of
 from ucxlab.trace.format.v1 import reader as v1
+from ucxlab.trace.format.v2 import reader as v2
 from ucxlab.trace.record import manifest
 
-_READERS: dict[int, Callable[[Path], Reader]] = {1: v1.Reader}
+_READERS: dict[int, Callable[[Path], Reader]] = {1: v1.Reader, 2: v2.Reader}
 
 
 class Unreadable(NamedTuple):

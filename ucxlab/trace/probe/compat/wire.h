@@ -103,6 +103,7 @@ INLINE uint8_t wire_read(void *record, struct wire *wire, uint8_t id, const void
         break;
     }
     wire->label = first;
-    wire->size = narrow(record, SPILL_SIZE, size);
+    (void)record;
+    wire->size = size;
     return id;
 }

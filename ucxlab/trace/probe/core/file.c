@@ -232,7 +232,7 @@ void file_detach(void)
 static bool add_chunk(struct writer *writer, enum stream stream)
 {
     struct cursor *cursor = &writer->cursors[stream];
-    bool capped = stream > STREAM_TALLY;
+    bool capped = !streams[stream].cells;
     size_t bytes = stream == STREAM_TALLY                ? TALLY_CHUNK
                    : !cursor->chunk_bytes                ? BLOCK_BYTES
                    : cursor->chunk_bytes < LARGEST_CHUNK ? 2 * cursor->chunk_bytes
@@ -277,15 +277,17 @@ void writer_attach(struct writer *writer)
  * operation. */
 void writer_prepare(struct writer *writer)
 {
-    for (int stream = STREAM_OP; stream < STREAM_COUNT && !session.full; stream++) {
-        add_chunk(writer, stream);
+    for (int stream = 0; stream < STREAM_COUNT && !session.full; stream++) {
+        if (!streams[stream].cells) {
+            add_chunk(writer, stream);
+        }
     }
 }
 
 void *writer_grow(struct writer *writer, enum stream stream, size_t size)
 {
     struct cursor *cursor = &writer->cursors[stream];
-    bool capped = stream > STREAM_TALLY;
+    bool capped = !streams[stream].cells;
     void *record = NULL;
     if (!capped || !session.full) {
         int saved_errno = errno;

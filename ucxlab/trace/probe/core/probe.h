@@ -18,6 +18,9 @@
 /* Makes a record visible to a reader, after all its other fields. */
 #define COMMIT(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELEASE)
 
+/* A size or a time that is not known, or not yet. */
+#define UNSET UINT64_MAX
+
 /* Beyond enum level: a forked child, which opens a file of its own if it ever uses UCX. */
 enum { LEVEL_FORKED = LEVEL_EVENTS + 1 };
 
@@ -31,6 +34,15 @@ struct session {
 };
 
 extern struct session session;
+
+/* Events are packed once they are finished. Cells stay where they are, and may change for ever. */
+struct stream_kind {
+    uint16_t size, kind_offset;
+    bool cells;
+    uint8_t level; /* the lowest that writes it */
+};
+
+extern const struct stream_kind streams[STREAM_COUNT];
 
 struct cursor {
     char *next, *end;
@@ -96,7 +108,10 @@ INLINE int level(void)
     return __atomic_load_n(&session.level, __ATOMIC_RELAXED);
 }
 
-/* Space for one record, zeroed. It stays writable after the recording has stopped. */
+/*
+ * Space for one record, zeroed. It stays writable after the recording has stopped. An event must be finished
+ * before this writer next appends to the same stream, for its space may then be used again.
+ */
 INLINE void *writer_append(struct writer *writer, enum stream stream, size_t size)
 {
     struct cursor *cursor = &writer->cursors[stream];
@@ -109,8 +124,20 @@ INLINE void *writer_append(struct writer *writer, enum stream stream, size_t siz
     return record;
 }
 
+/* The same for an event that stays in place, and may be changed, until `record_close`. */
+INLINE void *writer_append_open(struct writer *writer, enum stream stream, size_t size)
+{
+    return writer_append(writer, stream, size);
+}
+
+/* Once, on any thread. Its writer's thread may use the record until it next appends to that stream. */
+INLINE void record_close(void *record)
+{
+    (void)record;
+}
+
 /* 0 for anything that is not in this recording's file. */
-INLINE uint32_t writer_ref(const struct writer *writer, const void *record)
+INLINE uint64_t writer_ref(const struct writer *writer, const void *record)
 {
     size_t offset = (uintptr_t)record - (uintptr_t)writer->base;
     return offset < writer->span ? offset >> 3 : 0;

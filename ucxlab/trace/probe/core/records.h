@@ -1,20 +1,17 @@
 /*
  * The format of a process's trace file. The Python reader parses this file, so it holds only enums and
- * structs, with no implicit padding. docs/format.md explains it. Any change needs a new FORMAT_VERSION.
+ * structs, with no implicit padding. docs/format.md explains it.
  */
 #pragma once
 
 #include <stdint.h>
 
 enum {
-    FORMAT_VERSION = 1,
+    FORMAT_VERSION = 2,
     /* The header fills one block, and every chunk is a whole number of them. */
     BLOCK_BYTES = 4096,
     CHUNK_MAGIC = 0x4b4e4843,
 };
-
-/* A 32-bit field that has no value yet, or whose value is too large and stands in a MARK_SPILL. */
-enum narrow { NARROW_SPILLED = 0xfffffffe, NARROW_UNSET = 0xffffffff };
 
 enum level { LEVEL_OFF, LEVEL_COUNTS, LEVEL_EVENTS };
 
@@ -210,11 +207,14 @@ enum { MEMORY_UNSEEN = 255 };
 struct op_record {
     uint64_t start;
     uint64_t tag;
-    uint32_t nbytes;
-    uint32_t posted;
-    uint32_t end;
+    uint64_t ignored; /* the bits of the tag that a receive's mask leaves out */
+    uint64_t nbytes;
+    uint64_t posted;
+    uint64_t end;
+    uint64_t link;
     uint32_t object;
-    uint32_t link;
+    uint32_t site; /* 0 if none */
+    uint32_t sequence;
     uint8_t kind;
     int8_t status;
     uint8_t memory;
@@ -261,8 +261,9 @@ enum packet {
  */
 struct wire {
     uint64_t label;
+    uint64_t size;
     uint32_t id;
-    uint32_t size;
+    uint32_t sequence;
 };
 
 /* What `origin` holds: an op's or arrival's ref, a protocol request's key, or a key inside some request. */
@@ -271,11 +272,11 @@ enum origin { ORIGIN_NONE, ORIGIN_CAUSE, ORIGIN_REQUEST, ORIGIN_POINTER };
 struct transfer_record {
     uint64_t start;
     struct wire wire;
-    uint32_t nbytes;
-    uint32_t posted;
-    uint32_t end;
+    uint64_t nbytes;
+    uint64_t posted;
+    uint64_t end;
+    uint64_t origin;
     uint32_t endpoint;
-    uint32_t origin;
     uint16_t iface;
     uint8_t kind; /* 1 + enum uct_op */
     uint8_t method;
@@ -305,34 +306,32 @@ struct registration_record {
     uint64_t start;
     uint64_t end;
     uint64_t nbytes;
-    uint32_t origin;
+    uint64_t origin;
     uint8_t kind;
     uint8_t origin_kind;
     int8_t status;
-    char domain[33];
+    char domain[37];
 };
 
 enum mark_kind {
-    MARK_SPILL = 1, /* the field `detail` of record `ref` is `value` */
-    MARK_BIND,      /* request `value` serves `ref`, an origin of kind `worker`, with protocol `detail` */
-    MARK_REQUEST,   /* op `ref` returned the request with key `value` */
-    MARK_CLAIM,     /* a probe took the message with key `ref` and tag `value` off the unexpected queue */
-    MARK_HANDLE,    /* arrival `ref` gave the program the descriptor `value`; `detail` if a rendezvous */
-    MARK_CONNECT,   /* the program made the UCP endpoint with key `value` */
-    MARK_MAPPED,  /* cause `ref` joined the rkey_ptr queue with protocol `value`; `detail` if it was empty */
-    MARK_SEGMENT, /* a segment was copied until `value` */
-    MARK_GAP,     /* no progress until `value`; `detail` if the worker was armed */
-    MARK_SOCKET,  /* descriptor `ref` - 1 now holds the TCP connection `value`; `detail` if it was accepted */
-    MARK_DIALED,  /* the UCT endpoint with key `ref` opened the TCP connection `value` */
+    MARK_BIND = 2, /* request `value` serves `ref`, an origin of kind `worker`, with protocol `detail` */
+    MARK_REQUEST,  /* op `ref` returned the request with key `value` */
+    MARK_CLAIM,    /* a probe took the message with key `ref` and tag `value` off the unexpected queue */
+    MARK_HANDLE,   /* arrival `ref` gave the program the descriptor `value`; `detail` if a rendezvous */
+    MARK_CONNECT,  /* the program made the UCP endpoint with key `value` */
+    MARK_MAPPED,   /* cause `ref` joined the rkey_ptr queue with protocol `value`; `detail` if it was empty */
+    MARK_SEGMENT,  /* a segment was copied until `value` */
+    MARK_GAP,      /* no progress until `value`; `detail` if the worker was armed */
+    MARK_SOCKET, /* descriptor `ref` - 1 now holds the TCP connection `value`; `detail` if it was accepted */
+    MARK_DIALED, /* the UCT endpoint with key `ref` opened the TCP connection `value` */
 };
-
-enum spill { SPILL_NBYTES, SPILL_POSTED, SPILL_END, SPILL_SIZE, SPILL_MASK };
 
 struct mark_record {
     uint64_t start;
     uint64_t value;
-    uint32_t ref;
+    uint64_t ref;
     uint16_t worker;
     uint8_t kind;
     uint8_t detail;
+    uint32_t spare;
 };

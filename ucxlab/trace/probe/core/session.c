@@ -44,7 +44,7 @@ void unlock(void)
 
 void *session_append(enum stream stream, size_t size)
 {
-    if (!session.header || (stream > STREAM_TALLY && session.header->level != LEVEL_EVENTS)) {
+    if (!session.header || wanted.level < streams[stream].level) {
         return NULL;
     }
     void *record = writer_append(&shared_writer, stream, size);

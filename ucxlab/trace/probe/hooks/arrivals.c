@@ -15,7 +15,7 @@ static __attribute__((noinline)) ucs_status_t record_arrival(const struct arriva
     if (!thread) {
         return handler->callback(handler->arg, data, length, flags);
     }
-    struct arrival_record *arrival = append(thread, STREAM_ARRIVAL, sizeof(*arrival));
+    struct arrival_record *arrival = append_open(thread, STREAM_ARRIVAL, sizeof(*arrival));
     arrival->start = ticks();
     arrival->socket = thread->socket;
     arrival->iface = handler->iface->facts.id;
@@ -40,6 +40,7 @@ static __attribute__((noinline)) ucs_status_t record_arrival(const struct arriva
         worker_has_unexpected(worker, tag, UINT64_MAX)) {
         COMMIT(arrival->kind, ARRIVAL_WAITS);
     }
+    record_close(arrival);
     return status;
 }
 

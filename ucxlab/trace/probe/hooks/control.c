@@ -8,7 +8,7 @@ static __thread unsigned closes __attribute__((tls_model("initial-exec")));
 
 static void describe(struct op_record *record, size_t nbytes, uint8_t memory)
 {
-    record->nbytes = nbytes == UNKNOWN_BYTES ? NARROW_UNSET : narrow(record, SPILL_NBYTES, nbytes);
+    record->nbytes = nbytes;
     record->memory = memory;
 }
 
@@ -19,11 +19,11 @@ static struct op_record *begin(struct op_record fields, size_t nbytes, uint8_t m
     if (!thread) {
         return NULL;
     }
-    struct op_record *record = append(thread, STREAM_CONTROL, sizeof(*record));
+    struct op_record *record = append_open(thread, STREAM_CONTROL, sizeof(*record));
     record->tag = fields.tag;
     record->object = fields.object;
     record->flags = fields.flags;
-    record->posted = record->end = NARROW_UNSET;
+    record->posted = record->end = UNSET;
     record->status = UCS_INPROGRESS;
     describe(record, nbytes, memory);
     record->start = fields.start ?: ticks();
@@ -35,9 +35,10 @@ static ucs_status_t end(struct op_record *record, ucs_status_t status)
 {
     if (record) {
         uint64_t now = ticks();
-        record->posted = since(record, SPILL_POSTED, record->start, now);
-        record->end = since(record, SPILL_END, record->start, now);
+        record->posted = since(record->start, now);
+        record->end = since(record->start, now);
         COMMIT(record->status, status);
+        record_close(record);
     }
     return status;
 }

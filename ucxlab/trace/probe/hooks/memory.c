@@ -110,12 +110,13 @@ static struct registration_record *registration_begin(uct_md_h handle, size_t le
         return NULL;
     }
     thread->registering = true;
-    struct registration_record *record = append(thread, STREAM_REGISTRATION, sizeof(*record));
+    struct registration_record *record = append_open(thread, STREAM_REGISTRATION, sizeof(*record));
     struct domain *domain = domain_find(handle);
     if (domain) {
-        memcpy(record->domain, domain->name, sizeof(record->domain));
+        memcpy(record->domain, domain->name, sizeof(domain->name));
     }
     record->nbytes = length;
+    record->end = UNSET;
     record->status = UCS_INPROGRESS;
     record->origin = origin_of(thread, thread->frame, &record->origin_kind);
     record->start = ticks();
@@ -126,8 +127,9 @@ static struct registration_record *registration_begin(uct_md_h handle, size_t le
 static ucs_status_t registration_end(struct registration_record *record, ucs_status_t status)
 {
     if (record) {
-        record->end = ticks();
+        record->end = since(record->start, ticks());
         COMMIT(record->status, status);
+        record_close(record);
         this_thread->registering = false;
     }
     return status;

@@ -54,9 +54,9 @@ struct op_record *op_whole(struct thread *thread, struct op_record fields, size_
     fields.memory = kind == OP_FLUSH || (device_domains && kind != OP_AM_RECV && kind != OP_STREAM_RECV)
                         ? MEMORY_UNSEEN
                         : UCS_MEMORY_TYPE_HOST;
-    fields.nbytes = nbytes == UNKNOWN_BYTES ? NARROW_UNSET : narrow(record, SPILL_NBYTES, nbytes);
-    fields.posted = since(record, SPILL_POSTED, fields.start, end);
-    fields.end = since(record, SPILL_END, fields.start, end);
+    fields.nbytes = nbytes;
+    fields.posted = since(fields.start, end);
+    fields.end = since(fields.start, end);
     *record = fields;
     COMMIT(record->kind, kind);
     return record;
@@ -96,9 +96,9 @@ INLINE struct completion complete(struct slot *slot, ucs_status_t status, const 
             }
         }
         if (nbytes != UNKNOWN_BYTES) {
-            record->nbytes = narrow(record, SPILL_NBYTES, nbytes);
+            record->nbytes = nbytes;
         }
-        record->end = since(record, SPILL_END, record->start, now ?: ticks());
+        record->end = since(record->start, now ?: ticks());
         COMMIT(record->status, status);
     }
     request_let_go(slot);

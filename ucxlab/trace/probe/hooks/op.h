@@ -8,7 +8,7 @@
 
 #pragma GCC visibility push(hidden)
 
-#define UNKNOWN_BYTES SIZE_MAX
+#define UNKNOWN_BYTES UNSET
 
 struct op {
     struct thread *thread;
@@ -80,6 +80,7 @@ INLINE void op_follow(struct op *op, const ucp_request_param_t *param, void *cal
     if (LIKELY(slot)) {
         slot->hold = UNLIKELY(needs_hold) ? request_hold(param->request) : NULL;
         if (UNLIKELY(needs_hold && !slot->hold)) {
+            slot->record = NULL;
             slot_free(slot);
             slot = op->slot = NULL;
         }
@@ -111,14 +112,14 @@ INLINE void op_follow(struct op *op, const ucp_request_param_t *param, void *cal
     op->param = ours;
 }
 
-/* `fields` holds the kind, object, tag, link and flags. */
+/* `fields` holds the kind, object, tag, ignored bits, link and flags. */
 INLINE void op_open(struct op *op, struct thread *thread, struct ucp_library *ucp, struct op_record fields,
                     const void *buffer, size_t count, const ucp_request_param_t *param, void *callback)
 {
     bool control = fields.kind == OP_EP_CLOSE, no_data = control || fields.kind == OP_FLUSH;
     bool sends = callback == op_on_sent && !no_data;
     size_t nbytes = sends ? payload_bytes(buffer, count, param) : UNKNOWN_BYTES;
-    struct op_record *record = append(thread, control ? STREAM_CONTROL : STREAM_OP, sizeof(*record));
+    struct op_record *record = append_open(thread, control ? STREAM_CONTROL : STREAM_OP, sizeof(*record));
     op->thread = thread;
     op->ucp = ucp;
     op->record = record;
@@ -126,8 +127,9 @@ INLINE void op_open(struct op *op, struct thread *thread, struct ucp_library *uc
     op->one_thread = false;
     thread->ops_begun++;
     record->tag = fields.tag;
-    record->nbytes = nbytes == UNKNOWN_BYTES ? NARROW_UNSET : narrow(record, SPILL_NBYTES, nbytes);
-    record->posted = record->end = NARROW_UNSET;
+    record->ignored = fields.ignored;
+    record->nbytes = nbytes;
+    record->posted = record->end = UNSET;
     record->object = fields.object;
     record->link = fields.link;
     record->status = UCS_INPROGRESS;
@@ -149,22 +151,25 @@ INLINE ucs_status_ptr_t op_close(struct op *op, ucs_status_ptr_t result)
     struct op_record *record = op->record;
     bool ran_protocol = thread->frame.request;
     thread->frame = op->outer;
-    record->posted = since(record, SPILL_POSTED, record->start, now);
+    record->posted = since(record->start, now);
     if (UNLIKELY(op->buffer)) {
         record->memory = op_detect_memory(op);
     }
     if (!UCS_PTR_IS_PTR(result)) {
-        record->end = since(record, SPILL_END, record->start, now);
+        record->end = since(record->start, now);
         COMMIT(record->status, UCS_PTR_RAW_STATUS(result));
         if (LIKELY(op->slot)) {
             request_let_go(op->slot);
             slot_free(op->slot);
+        } else {
+            record_close(record);
         }
         return result;
     }
     struct slot *slot = op->slot;
     if (UNLIKELY(!slot)) {
         record->flags |= OP_UNFOLLOWED;
+        record_close(record);
     } else if (__atomic_load_n(&slot->released, __ATOMIC_ACQUIRE)) {
         /* The program's callback may have freed the request, which may serve another operation by now. */
         slot_free(slot);

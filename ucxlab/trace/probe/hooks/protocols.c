@@ -31,7 +31,7 @@ static __attribute__((noinline)) ucs_status_t run_step(uct_pending_req_t *reques
         outer.kind == IN_PROTOCOL || (outer.cause && (!outer.request || outer.request == key));
     if (started_here && outer.request != key) {
         uint8_t kind;
-        uint32_t origin = origin_of(thread, outer, &kind);
+        uint64_t origin = origin_of(thread, outer, &kind);
         mark(thread, (struct mark_record){.kind = MARK_BIND,
                                           .start = ticks(),
                                           .value = key,

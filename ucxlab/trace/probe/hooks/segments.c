@@ -16,12 +16,14 @@ static unsigned on_segment(void *handle)
     if (!thread) {
         return worker->copy_segment(handle);
     }
-    struct mark_record *segment = mark(
-        thread, (struct mark_record){.kind = MARK_SEGMENT, .start = ticks(), .worker = worker->facts.id});
+    struct mark_record *segment =
+        mark_fill(append_open(thread, STREAM_MARK, sizeof(*segment)),
+                  (struct mark_record){.kind = MARK_SEGMENT, .start = ticks(), .worker = worker->facts.id});
     struct frame outer = enter(thread, IN_SEGMENT, segment);
     segment->start = ticks();
     unsigned count = worker->copy_segment(handle);
     segment->value = segment->value ?: ticks();
+    record_close(segment);
     thread->frame = outer;
     return count;
 }

@@ -50,8 +50,12 @@ INLINE struct slot *slot_take(struct thread *thread, void *record)
     return slot;
 }
 
+/* Closes its record, if it still has one. */
 INLINE void slot_free(struct slot *slot)
 {
+    if (LIKELY(slot->generation == session.generation && slot->record)) {
+        record_close(slot->record);
+    }
     struct thread *owner = slot->owner;
     __atomic_store_n(&slot->request, NULL, __ATOMIC_RELAXED);
     if (LIKELY(owner == this_thread)) {

@@ -60,12 +60,3 @@ struct thread *thread_join_recording(void)
     errno = saved_errno;
     return thread;
 }
-
-void spill(void *record, enum spill field, uint64_t value)
-{
-    struct thread *thread = recorder();
-    uint32_t ref = thread ? ref_of(thread, record) : 0;
-    if (ref) {
-        mark(thread, (struct mark_record){.kind = MARK_SPILL, .ref = ref, .detail = field, .value = value});
-    }
-}

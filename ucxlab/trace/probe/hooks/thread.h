@@ -41,7 +41,6 @@ extern __thread struct thread *this_thread __attribute__((tls_model("initial-exe
 
 struct thread *thread_get(void);
 struct thread *thread_join_recording(void);
-void spill(void *record, enum spill field, uint64_t value);
 
 /* The calling thread if events are being recorded, else NULL. */
 INLINE struct thread *recorder(void)
@@ -59,34 +58,34 @@ INLINE void *append(struct thread *thread, enum stream stream, size_t size)
     return writer_append(&thread->writer, stream, size);
 }
 
-INLINE uint32_t ref_of(const struct thread *thread, const void *record)
+INLINE void *append_open(struct thread *thread, enum stream stream, size_t size)
+{
+    return writer_append_open(&thread->writer, stream, size);
+}
+
+INLINE uint64_t ref_of(const struct thread *thread, const void *record)
 {
     return writer_ref(&thread->writer, record);
 }
 
-INLINE uint32_t narrow(void *record, enum spill field, uint64_t value)
-{
-    if (UNLIKELY(value >= NARROW_SPILLED)) {
-        spill(record, field, value);
-        return NARROW_SPILLED;
-    }
-    return value;
-}
-
 /* The counter may read a few ticks lower on the core that a thread has moved to. */
-INLINE uint32_t since(void *record, enum spill field, uint64_t start, uint64_t now)
+INLINE uint64_t since(uint64_t start, uint64_t now)
 {
-    return narrow(record, field, now > start ? now - start : 0);
+    return now > start ? now - start : 0;
 }
 
-INLINE struct mark_record *mark(struct thread *thread, struct mark_record fields)
+INLINE struct mark_record *mark_fill(struct mark_record *record, struct mark_record fields)
 {
-    struct mark_record *record = append(thread, STREAM_MARK, sizeof(*record));
     uint8_t kind = fields.kind;
     fields.kind = 0;
     *record = fields;
     COMMIT(record->kind, kind);
     return record;
+}
+
+INLINE void mark(struct thread *thread, struct mark_record fields)
+{
+    mark_fill(append(thread, STREAM_MARK, sizeof(fields)), fields);
 }
 
 INLINE struct frame enter(struct thread *thread, enum frame_kind kind, void *cause)
@@ -102,7 +101,7 @@ INLINE struct frame enter(struct thread *thread, enum frame_kind kind, void *cau
     return outer;
 }
 
-INLINE uint32_t origin_of(const struct thread *thread, struct frame frame, uint8_t *kind)
+INLINE uint64_t origin_of(const struct thread *thread, struct frame frame, uint8_t *kind)
 {
     bool by_request = !frame.cause && frame.kind == IN_PROTOCOL;
     *kind = frame.cause ? ORIGIN_CAUSE : by_request ? ORIGIN_REQUEST : ORIGIN_NONE;

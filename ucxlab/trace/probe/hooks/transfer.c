@@ -16,10 +16,10 @@ void transfer_record_begin(struct transfer *transfer, uct_ep_h ep, const void *p
 {
     struct thread *thread = transfer->thread;
     struct frame outer = transfer->outer = enter(thread, IN_NOTHING, NULL);
-    struct transfer_record *record = transfer->record = append(thread, STREAM_TRANSFER, sizeof(*record));
+    struct transfer_record *record = transfer->record = append_open(thread, STREAM_TRANSFER, sizeof(*record));
     transfer->slot = NULL;
     transfer->without_completion = false;
-    record->nbytes = record->posted = record->end = NARROW_UNSET;
+    record->nbytes = record->posted = record->end = UNSET;
     record->endpoint = key_of(ep);
     record->iface = transfer->iface->facts.id;
     record->method = transfer->method;
@@ -49,7 +49,7 @@ void transfer_end(struct slot *slot, ucs_status_t status)
 {
     if (slot->generation == session.generation) {
         struct transfer_record *record = slot->record;
-        record->end = since(record, SPILL_END, record->start, ticks());
+        record->end = since(record->start, ticks());
         COMMIT(record->status, status);
     }
     if (slot->link && (*slot->link = slot->next)) {
@@ -110,6 +110,8 @@ void transfer_record_finish(struct transfer *transfer, ucs_status_t status)
         slot_release(slot);
     } else if (slot) {
         slot_free(slot);
+    } else {
+        record_close(record);
     }
     if (status < 0) {
         /* A refused call is retried many times, so it must leave neither a record nor a hole. */
@@ -118,10 +120,10 @@ void transfer_record_finish(struct transfer *transfer, ucs_status_t status)
         return;
     }
     uint64_t now = ticks();
-    record->nbytes = narrow(record, SPILL_NBYTES, transfer->nbytes);
-    record->posted = since(record, SPILL_POSTED, record->start, now);
+    record->nbytes = transfer->nbytes;
+    record->posted = since(record->start, now);
     if (status == UCS_OK) {
-        record->end = since(record, SPILL_END, record->start, now);
+        record->end = since(record->start, now);
         COMMIT(record->status, UCS_OK);
     } else if (!slot) {
         record->unfollowed = 1;

@@ -12,7 +12,7 @@ static struct thread *deliver(const struct am_handler *handler, const void *data
         return NULL;
     }
     *outer = enter(thread, IN_NOTHING, NULL);
-    uint32_t arrival = outer->kind == IN_ARRIVAL ? ref_of(thread, outer->cause) : 0;
+    uint64_t arrival = outer->kind == IN_ARRIVAL ? ref_of(thread, outer->cause) : 0;
     uint64_t now = ticks();
     if (kept || rendezvous) {
         mark(thread, (struct mark_record){.kind = MARK_HANDLE,

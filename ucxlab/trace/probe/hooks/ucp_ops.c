@@ -71,7 +71,7 @@ INLINE ucs_status_ptr_t close_receive(struct op *op, ucs_status_ptr_t result,
     const ucp_tag_recv_info_t *info = told->length != UNKNOWN_BYTES ? told : peeked;
     if (info && (!result || result == UCS_STATUS_PTR(UCS_ERR_MESSAGE_TRUNCATED))) {
         op->record->tag = info->sender_tag;
-        op->record->nbytes = narrow(op->record, SPILL_NBYTES, info->length);
+        op->record->nbytes = info->length;
         op->record->flags |= OP_TAG_KNOWN;
     }
     return op_close(op, result);
@@ -94,12 +94,10 @@ RECORDING record_tag_recv(ucp_worker_h worker, void *buffer, size_t count, ucp_t
     bool seen = UNLIKELY(ucp->minor < 16) && ucp->known && one_thread &&
                 !(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) &&
                 ucp->ucp_tag_probe_nb(worker, tag, mask, 0, &peeked);
-    op_open(&op, thread, ucp, on_worker(OP_TAG_RECV, worker, tag, NULL), buffer, count, param,
-            op_on_tag_received);
+    struct op_record fields = on_worker(OP_TAG_RECV, worker, tag, NULL);
+    fields.ignored = ~mask;
+    op_open(&op, thread, ucp, fields, buffer, count, param, op_on_tag_received);
     op.one_thread = one_thread;
-    if (UNLIKELY(mask != UINT64_MAX)) {
-        spill(op.record, SPILL_MASK, mask);
-    }
     ask_for_info(&op, &told);
     return close_receive(&op, ucp->ucp_tag_recv_nbx(worker, buffer, count, tag, mask, op.param), param, &told,
                          seen ? &peeked : NULL);
@@ -200,7 +198,7 @@ EXPORT ucs_status_ptr_t ucp_stream_recv_nbx(ucp_ep_h ep, void *buffer, size_t co
     op_open(&op, thread, ucp, on_ep(OP_STREAM_RECV, ep, 0, 0), buffer, count, param, op_on_received);
     ucs_status_ptr_t result = ucp->ucp_stream_recv_nbx(ep, buffer, count, length, op.param);
     if (!result) {
-        op.record->nbytes = narrow(op.record, SPILL_NBYTES, *length);
+        op.record->nbytes = *length;
     }
     return op_close(&op, result);
 }

@@ -1,0 +1,1 @@
+"""Trace format 2, which the probe writes."""
