@@ -24,6 +24,8 @@ conda_forge() {
 once ucx-1.15 wheels libucx-cu12==1.15.0.post2
 once ucx-1.17 wheels libucx-cu12==1.17.0.post1
 once ucx-1.19 wheels libucx-cu12==1.19.0
+# For when the wheel beside ucxlab is a later one.
+once ucx-1.22 wheels 'libucx-cu12==1.22.*'
 once ucxx wheels ucxx-cu12==0.52.0 libucxx-cu12==0.52.0
 once nixl wheels nixl-cu12==1.5.2
 once conda conda_forge ucx=1.22 openmpi=5 mpi4py python=3.11

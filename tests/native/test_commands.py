@@ -20,6 +20,9 @@ def test_info_as_json(version, modern):
     facts = json.loads(run_cli("info", "--json", env={"UCXLAB_UCX": str(ucx.prefix)}).stdout)
     assert (facts["ucx"]["version"], facts["ucx"]["origin"]) == (ucx.version, "UCXLAB_UCX")
     assert {row["transport"] for row in facts["transports"]} >= LOCAL
+    assert [name for name, able in facts["abilities"].items() if not able] == (
+        [] if modern else ["scatter_gather"]
+    )
     assert facts["observable"] == {
         "transport_counts": True,
         "ucp_operations": True,

@@ -1,4 +1,7 @@
-"""One NIXL agent writes 1 MiB of host memory to another ten times, and reads it back ten times."""
+"""nixl_transfer.py TURNS PIECES BYTES thread|polled
+
+In each turn one NIXL agent writes PIECES pieces of host memory to another in one request, and reads them back.
+"""
 
 import importlib.util
 import signal
@@ -6,8 +9,6 @@ import sys
 import time
 
 import numpy as np
-
-SIZE = 1 << 20
 
 
 def load_bindings():
@@ -17,30 +18,36 @@ def load_bindings():
 
 
 class Agents:
-    def __init__(self):
-        self.nixl = load_bindings()
-        self.near, self.far = np.zeros(SIZE, "u1"), np.zeros(SIZE, "u1")
-        self.initiator, self.target = self._agent("initiator", self.near), self._agent("target", self.far)
+    def __init__(self, pieces=1, nbytes=1 << 20, thread=True):
+        self.nixl, self.thread = load_bindings(), thread
+        # NIXL would merge pieces that touch.
+        whole = [np.zeros((pieces, nbytes + 64 * (pieces > 1)), "u1") for _ in range(2)]
+        self.near, self.far = (each[:, :nbytes] for each in whole)
+        self.initiator, self.target = self._agent("initiator", whole[0]), self._agent("target", whole[1])
         self.initiator.loadRemoteMD(self.target.getLocalMD())
 
     def _agent(self, name, memory):
         config = self.nixl.nixlAgentConfig()
-        config.useProgThread = True
+        config.useProgThread = self.thread
         config.useListenThread = False
         agent = self.nixl.nixlAgent(name, config)
         agent.createBackend("UCX", {})
-        agent.registerMem(self.nixl.nixlRegDList(self.nixl.DRAM_SEG, [(memory.ctypes.data, SIZE, 0, "")]), [])
+        region = (memory.ctypes.data, memory.nbytes, 0, "")
+        agent.registerMem(self.nixl.nixlRegDList(self.nixl.DRAM_SEG, [region]), [])
         return agent
 
     def _transfer(self, direction):
         near, far = (
-            self.nixl.nixlXferDList(self.nixl.DRAM_SEG, [(memory.ctypes.data, SIZE, 0)])
+            self.nixl.nixlXferDList(self.nixl.DRAM_SEG, [(row.ctypes.data, row.nbytes, 0) for row in memory])
             for memory in (self.near, self.far)
         )
         request = self.initiator.createXferReq(direction, near, far, "target", b"", [])
         status = self.initiator.postXferReq(request, b"")
         while status == self.nixl.NIXL_IN_PROG:
-            time.sleep(0.0002)
+            if self.thread:
+                time.sleep(0.0002)
+            else:
+                self.target.getNotifs({}, [])
             status = self.initiator.getXferStatus(request)
         assert status == self.nixl.NIXL_SUCCESS
         self.initiator.releaseXferReq(request)
@@ -56,6 +63,7 @@ class Agents:
 
 if __name__ == "__main__":
     signal.alarm(240)
-    agents = Agents()
-    for turn in range(10):
-        agents.write_and_read(turn + 1)
+    turns, pieces, nbytes = map(int, sys.argv[1:4])
+    agents = Agents(pieces, nbytes, sys.argv[4] == "thread")
+    for turn in range(turns):
+        agents.write_and_read(turn % 100 + 1)

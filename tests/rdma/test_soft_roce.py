@@ -21,7 +21,7 @@ UCXLAB = [sys.executable, "-m", "ucxlab"]
 STEPS = {
     **{
         name: [*UCXLAB, "record", "-o", name, "--", sys.executable, HERE / "traffic.py", name]
-        for name in ("uct", "ucp")
+        for name in ("uct", "ucp", "keepalive")
     },
     "registration": [sys.executable, HERE / "traffic.py", "registration"],
     "sweep": [*UCXLAB, "sweep", HERE / "sweep.toml", "-o", "sweep"],
@@ -73,6 +73,12 @@ def test_zcopy_completes_later_from_the_completion_queue(guest, layer):
     assert set(transfers["op"]) == {"am", "put", "get"}
     assert (transfers["status"] == "ok").all()
     assert (transfers["end_ns"] > transfers["posted_ns"]).fillna(False).all()
+
+
+def test_keepalives_of_ud_are_not_the_programs_traffic(guest):
+    trace = ucxlab.load(guest("keepalive")[0])
+    assert trace.counts[["op", "method", "count"]].to_numpy().tolist() == [["am", "short", 1]]
+    assert trace.transfers["op"].tolist() == ["am"]
 
 
 def test_exhausted_send_queue(guest):

@@ -1,5 +1,6 @@
-"""Verified traffic on rc_verbs, for the guest: `uct` or `ucp` under `ucxlab record`, or `registration`."""
+"""Verified traffic on verbs, for the guest: `uct`, `ucp` or `keepalive` under `ucxlab record`, or `registration`."""
 
+import ctypes
 import mmap
 import random
 import sys
@@ -37,6 +38,19 @@ def transport_calls():
         uct.wait_until(lambda: len(got) == BURST, WAIT)
         assert [int(each) for each in got] == list(range(BURST))
         print("refused", ep.refused - refused)
+
+
+def keepalives():
+    """One active message over UD, then the checks that UCP would make of an idle endpoint."""
+    with uct.Interface("ud_verbs") as near, uct.Interface("ud_verbs") as far:
+        ep, got = near.connect(far), []
+        far.am_handler(1, got.append)
+        ep.am("short", 1, bytes(8)).wait(WAIT)
+        prototype = ctypes.CFUNCTYPE(ctypes.c_int8, ctypes.c_void_p, ctypes.c_uint, ctypes.c_void_p)
+        check = prototype(ucxlab.native.symbol("uct_ep_check"))
+        for _ in range(REPEATS):
+            ep.flush().wait(WAIT)
+            assert check(ep.handle, 0, None) == 0
 
 
 def protocol_calls():
@@ -81,4 +95,5 @@ def registrations():
 
 
 if __name__ == "__main__":
-    {"uct": transport_calls, "ucp": protocol_calls, "registration": registrations}[sys.argv[1]]()
+    steps = {"uct": transport_calls, "ucp": protocol_calls, "keepalive": keepalives}
+    (steps | {"registration": registrations})[sys.argv[1]]()

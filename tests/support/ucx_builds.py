@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import importlib.metadata
 import importlib.util
 import shutil
 import sysconfig
@@ -36,14 +37,16 @@ class Build:
         """A program that comes with UCX. Run it under `env`."""
         return self.prefix / "bin" / name
 
+    @property
+    def flags(self):
+        return (
+            *("-isystem", self.prefix / "include", f"-L{self.lib}", f"-Wl,-rpath-link,{self.lib}"),
+            *("-lucp", "-luct", "-lucs", "-pthread"),
+        )
+
     def compile(self, source, *flags):
         """Build a C file (a path, or a name in tests/programs) against this UCX. Run it under `env`."""
-        return compile_c(
-            "cc",
-            source,
-            *("-isystem", self.prefix / "include", f"-L{self.lib}", f"-Wl,-rpath-link,{self.lib}"),
-            *("-lucp", "-luct", "-lucs", "-pthread", *flags),
-        )
+        return compile_c("cc", source, *self.flags, *flags)
 
 
 @functools.cache
@@ -66,12 +69,17 @@ def _in(name, prefix):
     return Build(name, prefix, prefix / "lib")
 
 
+def _installed(release):
+    return importlib.metadata.version("libucx-cu12").startswith(f"{release}.")
+
+
+_WHEEL = Path(importlib.util.find_spec("libucx").origin).parent
 _BUILDS = {
     each.name: each
     for each in [
         Build("1.13", Path("/usr"), Path("/usr/lib") / sysconfig.get_config_var("MULTIARCH")),
         *(_in(name, TOOLS / f"ucx-{name}" / "libucx") for name in ["1.15", "1.17", "1.19"]),
-        _in("1.22", Path(importlib.util.find_spec("libucx").origin).parent),
+        _in("1.22", _WHEEL if _installed("1.22") else TOOLS / "ucx-1.22" / "libucx"),
         _in("conda", TOOLS / "conda"),
     ]
 }
@@ -83,6 +91,8 @@ def build(name="1.22"):
     found = _BUILDS[name]
     headers = found.prefix / "include" / "ucp"
     need(headers.exists() and found.tool("ucx_info").exists(), f"UCX {name} (see .ci/setup.d)")
+    release = {"conda": "1.22"}.get(name, name)
+    need(found.version.startswith(f"{release}."), f"UCX {release}, and {found.prefix} has {found.version}")
     return found
 
 
@@ -90,3 +100,8 @@ def wheel_folder(name):
     """The folder to put on PYTHONPATH for "ucxx" or "nixl". Skips if absent."""
     need((TOOLS / name / ".installed").exists(), f"{name} ({INSTALLER})")
     return TOOLS / name
+
+
+def nixl_libraries():
+    """The UCX inside NIXL's wheel, each library after those that it needs."""
+    return [next(wheel_folder("nixl").glob(f"*.libs/libuc{part}-*")) for part in "mstp"]

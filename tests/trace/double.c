@@ -97,6 +97,14 @@ ucs_status_t uct_iface_open(uct_md_h md, uct_worker_h worker, const uct_iface_pa
     return UCS_OK;
 }
 
+ucs_status_t uct_ep_get_sgl_zcopy(uct_ep_h ep, void *const *buffers, const size_t *lengths,
+                                  const uct_mem_h *memhs, const uint64_t *addresses, const uct_rkey_t *rkeys,
+                                  const size_t *counts, const size_t *strides, size_t count,
+                                  uct_completion_t *completion)
+{
+    return UCS_OK;
+}
+
 ucs_status_t uct_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers, const size_t *lengths,
                                   const uct_mem_h *memhs, const uint64_t *addresses, const uct_rkey_t *rkeys,
                                   const size_t *counts, const size_t *strides, size_t count,
@@ -162,6 +170,7 @@ void drive(const char *scenario)
         SHOW(uct_ep_put_sgl_zcopy(&ep, NULL, (size_t[]){10, 200}, NULL, NULL, NULL, (size_t[]){3, 1}, NULL, 2,
                                   &one));
         complete(0, UCS_OK);
+        SHOW(uct_ep_get_sgl_zcopy(&ep, NULL, (size_t[]){7, 50}, NULL, NULL, NULL, NULL, NULL, 2, NULL));
         break;
     case 'h':
         SHOW(uct_ep_put_zcopy(&ep, BYTES((size_t)5 << 30), 0, 0, &one));

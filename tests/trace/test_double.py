@@ -77,7 +77,8 @@ def test_without_a_completion_only_the_first_end_is_unseen(drive):
 
 def test_scatter_gather_put(drive):
     assert rows(drive("gather")[0].transfers, "op", "method", "nbytes", "status") == [
-        ("put", "zcopy", 230, "ok")
+        ("put", "zcopy", 230, "ok"),
+        ("get", "zcopy", 57, "ok"),
     ]
 
 

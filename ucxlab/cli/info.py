@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from ucxlab.native import probe
+from ucxlab.native.releases import ABILITIES
 from ucxlab.units import format_size, format_time
 
 _RDMA_DEVICES = Path("/sys/class/infiniband")
@@ -32,6 +34,10 @@ def command(as_json: bool) -> None:
     click.echo("UCX {version} ({origin})\n{path}\n".format(**facts["ucx"]))
     click.echo(_table(facts["transports"]))
     click.echo("\nThe sizes are the largest short, bcopy and zcopy; latency is UCX's own estimate.\n")
+    if facts["abilities"]:
+        click.echo("What the probe can read of this UCX:")
+    for what, able in facts["abilities"].items():
+        click.echo(f"  {ABILITIES[what]:<28}{'yes' if able else 'no'}")
     if facts["observable"]:
         click.echo("Seen in a trial recording on self:")
     for what, seen in facts["observable"].items():
@@ -49,9 +55,9 @@ def gather() -> dict[str, Any]:
     usable = {each.device.partition(":")[0] for each in inventory.devices()}
     warnings = _rdma_warnings(usable, found.origin)
     try:
-        observable = _observable()
+        observable, abilities = _observable(), _abilities()
     except ucxlab.Error as error:
-        observable = {}
+        observable, abilities = {}, {}
         warnings.append(f"a trial recording failed. {error}")
     return {
         "format": "ucxlab-info",
@@ -59,9 +65,15 @@ def gather() -> dict[str, Any]:
         "ucxlab": ucxlab.__version__,
         "ucx": {"version": found.version, "path": str(found.path), "origin": found.origin},
         "transports": rows,
+        "abilities": abilities,
         "observable": observable,
         "warnings": warnings,
     }
+
+
+def _abilities() -> dict[str, bool]:
+    bits = probe.library().ucxlab_probe_abilities()
+    return {name: bool(bits >> bit & 1) for bit, name in enumerate(ABILITIES)}
 
 
 def _observable() -> dict[str, bool]:

@@ -8,12 +8,12 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from ucxlab.errors import Error
-from ucxlab.native import cuda, dlpack
+from ucxlab.native import cuda, dlpack, releases
 from ucxlab.native.failures import Unsupported
 from ucxlab.native.ucx import address, ffi, operations, pointer
 
 # In the order of ucs_memory_type_t.
-MEMORY_TYPES = ("host", "cuda", "cuda-managed", "rocm", "rocm-managed")
+MEMORY_TYPES = releases.COMMON_MEMORY_TYPES
 
 
 class Span(NamedTuple):

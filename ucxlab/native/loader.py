@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from ucxlab.errors import Error
 from ucxlab.native import probe
+from ucxlab.native.releases import OLDEST
 
-OLDEST = (1, 13)
 # Each needs those before it, and finds them by soname once they are loaded, whatever the search path says.
 _PARTS = ("libucm", "libucs", "libuct", "libucp")
 # Wheels that bundle UCX put a hash in its file names.

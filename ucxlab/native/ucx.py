@@ -12,6 +12,7 @@ from typing import Any
 
 from ucxlab.native.failures import UcxError, Unsupported
 from ucxlab.native.loader import library, symbol
+from ucxlab.native.releases import progress_entry_extra_bytes
 
 _module = importlib.import_module("ucxlab.native._ucx")
 ffi: Any = _module.ffi
@@ -49,6 +50,7 @@ def _bind() -> None:
         if not (name := lib.ucxlab_function_name(index)):
             break
         lib.ucxlab_function_bind(index, symbol(text(name)))
+    lib.ucxlab_progress_entry_extra_bytes = progress_entry_extra_bytes(library().release)
     # Another user of this UCX, or a log file, must go on getting every line.
     lib.ucxlab_log_capture(library().origin == "already loaded" or bool(os.environ.get("UCX_LOG_FILE")))
 

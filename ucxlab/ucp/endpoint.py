@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ucxlab.errors import Error
-from ucxlab.native import Timeout, UcxError, Unsupported, buffers, library, packing, progress, ucx
+from ucxlab.native import Timeout, UcxError, Unsupported, buffers, library, packing, progress, releases, ucx
 from ucxlab.native.failures import choice, function, integer
 from ucxlab.native.regions import Bounds
 from ucxlab.native.request import Request, pending_on
@@ -172,7 +172,7 @@ class Endpoint(Resource):
             raise Error("Give `compare` with cswap, and with no other operation.")
         operands = [_word(each, nbytes) for each in ((value, 0) if compare is None else (compare, value))]
         fetches = bool(fetch) or op.endswith("swap")
-        if fetches and op in ("and", "or", "xor") and library().release < (1, 14):
+        if fetches and op in ("and", "or", "xor") and releases.breaks_bitwise_fetches(library().release):
             raise Unsupported(
                 f"Debian's UCX 1.13 stores a wrong result for a fetching {op} on shared memory, so it is "
                 "refused on that release. Pass fetch=False, or use a newer UCX."
@@ -208,7 +208,8 @@ class Endpoint(Resource):
         with lock:
             self._require("rma")
             if len(pieces) > 1 and (
-                library().release < (1, 16) or self._context._config["PROTO_ENABLE"] != "y"
+                not releases.takes_lists_for_rma(library().release)
+                or self._context._config["PROTO_ENABLE"] != "y"
             ):
                 raise Unsupported(
                     "UCX takes a list for put and get only from 1.16 on, and with PROTO_ENABLE left on. "

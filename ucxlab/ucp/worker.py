@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ucxlab.errors import Error
-from ucxlab.native import UcxError, library, packing, progress, settings, ucx
+from ucxlab.native import UcxError, library, packing, progress, releases, settings, ucx
 from ucxlab.native.failures import function, integer
 from ucxlab.native.poller import Poller
 from ucxlab.native.request import Request, pending_on
@@ -47,7 +47,7 @@ class Worker(Poller):
             home = ucx.pointer(context.handle)
             handle = ucx.create(lib.ucp_worker_create, "ucp_worker_h", home, params, doing="Making a worker")
             self._start(handle, handle, self._destroy, context._hold(), context)
-            if "am" in self._features and library().release < (1, 22):
+            if "am" in self._features and releases.leaves_am_handlers_unset(library().release):
                 lib.ucxlab_ucp_am_clear(handle)
             attr = self._query(lib.UCP_WORKER_ATTR_FIELD_ADDRESS)
             self.raw_address: bytes = ffi.buffer(attr.address, attr.address_length)[:]

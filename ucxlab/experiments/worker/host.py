@@ -13,9 +13,9 @@ from ucxlab.errors import Error
 from ucxlab.experiments.worker._loops import lib
 from ucxlab.experiments.worker.communicator import Communicator
 from ucxlab.native.loader import library
+from ucxlab.native.releases import MMAP_GRACE_SETTING
 
 _PATIENCE_NS = 50_000
-_GRACE = "UCX_MEM_BISTRO_GRACE_DURATION"
 
 
 def pin_and_load(comm: Communicator) -> dict[str, Any]:
@@ -42,12 +42,12 @@ def pin_and_load(comm: Communicator) -> dict[str, Any]:
 
 
 def _load_ucx() -> None:
-    # UCX 1.21 and later wait 0.4 s for other threads to leave mmap before patching it. Our guard never calls it.
-    chosen = _GRACE in os.environ
-    os.environ.setdefault(_GRACE, "0")
+    # The only other thread, our guard, never calls mmap.
+    chosen = MMAP_GRACE_SETTING in os.environ
+    os.environ.setdefault(MMAP_GRACE_SETTING, "0")
     library()
     if not chosen:
-        del os.environ[_GRACE]
+        del os.environ[MMAP_GRACE_SETTING]
 
 
 def _read(path: str) -> str:

@@ -51,6 +51,7 @@ typedef struct {
     void *worker;
 } ucxlab_poller;
 unsigned ucxlab_spin(const ucxlab_poller *pollers, unsigned count, uintptr_t op, long ns);
+extern size_t ucxlab_progress_entry_extra_bytes;
 unsigned ucxlab_uct_progress(uct_worker_h worker);
 ucxlab_event *ucxlab_event_take(void);
 

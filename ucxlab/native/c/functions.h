@@ -9,7 +9,7 @@
     X(ucp_am_data_release) X(ucp_am_recv_data_nbx) X(ucp_am_send_nbx) X(ucp_atomic_op_nbx) X(ucp_cleanup) \
     X(ucp_config_read) X(ucp_config_release) X(ucp_context_print_info) X(ucp_context_query) \
     X(ucp_ep_close_nbx) X(ucp_ep_create) X(ucp_ep_flush_nbx) X(ucp_ep_rkey_unpack) X(ucp_get_nbx) \
-    X(ucp_get_version) X(ucp_init_version) X(ucp_listener_create) X(ucp_listener_destroy) \
+    X(ucp_init_version) X(ucp_listener_create) X(ucp_listener_destroy) \
     X(ucp_listener_query) X(ucp_listener_reject) X(ucp_mem_map) X(ucp_mem_query) X(ucp_mem_unmap) \
     X(ucp_put_nbx) X(ucp_request_cancel) X(ucp_request_free) X(ucp_rkey_buffer_release) X(ucp_rkey_destroy) \
     X(ucp_rkey_pack) X(ucp_rkey_ptr) X(ucp_stream_recv_nbx) X(ucp_stream_send_nbx) X(ucp_tag_probe_nb) \

@@ -26,15 +26,12 @@ ucxlab_event *ucxlab_event_take(void)
     return event;
 }
 
-/* uct_worker_progress is inline, and walks an array whose elements lost two members in 1.16. */
+size_t ucxlab_progress_entry_extra_bytes;
+
+/* uct_worker_progress is inline, and walks an array whose entries differ by release. */
 unsigned ucxlab_uct_progress(uct_worker_h worker)
 {
-    static size_t stride;
-    if (stride == 0) {
-        unsigned major, minor, release;
-        ucx.ucp_get_version(&major, &minor, &release);
-        stride = sizeof(ucs_callbackq_elem_t) + (major == 1 && minor < 16 ? 2 * sizeof(int) : 0);
-    }
+    size_t stride = sizeof(ucs_callbackq_elem_t) + ucxlab_progress_entry_extra_bytes;
     unsigned count = 0;
     for (char *at = (char *)worker->progress_q.fast_elems;; at += stride) {
         ucs_callbackq_elem_t *element = (ucs_callbackq_elem_t *)at;

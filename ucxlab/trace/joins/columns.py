@@ -6,40 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ucxlab.native.releases import ERROR_NAMES
 from ucxlab.trace.format.table import NONE
 from ucxlab.trace.schema import FRAMES
 
-# ucs_status_string's wording, from 1 (in progress) down to -25.
-_STATUSES = (
-    "pending",
-    "ok",
-    "No pending message",
-    "No resources are available to initiate the operation",
-    "Input/output error",
-    "Out of memory",
-    "Invalid parameter",
-    "Destination is unreachable",
-    "Address not valid",
-    "Function not implemented",
-    "Message truncated",
-    "No progress",
-    "Provided buffer is too small",
-    "No such element",
-    "Failed to connect some of the requested endpoints",
-    "No such device",
-    "Device is busy",
-    "Request canceled",
-    "Shared memory error",
-    "Element already exists",
-    "Index out of range",
-    "Operation timed out",
-    "User-defined limit was reached",
-    "Unsupported operation",
-    "Operation rejected by remote peer",
-    "Endpoint is not connected",
-    "Connection reset by remote peer",
-)
-_ENDPOINT_TIMEOUT = -80
+# From status 1 down.
+_STATUSES = ("pending", "ok", *(ERROR_NAMES.get(code, f"UCX error {code}") for code in range(-1, -129, -1)))
 
 
 def labels(codes: np.ndarray, names: Iterable[str], keep_order: bool = True) -> pd.Categorical:
@@ -55,12 +27,10 @@ def labels(codes: np.ndarray, names: Iterable[str], keep_order: bool = True) -> 
 
 
 def statuses(status: np.ndarray, unwatched: np.ndarray | None = None) -> pd.Categorical:
-    names = [*_STATUSES, *(f"UCX error {1 - code}" for code in range(len(_STATUSES), 130))]
-    names[1 - _ENDPOINT_TIMEOUT] = "Endpoint timeout"
     codes = 1 - status.astype(np.int16)
     if unwatched is not None:
         codes[unwatched] = NONE
-    return labels(codes, names)
+    return labels(codes, _STATUSES)
 
 
 def frame(name: str, columns: Mapping[str, Any]) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
+from ucxlab.native.releases import MEMORY_TYPES
 from ucxlab.trace.format.run import Run
 from ucxlab.trace.format.table import is_any, pick
 from ucxlab.trace.format.vocabulary import (
@@ -24,11 +25,6 @@ from ucxlab.trace.joins.columns import frame, labels, statuses
 from ucxlab.trace.joins.join import Joined, join
 from ucxlab.trace.joins.matching import NEVER
 from ucxlab.trace.schema import FRAMES
-
-_MEMORY_TYPES = (
-    *("host", "cuda", "cuda-managed", "rocm", "rocm-managed", "rdma"),
-    *("ze-host", "ze-device", "ze-managed", "gaudi"),
-)
 
 
 class Frames(Mapping[str, pd.DataFrame]):
@@ -91,7 +87,7 @@ def _ops(joined: Joined) -> pd.DataFrame:
             "tag": pd.arrays.IntegerArray(ops.tag, ~tagged),
             "tag_mask": pd.arrays.IntegerArray(ops.mask, ~masked),
             "memory_type": labels(
-                staging.memory_types(joined.events, joined.routes, joined.causes)[rows], _MEMORY_TYPES
+                staging.memory_types(joined.events, joined.routes, joined.causes)[rows], MEMORY_TYPES
             ),
             "protocol": labels(protocol, protocols.names, keep_order=False),
             "protocol_derived": pd.arrays.BooleanArray(protocols.derived[rows], protocol < 0),
@@ -112,7 +108,7 @@ def _control(joined: Joined) -> pd.DataFrame:
             **vars(control),
             "call": labels(control.kind.astype(np.int16) - Op.EP_CREATE, CONTROL_CALLS),
             "peer": joined.control_peer,
-            "memory_type": labels(control.memory, _MEMORY_TYPES),
+            "memory_type": labels(control.memory, MEMORY_TYPES),
             "start_ns": control.start,
             "end_ns": control.end,
             "status": statuses(control.status, control.unfollowed),

@@ -5,13 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ucxlab.native.releases import MISPRINTED_SETTINGS
 from ucxlab.trace.format.run import Run
 from ucxlab.trace.joins.clocks import Alignment
 from ucxlab.trace.joins.columns import frame
 from ucxlab.trace.schema import FRAMES
-
-# UCX prints this count as if it were a time, and so differently in every run.
-_MISPRINTED = "UCX_DYNAMIC_TL_PROGRESS_FACTOR"
 
 
 def _from_rows(name: str, rows: list[tuple[Any, ...]]) -> pd.DataFrame:
@@ -40,7 +38,11 @@ def settings(run: Run) -> pd.DataFrame:
     for number in sorted(run.selected):
         process = run.processes[number]
         rows += [(number, "environment", *pair) for pair in process.environment.items()]
-        rows += [(number, "context", name, value) for name, value in process.config if name != _MISPRINTED]
+        rows += [
+            (number, "context", name, value)
+            for name, value in process.config
+            if name not in MISPRINTED_SETTINGS
+        ]
         if process.peer_errors:
             rows.append((number, "endpoint", "err_mode", "peer"))
     return _from_rows("settings", rows)

@@ -11,14 +11,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_COPIES = 16, OLDEST_MINOR = 13, NEWEST_MINOR = 22, MEMO_SIZE = 256, WORKER_BYTES = 1 << 16 };
+enum { MEMO_SIZE = 256, MEMO_COPIES = 128, WORKER_BYTES = 1 << 16 };
 
 struct ucp_library *only_ucp;
 struct uct_library *only_uct;
 
-static struct ucp_library ucp_copies[MAX_COPIES];
-static struct uct_library uct_copies[MAX_COPIES];
-static int ucp_count, uct_count;
+/* In the order of their first use. They grow under the lock, and never shrink. */
+static struct ucp_library *ucp_copies;
+static struct uct_library *uct_copies;
 /* The copy of a caller that links to none and calls through pointers, as the bindings do. */
 static struct link_map *routed;
 
@@ -47,7 +47,10 @@ static bool loaded_before(const struct link_map *first, const struct link_map *s
     return second;
 }
 
-/* Follows the loader: the global scope as it was when the object was loaded, then the object's own. */
+/*
+ * Follows the loader: the global scope as it was when the object was loaded, then the object's own.
+ * NULL if the program has no UCX, but found our hook through dlsym or a weak symbol.
+ */
 static void *resolve(const void *address, const char *name)
 {
     struct link_map *object = object_at(address);
@@ -62,10 +65,6 @@ static void *resolve(const void *address, const char *name)
         symbol = symbol_in(object, name);
     }
     dlerror();
-    if (!symbol) {
-        fprintf(stderr, "ucxlab: the program called UCX, but no library in it defines %s\n", name);
-        abort();
-    }
     return symbol;
 }
 
@@ -88,79 +87,96 @@ static void note_ucp(const struct ucp_library *ucp)
 
 void libraries_publish(void)
 {
-    for (int i = 0; i < ucp_count; i++) {
-        note_ucp(&ucp_copies[i]);
+    for (const struct ucp_library *ucp = ucp_copies; ucp; ucp = ucp->next) {
+        note_ucp(ucp);
     }
-    for (int i = 0; i < uct_count; i++) {
-        note_library("", uct_copies[i].path);
+    for (const struct uct_library *uct = uct_copies; uct; uct = uct->next) {
+        note_library("", uct->path);
     }
     protocols_publish();
 }
 
 /* The handle is never closed: the copy must stay loaded while the probe points into it. */
-static void *pin(void *symbol, const char **path)
+static void *pin(const void *address)
 {
-    *path = object_at(symbol)->l_name;
-    return dlopen(*path, RTLD_LAZY | RTLD_NOLOAD);
+    struct link_map *object = object_at(address);
+    return object ? dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD) : NULL;
 }
 
-static void too_many_copies(void)
+/* As a status and as a status in a pointer. */
+static intptr_t unsupported(void)
 {
-    fprintf(stderr, "ucxlab: more than %d copies of UCX in one process\n", MAX_COPIES);
-    abort();
+    return UCS_ERR_UNSUPPORTED;
 }
 
-static unsigned count_memory_types(const char *const *names)
+#define LACK(name) .name = (void *)unsupported,
+#define LOOK_UP(name) copy.name = dlsym(handle, #name) ?: (void *)unsupported;
+
+static struct ucp_library no_ucp = {UCP_FUNCTIONS(LACK)};
+static struct uct_library no_uct = {UCT_FUNCTIONS(LACK)};
+
+/* A copy takes a few hundred bytes. The calls of one that got none could not be passed on, so some are kept.
+ */
+static void *keep(const void *copy, size_t size)
 {
-    unsigned count = 0;
-    while (names && count < UCS_MEMORY_TYPE_LAST && names[count] && strcmp(names[count], "unknown")) {
-        count++;
+    static union {
+        struct ucp_library ucp;
+        struct uct_library uct;
+    } reserve[32];
+    static size_t used;
+    void *kept = malloc(size) ?: used < sizeof(reserve) / sizeof(*reserve) ? &reserve[used++] : NULL;
+    return kept ? memcpy(kept, copy, size) : NULL;
+}
+
+/* Where the copy is, or is to be, in its list. */
+static struct ucp_library **ucp_link(const void *init)
+{
+    struct ucp_library **link = &ucp_copies;
+    while (*link && (*link)->ucp_init_version != init) {
+        link = &(*link)->next;
     }
-    return count;
+    return link;
 }
-
-#define LOOK_UP(name) copy.name = dlsym(handle, #name);
 
 static struct ucp_library *ucp_defining(void *init)
 {
-    struct ucp_library copy = {0};
-    void *handle = pin(init, &copy.path);
-    UCP_FUNCTIONS(LOOK_UP)
-    copy.memory_type_count = count_memory_types(dlsym(handle, "ucs_memory_type_names"));
-    dlerror();
-    copy.ucp_get_version(&copy.major, &copy.minor, &copy.patch);
-    copy.known = copy.major == 1 && copy.minor >= OLDEST_MINOR && copy.minor <= NEWEST_MINOR;
-
     session_start_if_asked();
     lock();
-    int i = 0;
-    while (i < ucp_count && ucp_copies[i].ucp_init_version != init) {
-        i++;
-    }
-    if (i == MAX_COPIES) {
-        too_many_copies();
-    }
-    bool fresh = i == ucp_count;
-    if (fresh) {
-        ucp_copies[ucp_count++] = copy;
-        COMMIT(only_ucp, i ? NULL : ucp_copies);
-        note_ucp(&copy);
-    }
+    struct ucp_library *ucp = *ucp_link(init);
     unlock();
-    if (fresh && !copy.known) {
-        session_note_unobserved(
-            "this version of UCX is unknown to the probe: no protocol names, packet kinds, "
-            "messages or rkey_ptr segments");
-    } else if (fresh && !protocols_hook(handle, copy.minor)) {
-        session_note_unobserved("UCX's protocol table has an unknown layout: protocol names are derived");
+    void *handle = ucp ? NULL : pin(init);
+    if (!handle) {
+        return ucp ?: &no_ucp;
     }
-    return &ucp_copies[i];
+    /* Without our lock, since this takes the loader's. Two threads may both do it, and the first one counts.
+     */
+    struct ucp_library copy = {.path = object_at(init)->l_name};
+    UCP_FUNCTIONS(LOOK_UP)
+    copy.ucp_get_version(&copy.major, &copy.minor, &copy.patch);
+    abilities_check(&copy, handle);
+
+    lock();
+    struct ucp_library **link = ucp_link(init);
+    if (!*link && (*link = keep(&copy, sizeof(copy)))) {
+        note_ucp(&copy);
+        abilities_note_losses(&copy);
+        if (copy.can & CAN_PROTOCOLS) {
+            protocols_hook(&copy.protocols);
+        }
+        COMMIT(only_ucp, link == &ucp_copies ? *link : NULL);
+    }
+    ucp = *link;
+    unlock();
+    return ucp ?: &no_ucp;
 }
 
 static struct uct_library *uct_defining(void *open)
 {
-    struct uct_library copy = {0};
-    void *handle = pin(open, &copy.path);
+    void *handle = pin(open);
+    if (!handle) {
+        return &no_uct;
+    }
+    struct uct_library copy = {.path = object_at(open)->l_name};
     UCT_FUNCTIONS(LOOK_UP)
     copy.short_iov_by_short = dlsym(handle, "uct_base_ep_am_short_iov");
     /* A library's code lies before its dynamic section. */
@@ -170,37 +186,45 @@ static struct uct_library *uct_defining(void *open)
 
     session_start_if_asked();
     lock();
-    int i = 0;
-    while (i < uct_count && uct_copies[i].uct_iface_open != open) {
-        i++;
+    struct uct_library **link = &uct_copies;
+    while (*link && (*link)->uct_iface_open != open) {
+        link = &(*link)->next;
     }
-    if (i == MAX_COPIES) {
-        too_many_copies();
-    }
-    if (i == uct_count) {
-        uct_copies[uct_count++] = copy;
-        COMMIT(only_uct, i ? NULL : uct_copies);
+    if (!*link && (*link = keep(&copy, sizeof(copy)))) {
+        COMMIT(only_uct, link == &uct_copies ? *link : NULL);
         note_library("", copy.path);
     }
+    struct uct_library *uct = *link;
     unlock();
-    return &uct_copies[i];
+    return uct ?: &no_uct;
 }
 
 struct ucp_library *ucp_near(const void *address)
 {
-    return ucp_defining(resolve(address, "ucp_init_version"));
+    void *init = resolve(address, "ucp_init_version");
+    return init ? ucp_defining(init) : &no_ucp;
 }
 
 struct uct_library *uct_near(const void *address)
 {
-    /* An address and its copy share one word, so that threads need no lock. */
+    /* An address and the number of its copy share one word, so that threads need no lock. */
     static uintptr_t memo[MEMO_SIZE];
     uintptr_t *entry = &memo[key_of(address) % MEMO_SIZE], known = __atomic_load_n(entry, __ATOMIC_ACQUIRE);
-    if (address && known / MAX_COPIES == (uintptr_t)address) {
-        return &uct_copies[known % MAX_COPIES];
+    if (address && known / MEMO_COPIES == (uintptr_t)address) {
+        struct uct_library *uct = uct_copies;
+        for (unsigned number = known % MEMO_COPIES; number; number--) {
+            uct = uct->next;
+        }
+        return uct;
     }
     struct uct_library *uct = uct_defining(resolve(address, "uct_iface_open"));
-    COMMIT(*entry, (uintptr_t)address * MAX_COPIES + (uct - uct_copies));
+    unsigned number = 0;
+    for (struct uct_library *each = uct_copies; uct != &no_uct && each != uct; each = each->next) {
+        number++;
+    }
+    if (uct != &no_uct && number < MEMO_COPIES) {
+        COMMIT(*entry, (uintptr_t)address * MEMO_COPIES + number);
+    }
     return uct;
 }
 
@@ -213,13 +237,12 @@ void *function_for(struct call_site *sites, const void *caller, const char *name
             return sites[i].function;
         }
     }
-    const char *path;
     void *function = resolve(caller, name);
-    pin(function, &path);
-    /* Code that was compiled at run time belongs to no library. */
-    if (object_at(caller)) {
-        pin((void *)caller, &path);
+    if (!function) {
+        return unsupported;
     }
+    pin(function);
+    pin(caller);
     lock();
     if (i < MAX_CALL_SITES && !sites[i].caller) {
         sites[i].function = function;
@@ -272,13 +295,22 @@ EXPORT void *ucxlab_probe_route(const char *name, void *address)
     if (!strcmp(name, "ucp_init_version") || !routed) {
         routed = object_at(address);
     }
-    void *probe = dlopen(object_at(&routed)->l_name, RTLD_LAZY | RTLD_NOLOAD), *hook = dlsym(probe, name);
-    dlclose(probe);
+    void *probe = dlopen(object_at(&routed)->l_name, RTLD_LAZY | RTLD_NOLOAD), *hook = NULL;
+    if (probe) {
+        hook = dlsym(probe, name);
+        dlclose(probe);
+    }
     dlerror();
     return hook ?: address;
 }
 
+/* The enum ability of the copy that the bindings use. */
+EXPORT unsigned ucxlab_probe_abilities(void)
+{
+    return ucp_near(routed ? routed->l_ld : NULL)->can;
+}
+
 EXPORT int ucxlab_probe_saw_ucx(void)
 {
-    return uct_count > 0;
+    return uct_copies != NULL;
 }

@@ -1,22 +1,8 @@
 /* The copies of UCX in this process, and which of them a call belongs to. */
 #pragma once
 
-#include "hooks/thread.h"
-
-#include <ucs/memory/memtype_cache.h>
-
-/* UCX exports these, but installs no header for them or changes their arguments. */
-ucs_status_t ucs_socket_connect(int fd, const struct sockaddr *peer);
-ucs_status_t ucs_socket_accept(int listener, struct sockaddr *peer, socklen_t *length, int *fd);
-ucs_status_t ucs_socket_recv_nb(int fd, void *buffer, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e);
-ucs_status_t uct_md_mem_reg_v2(uct_md_h md, void *address, size_t length, const void *params,
-                               uct_mem_h *memh);
-ucs_status_t uct_ep_connect_to_ep_v2(uct_ep_h ep, const uct_device_addr_t *device,
-                                     const uct_ep_addr_t *address, const void *params);
-ucs_status_t uct_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers, const size_t *lengths,
-                                  const uct_mem_h *memhs, const uint64_t *addresses, const uct_rkey_t *rkeys,
-                                  const size_t *counts, const size_t *strides, size_t count,
-                                  uct_completion_t *completion);
+#include "compat/private.h"
+#include "compat/tables.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -43,19 +29,25 @@ ucs_status_t uct_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers, const size_
     X(uct_md_detect_memory_type) X(ucs_memtype_cache_lookup) \
     X(uct_iface_open) X(uct_iface_set_am_handler) X(uct_md_open) X(uct_md_close) X(uct_md_query) \
     X(uct_md_mem_reg) X(uct_md_mem_reg_v2) X(uct_ep_connect_to_ep_v2) X(uct_ep_put_sgl_zcopy) \
-    X(uct_rkey_ptr) X(uct_worker_progress_register_safe) X(ucs_socket_recv_nb) \
+    X(uct_ep_get_sgl_zcopy) X(uct_rkey_ptr) X(uct_worker_progress_register_safe) X(ucs_socket_recv_nb) \
     X(ucs_socket_connect) X(ucs_socket_accept)
 /* clang-format on */
 
 #define FUNCTION_POINTER(name) __typeof__(name) *name;
 
+/* A function that a copy lacks returns UCS_ERR_UNSUPPORTED. */
 struct ucp_library {
     UCP_FUNCTIONS(FUNCTION_POINTER)
     unsigned major, minor, patch;
     unsigned memory_type_count; /* UCX's "unknown" is one past its last type, and moved as types were added */
     size_t request_bytes;
-    bool known; /* a version whose private layouts were checked */
+    unsigned can; /* enum ability */
+    bool untried; /* it needed the trial, which did not run to its end */
+    bool receives_silently;
+    struct protocol_table protocols;
+    struct packet_map packets;
     const char *path;
+    struct ucp_library *next;
 };
 
 struct uct_library {
@@ -63,6 +55,7 @@ struct uct_library {
     void *short_iov_by_short;
     uintptr_t code, code_bytes;
     const char *path;
+    struct uct_library *next;
 };
 
 /* Set while the process has exactly one copy, which needs no search. */
@@ -85,8 +78,15 @@ struct call_site {
 };
 void *function_for(struct call_site *sites, const void *caller, const char *name);
 
+/* abilities.c. `handle` is libucp's, from dlopen. */
+void abilities_check(struct ucp_library *ucp, void *handle);
+void abilities_note_losses(const struct ucp_library *ucp);
+
+/* spawn.c. TRIAL_FINISHED and the abilities that passed, or 0. */
+unsigned trial_run(void *handle);
+
 /* protocols.c */
-bool protocols_hook(void *handle, unsigned minor);
+void protocols_hook(const struct protocol_table *table);
 void protocols_publish(void);
 
 /* Macros, so that the caller's address is read only when it is needed. An endpoint starts with its worker. */

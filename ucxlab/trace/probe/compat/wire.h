@@ -1,15 +1,19 @@
-/* UCP's packet headers, as they are from 1.13 to 1.22. Nothing past a header is read: that is payload. */
+/*
+ * UCP's packet headers. trial/packets.c checks them on a release that was not verified.
+ * Nothing past a header is read: that is payload.
+ */
 #pragma once
 
+#include "compat/tables.h"
 #include "hooks/thread.h"
 
 #include <string.h>
 
 enum { LONGEST_HEADER = 41 };
 
-INLINE size_t header_bytes(uint8_t id)
+INLINE size_t header_bytes(enum packet kind)
 {
-    switch (id) {
+    switch (kind) {
     case PACKET_RTS:
         return LONGEST_HEADER;
     case PACKET_GET_REQUEST:
@@ -51,10 +55,11 @@ INLINE uint32_t id_at(const void *packet, size_t offset)
     return word ^ word >> 32;
 }
 
-/* Fills `wire`, a member of `record`, from the first header_bytes(id) of a packet. Returns its enum packet.
- */
-INLINE uint8_t wire_read(void *record, struct wire *wire, uint8_t id, const void *header, size_t length)
+/* Fills `wire`, a member of `record`, from the first header_bytes() of a packet. Returns its enum packet. */
+INLINE uint8_t wire_read(void *record, struct wire *wire, const struct packet_map *map, uint8_t ucx_id,
+                         const void *header, size_t length)
 {
+    uint8_t id = map->kinds[ucx_id];
     uint64_t size = 0;
     if (!header_bytes(id) || length < header_bytes(id)) {
         return header_bytes(id) ? PACKET_NONE : id;
@@ -77,7 +82,10 @@ INLINE uint8_t wire_read(void *record, struct wire *wire, uint8_t id, const void
         size = word_at(header, 32);
         wire->id = id_at(header, 16);
         uint8_t opcode = ((const uint8_t *)header)[40];
-        id = opcode == 0 ? PACKET_RTS : opcode == 1 ? PACKET_AM_RTS : PACKET_OTHER_RTS;
+        /* A family of messages is seen whole or not at all. */
+        id = opcode == 0 && map->kinds[PACKET_EAGER_ONLY] ? PACKET_RTS
+             : opcode == 1 && map->kinds[PACKET_AM_ONLY]  ? PACKET_AM_RTS
+                                                          : PACKET_OTHER_RTS;
         break;
     case PACKET_RTR:
         wire->id = id_at(header, 0);
@@ -106,4 +114,17 @@ INLINE uint8_t wire_read(void *record, struct wire *wire, uint8_t id, const void
     (void)record;
     wire->size = size;
     return id;
+}
+
+/* The same for a packet that is all in one piece. The fragments of an active message have their id in a
+ * footer. */
+INLINE uint8_t wire_read_whole(void *record, struct wire *wire, const struct packet_map *map, uint8_t ucx_id,
+                               const void *packet, size_t length)
+{
+    uint8_t kind = wire_read(record, wire, map, ucx_id, packet, length);
+    size_t footer = kind == PACKET_AM_FIRST ? 24 : kind == PACKET_AM_MIDDLE ? 16 : 0;
+    if (UNLIKELY(footer) && length >= footer) {
+        wire->id = id_at(packet, length - footer);
+    }
+    return kind;
 }

@@ -19,12 +19,8 @@ static __attribute__((noinline)) ucs_status_t record_arrival(const struct arriva
     arrival->start = ticks();
     arrival->socket = thread->socket;
     arrival->iface = handler->iface->facts.id;
-    arrival->packet = wire_read(arrival, &arrival->wire, handler->id, data, length);
-    /* The fragments of an active message carry its id in a footer. */
-    size_t footer = handler->id == PACKET_AM_FIRST ? 24 : handler->id == PACKET_AM_MIDDLE ? 16 : 0;
-    if (UNLIKELY(footer) && length >= footer) {
-        arrival->wire.id = id_at(data, length - footer);
-    }
+    arrival->packet =
+        wire_read_whole(arrival, &arrival->wire, handler->iface->packets, handler->id, data, length);
     COMMIT(arrival->kind, ARRIVAL_PLAIN);
     struct worker *worker = begins_tag_message(arrival->packet) ? handler->iface->worker : NULL;
     worker_before_matching(worker);
@@ -51,6 +47,17 @@ static ucs_status_t on_arrival(void *arg, void *data, size_t length, unsigned fl
                                   : record_arrival(handler, data, length, flags);
 }
 
+static ucs_status_t on_unknown_arrival(void *arg, void *data, size_t length, unsigned flags)
+{
+    static bool noted;
+    const struct arrival_handler *handler = arg;
+    if (!noted && level() == LEVEL_EVENTS) {
+        noted = true;
+        session_note_unobserved("packets came of a kind that is new in this UCX: they make no messages");
+    }
+    return handler->callback(handler->arg, data, length, flags);
+}
+
 /*
  * UCP starts an idle interface with a proxy handler, which passes each packet to the real handler directly
  * and installs that. Wrapping whichever is installed therefore sees each packet once.
@@ -61,9 +68,11 @@ EXPORT ucs_status_t uct_iface_set_am_handler(uct_iface_h handle, uint8_t id, uct
     struct uct_library *uct = UCT_NEAR(handle->ops.ep_flush);
     struct iface *iface = iface_find(handle);
     /* Only wireup is handled on UCX's own thread, which could see a handler half replaced. */
-    if (!iface || !iface->speaks_ucp || !callback || id >= UCT_AM_ID_MAX || flags & UCT_CB_FLAG_ASYNC) {
+    if (!iface || !iface->packets || !callback || id >= UCT_AM_ID_MAX || flags & UCT_CB_FLAG_ASYNC ||
+        !(iface->packets->kinds[id] || iface->packets->unknown >> id & 1)) {
         return uct->uct_iface_set_am_handler(handle, id, callback, arg, flags);
     }
     iface->handlers[id] = (struct arrival_handler){callback, arg, iface, id};
-    return uct->uct_iface_set_am_handler(handle, id, on_arrival, &iface->handlers[id], flags);
+    return uct->uct_iface_set_am_handler(
+        handle, id, iface->packets->kinds[id] ? on_arrival : on_unknown_arrival, &iface->handlers[id], flags);
 }

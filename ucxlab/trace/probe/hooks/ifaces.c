@@ -131,6 +131,18 @@ static ucs_status_t on_get_address(uct_iface_h handle, uct_iface_addr_t *address
                  iface->address_bytes);
 }
 
+/* UD's keepalive is an empty put, made through the table. It is no traffic of the program's. */
+static ucs_status_t on_check(uct_ep_h ep, unsigned flags, uct_completion_t *completion)
+{
+    uct_iface_ops_t *ops = &ep->iface->ops;
+    const struct iface *iface = iface_of(ep->iface);
+    uct_ep_put_short_func_t hook = ops->ep_put_short;
+    ops->ep_put_short = iface->ops.ep_put_short;
+    ucs_status_t status = iface->ops.ep_check(ep, flags, completion);
+    ops->ep_put_short = hook;
+    return status;
+}
+
 static void follow(uct_iface_h handle, uct_md_h md, const uct_iface_params_t *params,
                    const struct uct_library *uct)
 {
@@ -142,10 +154,12 @@ static void follow(uct_iface_h handle, uct_md_h md, const uct_iface_params_t *pa
     snprintf(iface->facts.transport, sizeof(iface->facts.transport), "%s", params->mode.device.tl_name);
     snprintf(iface->facts.device, sizeof(iface->facts.device), "%s", params->mode.device.dev_name);
     iface->worker = this_thread ? this_thread->opening_worker : NULL;
-    iface->speaks_ucp = iface->worker && iface->worker->ucp->known;
+    iface->packets = iface->worker ? &iface->worker->ucp->packets : NULL;
     /* On a shared worker an op begins before UCX's lock is taken, so it cannot give its packet's order. */
-    iface->folds = iface->speaks_ucp && !(iface->worker->facts.flags & OBJECT_SHARED);
-    iface->device_domain = domain_detects_devices(md) ? md : NULL;
+    iface->folds = iface->worker && iface->worker->ucp->can & CAN_TAG_PACKETS &&
+                   !(iface->worker->facts.flags & OBJECT_SHARED);
+    bool knows_types = !iface->worker || iface->worker->ucp->can & CAN_MEMORY_TYPES;
+    iface->device_domain = knows_types && domain_detects_devices(md) ? md : NULL;
     iface->ops = handle->ops;
     session_start_if_asked();
     lock();
@@ -160,6 +174,7 @@ static void follow(uct_iface_h handle, uct_md_h md, const uct_iface_params_t *pa
     ops->iface_query = on_query;
     ops->iface_get_device_address = ops->iface_get_device_address ? on_get_device_address : NULL;
     ops->iface_get_address = ops->iface_get_address ? on_get_address : NULL;
+    ops->ep_check = ops->ep_check ? on_check : NULL;
     transfers_hook(ops, uct);
     endpoints_hook(ops);
 }

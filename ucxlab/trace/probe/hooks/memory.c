@@ -47,13 +47,8 @@ bool domain_detects_devices(uct_md_h handle)
 uint8_t domain_memory_type(uct_md_h handle, const void *address)
 {
     const struct uct_library *uct = UCT_NEAR(*(void **)handle);
-    struct {
-        ucs_memory_info_t info;
-        char spare[64];
-    } found;
-    ucs_status_t status = uct->ucs_memtype_cache_lookup
-                              ? uct->ucs_memtype_cache_lookup(address, 1, &found.info)
-                              : UCS_ERR_UNSUPPORTED;
+    struct roomy_memory_info found;
+    ucs_status_t status = uct->ucs_memtype_cache_lookup(address, 1, &found.info);
     if (status == UCS_ERR_NO_ELEM) {
         return UCS_MEMORY_TYPE_HOST;
     }
@@ -61,9 +56,7 @@ uint8_t domain_memory_type(uct_md_h handle, const void *address)
     if (status == UCS_OK && found.info.type <= UCS_MEMORY_TYPE_ROCM_MANAGED) {
         return found.info.type;
     }
-    status = uct->uct_md_detect_memory_type
-                 ? uct->uct_md_detect_memory_type(handle, address, 1, &found.info.type)
-                 : UCS_ERR_UNSUPPORTED;
+    status = uct->uct_md_detect_memory_type(handle, address, 1, &found.info.type);
     return status == UCS_OK ? found.info.type : UCS_MEMORY_TYPE_HOST;
 }
 

@@ -38,8 +38,8 @@ struct arrival_handler {
 
 struct iface {
     struct tally_record *tally;
-    bool speaks_ucp; /* its packets start with headers that the probe knows; otherwise all is payload */
-    bool folds;      /* an inline send may share its op's record */
+    const struct packet_map *packets; /* NULL unless UCP opened it: then all is payload */
+    bool folds;                       /* an inline send may share its op's record */
     bool completes_later[UOP_COUNT][METHOD_COUNT];
     uct_md_h device_domain; /* set for a transport that copies between the host's memory and a device's */
     struct iface_record facts;

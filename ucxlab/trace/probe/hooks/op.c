@@ -32,11 +32,8 @@ void op_note_memory(struct op *op, const void *buffer, const ucp_request_param_t
 /* Asked after the call, when UCX has put its own verdict into its cache. */
 uint8_t op_detect_memory(const struct op *op)
 {
-    struct {
-        ucs_memory_info_t info;
-        char spare[64];
-    } found;
-    if (!op->ucp->known || !op->ucp->ucs_memtype_cache_lookup) {
+    struct roomy_memory_info found;
+    if (!(op->ucp->can & CAN_MEMORY_TYPES)) {
         return MEMORY_UNSEEN;
     }
     ucs_status_t status = op->ucp->ucs_memtype_cache_lookup(op->buffer, 1, &found.info);

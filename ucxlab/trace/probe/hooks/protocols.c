@@ -4,11 +4,9 @@
  */
 #include "compat/libraries.h"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <string.h>
 
-enum { STAGES = 8, MAX_STEPS = 01000, MAX_NAMES = 255, MAX_PROTOCOLS = 256 };
+enum { MAX_STEPS = 01000, MAX_NAMES = 255 };
 
 static struct {
     uct_pending_callback_t progress;
@@ -68,54 +66,6 @@ EACH_STEP(DEFINE_ENTRY)
 static const uct_pending_callback_t entries[MAX_STEPS] = {EACH_STEP(NAME_ENTRY)};
 /* clang-format on */
 
-struct place {
-    uintptr_t address;
-    int permissions;
-};
-
-static int find_permissions(struct dl_phdr_info *object, size_t size, void *arg)
-{
-    (void)size;
-    struct place *place = arg;
-    int frozen = 0;
-    for (int i = 0; i < object->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-        if (place->address - object->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
-            place->permissions |= segment->p_type == PT_LOAD ? segment->p_flags : 0;
-            frozen |= segment->p_type == PT_GNU_RELRO ? PF_W : 0;
-        }
-    }
-    place->permissions &= ~frozen;
-    return place->permissions;
-}
-
-static bool permits(const void *address, int permission)
-{
-    struct place place = {(uintptr_t)address, 0};
-    dl_iterate_phdr(find_permissions, &place);
-    return place.permissions & permission;
-}
-
-/*
- * Builds between releases may be laid out as either neighbour, so the version alone is not trusted.
- * "reconfig" comes first and has one stage: at a wrong offset it seems to have none, or two.
- */
-static bool layout_holds(void **const *table, unsigned count, int first_stage)
-{
-    if (!count || count > MAX_PROTOCOLS || strcmp(table[0][0], "reconfig") || !table[0][first_stage] ||
-        table[0][first_stage + 1]) {
-        return false;
-    }
-    for (unsigned i = 0; i < count; i++) {
-        for (void **stage = table[i] + first_stage; stage < table[i] + first_stage + STAGES; stage++) {
-            if (*stage && !(permits(stage, PF_W) && permits(*stage, PF_X))) {
-                return false;
-            }
-        }
-    }
-    return true;
-}
-
 static void note_name(const char *name)
 {
     session_note(TEXT_PROTOCOLS, name, strlen(name));
@@ -140,30 +90,25 @@ static uint8_t number_of(const char *name)
     return i < name_count ? i + 1 : 0;
 }
 
-bool protocols_hook(void *handle, unsigned minor)
+/* Needs the lock. */
+void protocols_hook(const struct protocol_table *table)
 {
-    void **const *table = dlsym(handle, "ucp_protocols");
-    unsigned (*get_count)(void) = dlsym(handle, "ucp_protocols_count");
-    dlerror();
-    int first_stage = minor == 17 ? 6 : 5;
-    unsigned count = table && get_count ? get_count() : 0;
-    if (!layout_holds(table, count, first_stage)) {
-        return false;
-    }
-    lock();
     int needed = 0;
-    for (unsigned i = 0; i < count * STAGES; i++) {
-        needed += table[i / STAGES][first_stage + i % STAGES] != NULL;
+    for (unsigned i = 0; i < table->count * PROTOCOL_STAGES; i++) {
+        needed += table->entries[i / PROTOCOL_STAGES][table->first_stage + i % PROTOCOL_STAGES] != NULL;
     }
-    bool fits = step_count + needed <= MAX_STEPS;
-    for (unsigned i = 0; fits && i < count * STAGES; i++) {
-        void **stage = &table[i / STAGES][first_stage + i % STAGES];
+    if (step_count + needed > MAX_STEPS) {
+        session_note_unobserved(
+            "the process has too many copies of UCX: the last ones' protocol names are derived");
+        return;
+    }
+    for (unsigned i = 0; i < table->count * PROTOCOL_STAGES; i++) {
+        void **entry = table->entries[i / PROTOCOL_STAGES];
+        void **stage = &entry[table->first_stage + i % PROTOCOL_STAGES];
         if (*stage) {
             steps[step_count].progress = *stage;
-            steps[step_count].protocol = number_of(table[i / STAGES][0]);
+            steps[step_count].protocol = number_of(entry[0]);
             COMMIT(*stage, (void *)entries[step_count++]);
         }
     }
-    unlock();
-    return fits;
 }

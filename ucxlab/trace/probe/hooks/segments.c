@@ -7,8 +7,6 @@
 #include <dlfcn.h>
 #include <string.h>
 
-enum { SAME_CALLER = 256 };
-
 static unsigned on_segment(void *handle)
 {
     struct worker *worker = worker_find(handle);
@@ -53,7 +51,7 @@ static bool copies_segments(const struct thread *thread, const struct worker *wo
     }
     ptrdiff_t apart = thread->mapping_stack - stack;
     Dl_info caller, callee;
-    return worker->ucp->known && apart > -SAME_CALLER && apart < SAME_CALLER &&
+    return worker->ucp->can & CAN_SEGMENTS && apart > -SAME_CALLER_BYTES && apart < SAME_CALLER_BYTES &&
            dladdr(thread->mapping_caller, &caller) && dladdr(callback, &callee) &&
            caller.dli_fbase == callee.dli_fbase &&
            !(caller.dli_sname &&

@@ -29,7 +29,7 @@ void transfer_record_begin(struct transfer *transfer, uct_ep_h ep, const void *p
     record->start = ticks();
 
     /* Without the protocol table, such a pointer is all that ties a later call to an earlier one. */
-    if (pointer && outer.kind != IN_PROTOCOL && transfer->iface->speaks_ucp) {
+    if (pointer && outer.kind != IN_PROTOCOL && transfer->iface->packets) {
         bool on_stack = (uintptr_t)pointer - (uintptr_t)__builtin_frame_address(0) < NEAR_STACK;
         if (!outer.cause) {
             record->origin = key_of(pointer);

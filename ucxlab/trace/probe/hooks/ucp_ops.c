@@ -91,7 +91,7 @@ RECORDING record_tag_recv(ucp_worker_h worker, void *buffer, size_t count, ucp_t
     worker_before_matching(known);
     bool one_thread = known && !(known->facts.flags & OBJECT_SHARED);
     /* Before 1.16 UCX does not tell. A look at the queue does, unless another thread may take the message. */
-    bool seen = UNLIKELY(ucp->minor < 16) && ucp->known && one_thread &&
+    bool seen = UNLIKELY(ucp->receives_silently) && one_thread &&
                 !(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) &&
                 ucp->ucp_tag_probe_nb(worker, tag, mask, 0, &peeked);
     struct op_record fields = on_worker(OP_TAG_RECV, worker, tag, NULL);

@@ -6,6 +6,7 @@ struct packer {
     uct_pack_callback_t pack;
     void *arg;
     struct transfer_record *record;
+    const struct packet_map *packets;
     uint8_t id;
 };
 
@@ -15,13 +16,13 @@ INLINE bool am_begin(struct transfer *transfer, uct_ep_h ep, uint8_t id, enum me
 {
     transfer_begin(transfer, ep, UOP_AM, method, nbytes, id == PACKET_WIREUP ? NULL : pointer);
     transfer->wireup = id == PACKET_WIREUP;
-    return transfer->record && transfer->iface->speaks_ucp;
+    return transfer->record && transfer->iface->packets;
 }
 
 static void read_pieces(struct transfer *transfer, uint8_t id, const uct_iov_t *pieces, size_t count)
 {
     char header[LONGEST_HEADER] = {0};
-    size_t wanted = header_bytes(id), have = 0;
+    size_t wanted = header_bytes(transfer->iface->packets->kinds[id]), have = 0;
     for (size_t i = 0; i < count && have < wanted; i++) {
         size_t bytes = pieces[i].length < wanted - have ? pieces[i].length : wanted - have;
         if (bytes) {
@@ -30,7 +31,8 @@ static void read_pieces(struct transfer *transfer, uint8_t id, const uct_iov_t *
         have += bytes;
     }
     struct transfer_record *record = transfer->record;
-    record->packet = wire_read(record, &record->wire, id, header, have == wanted ? transfer->nbytes : 0);
+    record->packet = wire_read(record, &record->wire, transfer->iface->packets, id, header,
+                               have == wanted ? transfer->nbytes : 0);
 }
 
 static __attribute__((noinline)) ucs_status_t record_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
@@ -89,7 +91,8 @@ static size_t pack_and_read(void *packet, void *arg)
 {
     const struct packer *packer = arg;
     size_t length = packer->pack(packet, packer->arg);
-    packer->record->packet = wire_read(packer->record, &packer->record->wire, packer->id, packet, length);
+    packer->record->packet =
+        wire_read(packer->record, &packer->record->wire, packer->packets, packer->id, packet, length);
     return length;
 }
 
@@ -98,7 +101,7 @@ static ssize_t on_am_bcopy(uct_ep_h ep, uint8_t id, uct_pack_callback_t pack, vo
     struct transfer transfer;
     struct packer packer;
     if (am_begin(&transfer, ep, id, METHOD_BCOPY, 0, arg)) {
-        packer = (struct packer){pack, arg, transfer.record, id};
+        packer = (struct packer){pack, arg, transfer.record, transfer.iface->packets, id};
         pack = pack_and_read;
         arg = &packer;
     }

@@ -98,34 +98,35 @@ ZCOPY_HOOK(get_zcopy, UOP_GET)
 ATOMIC_HOOKS(32)
 ATOMIC_HOOKS(64)
 
-/* 1.22's scatter-gather put passes the operation table by. It counts as one put zcopy. */
-EXPORT ucs_status_t uct_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers, const size_t *lengths,
-                                         const uct_mem_h *memhs, const uint64_t *addresses,
-                                         const uct_rkey_t *rkeys, const size_t *counts, const size_t *strides,
-                                         size_t count, uct_completion_t *completion)
+/* A scatter-gather call passes the operation table by. It counts as one zcopy call. */
+static ucs_status_t scatter_gather(__typeof__(uct_ep_put_sgl_zcopy) *call, enum uct_op op,
+                                   SCATTER_GATHER_PARAMETERS)
 {
-    __typeof__(uct_ep_put_sgl_zcopy) *put = UCT_NEAR(ep->iface->ops.ep_flush)->uct_ep_put_sgl_zcopy;
-    /* A program that asks dlsym finds this hook even where UCX has no such call. */
-    if (!put) {
-        return UCS_ERR_UNSUPPORTED;
-    }
     struct iface *iface = iface_find(ep->iface);
     if (!iface) {
-        return put(ep, buffers, lengths, memhs, addresses, rkeys, counts, strides, count, completion);
+        return call(SCATTER_GATHER_ARGUMENTS);
     }
-    if (iface->worker && !iface->speaks_ucp) {
-        session_note_unobserved("scatter-gather puts are not counted on this version of UCX");
-        return put(ep, buffers, lengths, memhs, addresses, rkeys, counts, strides, count, completion);
-    }
-    size_t nbytes = 0;
-    for (size_t i = 0; i < count; i++) {
-        nbytes += lengths[i] * (counts ? counts[i] : 1);
+    if (iface->worker && !(iface->worker->ucp->can & CAN_SCATTER_GATHER)) {
+        session_note_unobserved(
+            "this UCX's scatter-gather calls failed the probe's check: they are not counted");
+        return call(SCATTER_GATHER_ARGUMENTS);
     }
     struct transfer transfer;
-    transfer_begin(&transfer, ep, UOP_PUT, METHOD_ZCOPY, nbytes, completion);
+    transfer_begin(&transfer, ep, op, METHOD_ZCOPY, scatter_gather_bytes(lengths, counts, count), completion);
     completion = transfer_follow(&transfer, completion);
-    return transfer_finish(
-        &transfer, put(ep, buffers, lengths, memhs, addresses, rkeys, counts, strides, count, completion));
+    return transfer_finish(&transfer, call(SCATTER_GATHER_ARGUMENTS));
+}
+
+EXPORT ucs_status_t uct_ep_put_sgl_zcopy(SCATTER_GATHER_PARAMETERS)
+{
+    return scatter_gather(UCT_NEAR(ep->iface->ops.ep_flush)->uct_ep_put_sgl_zcopy, UOP_PUT,
+                          SCATTER_GATHER_ARGUMENTS);
+}
+
+EXPORT ucs_status_t uct_ep_get_sgl_zcopy(SCATTER_GATHER_PARAMETERS)
+{
+    return scatter_gather(UCT_NEAR(ep->iface->ops.ep_flush)->uct_ep_get_sgl_zcopy, UOP_GET,
+                          SCATTER_GATHER_ARGUMENTS);
 }
 
 void uct_rma_hook(uct_iface_ops_t *ops)

@@ -238,7 +238,14 @@ EXPORT ucs_status_t ucp_worker_create(ucp_context_h context_handle, const ucp_wo
     ucs_status_t status = ucp->ucp_worker_create(context_handle, params, handle);
     thread->opening_worker = NULL;
     if (status == UCS_OK) {
+        /* Another thread may have destroyed a worker at this address, and not yet retired it. */
+        lock();
+        struct worker *stale = worker_find(*handle);
+        if (stale) {
+            stale->handle = NULL;
+        }
         COMMIT(worker->handle, *handle);
+        unlock();
     } else {
         worker_retire(worker);
     }
