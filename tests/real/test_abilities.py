@@ -1,6 +1,7 @@
 """The probe checks the UCX that is loaded, and gives up only what does not fit."""
 
 import shutil
+import sys
 import warnings
 from pathlib import Path
 
@@ -136,6 +137,22 @@ def test_without_the_trial_nothing_private_is_read(tmp_path, trial):
     )
     assert "could not run ucxlab_trial" in trace.processes.unobserved[0]
     assert (len(trace.messages), len(trace.segments)) == (0, 0)
+
+
+def test_the_trial_inherits_no_descriptor_and_no_variable(tmp_path):
+    spy = tmp_path / TRIAL.name
+    spy.write_text(
+        f"#!{sys.executable} -IS\nimport os\n"
+        "links = filter(os.path.exists, (f'/proc/self/fd/{fd}' for fd in range(99)))\n"
+        "files = list(map(os.readlink, links))\n"
+        "names = [each.partition('=')[0] for each in open('/proc/self/environ').read().split('\\0')]\n"
+        f"print(*files, *names, file=open({str(tmp_path / 'seen')!r}, 'w'), flush=True)\n"
+    )
+    spy.chmod(0o755)
+    with_descriptor = ["sh", "-c", 'exec "$@" 7</dev/zero', "sh"]
+    preload = f"LD_PRELOAD={shutil.copy(probe.PATH, tmp_path)}"
+    on_altered_ucx(tmp_path, "NOTHING", before=[*with_descriptor, "env", preload])
+    assert (tmp_path / "seen").read_text().split() == [*["/dev/null"] * 3, "LD_LIBRARY_PATH"]
 
 
 def test_fragments_of_active_messages_on_an_endpoint_with_failover(tmp_path):
