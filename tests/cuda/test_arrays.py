@@ -33,12 +33,8 @@ class Tensor:
 
 
 def like_jax(buffer):
-    """Its buffer protocol raises, its DLPack is the old one, and its array interface says read-only."""
-    interface = buffer.array.__cuda_array_interface__ | {"data": (buffer.pointer.value, True)}
-    members = {
-        "__dlpack__": Tensor(buffer, versioned=False).__dlpack__,
-        "__cuda_array_interface__": interface,
-    }
+    """Its buffer protocol raises, and its DLPack is the old one, which has no read-only flag."""
+    members = {"__dlpack__": Tensor(buffer, versioned=False).__dlpack__}
     return np.zeros(1, "datetime64[s]").view(type("Array", (np.ndarray,), members))
 
 

@@ -1,6 +1,5 @@
 """Turns what a user calls a buffer into an address and a length, without copying."""
 
-import contextlib
 import ctypes
 import math
 import re
@@ -103,19 +102,19 @@ def _find(buffer: Any) -> Span:
     except TypeError:
         pass
     except (ValueError, BufferError) as error:
-        # JAX's arrays have the buffer protocol, and refuse it when they are on a GPU.
+        # JAX refuses the buffer protocol on a GPU. Its arrays must never change, which its DLPack cannot say.
         try:
-            return _from_exporter(buffer)
+            return _from_exporter(buffer, presume_writable=False)
         except dlpack.NotExported:
             raise Error(
                 f"This buffer cannot be used: {error}. Pass its bytes, as array.view('u1') does."
             ) from None
-    return _from_exporter(buffer)
+    return _from_exporter(buffer, presume_writable=True)
 
 
-def _from_exporter(buffer: Any) -> Span:
+def _from_exporter(buffer: Any, *, presume_writable: bool) -> Span:
     if hasattr(buffer, "__dlpack__"):
-        return _from_tensor(dlpack.tensor(buffer), buffer)
+        return _from_tensor(dlpack.tensor(buffer), buffer, presume_writable)
     if hasattr(buffer, "__cuda_array_interface__"):
         return _from_cuda_array(buffer)
     raise dlpack.NotExported(
@@ -132,20 +131,13 @@ def _from_view(view: memoryview) -> Span:
     return Span(operations.address_of(view), view.nbytes, "host", not view.readonly, view)
 
 
-def _from_tensor(tensor: dlpack.Tensor, owner: object) -> Span:
+def _from_tensor(tensor: dlpack.Tensor, owner: object, presume_writable: bool) -> Span:
     if tensor.strides is not None and not _contiguous(tensor.shape, tensor.strides, 1):
         raise _strided()
     nbytes = (math.prod(tensor.shape) * tensor.item_bits + 7) // 8
     kind = _cuda_type(tensor.address, nbytes) if tensor.memory_type == "cuda" else tensor.memory_type
-    writable = not _read_only(owner) if tensor.writable is None else tensor.writable
+    writable = presume_writable if tensor.writable is None else tensor.writable
     return Span(tensor.address, nbytes, kind, writable, (tensor.capsule, owner), tensor.copied)
-
-
-def _read_only(array: Any) -> bool:
-    """DLPack before 1.0 has no such flag, and JAX, whose arrays must never change, speaks that version."""
-    with contextlib.suppress(AttributeError, RuntimeError, TypeError, KeyError):
-        return array.__cuda_array_interface__["data"][1]
-    return False
 
 
 def _cuda_type(start: int, nbytes: int) -> str:

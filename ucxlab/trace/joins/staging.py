@@ -128,6 +128,8 @@ def _oldest_stream_recv(
 def directions(events: Events, routes: Routes) -> np.ndarray:
     """By transfer: codes into DIRECTIONS, for the calls of a device's transports."""
     transfers, names = events.transfers, events.names.transport
+    if not any(name.endswith(("_copy", "_ipc")) for name in names):
+        return nones(len(transfers), np.int8)
     local, remote = transfers.local_memory, transfers.remote_memory
     known = (local >= 0) & (remote >= 0)
     # These reach only a device's memory, from another's.
