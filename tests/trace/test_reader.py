@@ -88,7 +88,7 @@ def test_the_probe_writes_the_structs_and_codes_of_format_2():
     assert structs == {name: value for name, value in vars(v2_layout).items() if isinstance(value, np.dtype)}
 
     known = {name: value for name, value in vars(v2_layout).items() if isinstance(value, int)}
-    prefixes = {"OpFlag": "OP", "UctOp": "UOP", "ObjectFlag": "OBJECT"}
+    prefixes = {"OpFlag": "OP", "UctOp": "UOP", "ObjectFlag": "OBJECT", "CallFlag": "CALL"}
     for group, codes in vars(vocabulary).items():
         if isinstance(codes, type):
             prefix = prefixes.get(group, group.upper())

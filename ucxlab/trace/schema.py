@@ -31,10 +31,16 @@ _STATUS = Column("category", "ok, pending, or UCX's error.")
 _PROTOCOL = Column("category", "UCX's name for the protocol; in a rendezvous, the one that moved the data.")
 _DERIVED = Column("boolean", "Whether `protocol` was derived from the traffic instead of read from UCX.")
 _CARRIER = Column("category", "Transport that carried the payload, or most of it.")
+_COMMUNICATOR = Column("Int32", "Communicator or window; the same number in all its members.")
+_PEER_RANK = Column(
+    "Int32", "Destination, source, target or root, as a rank; a wildcard's once it has matched."
+)
+_MPI_TAG = Column("Int32", "The tag that the program gave MPI.")
+_INTERNAL = Column("boolean", "Whether MPI made it for itself, as in a collective; null outside MPI.")
 
 FRAMES: dict[str, Frame] = {
     "processes": Frame(
-        "process that used UCX",
+        "process that used UCX, MPI or OpenSHMEM",
         {
             "process": Column("int32", "Number of the process: in order of rank, then of starting time."),
             "host": Column("category", "Host name."),
@@ -105,6 +111,59 @@ FRAMES: dict[str, Frame] = {
             "posted_ns": _POSTED,
             "end_ns": _END,
             "status": _STATUS,
+            "call_id": Column("Int64", "The row of `calls` during which it was posted."),
+            "wait_call_id": Column("Int64", "The row of `calls` that waited for it."),
+            "mpi_tag": _MPI_TAG,
+            "internal": _INTERNAL,
+        },
+    ),
+    "calls": Frame(
+        "call of an MPI or OpenSHMEM function; a run of fruitless polls is one row",
+        {
+            "call_id": Column("int64", "Number of the row, unique in the trace."),
+            "process": _PROCESS,
+            "thread": Column("int32", "Kernel id of the calling thread."),
+            "name": Column("category", "The function, as C spells it, such as MPI_Allreduce."),
+            "kind": Column("category", "send, receive, wait, collective, one_sided, ...: see mpi.md."),
+            "site": Column("Int32", "Place in the program that made the call."),
+            "communicator": _COMMUNICATOR,
+            "peer_rank": _PEER_RANK,
+            "peer": Column("Int32", "The process that has that rank."),
+            "tag": _MPI_TAG,
+            "nbytes": Column("Int64", "Bytes sent or received; in a collective, this rank's own part."),
+            "count": Column("int64", "Calls in the row. Add these up, not the rows."),
+            "fruitless": Column("bool", "Whether it is a run of polls that found nothing."),
+            "failed": Column("bool", "Whether it returned an error."),
+            "start_ns": _START,
+            "end_ns": Column("Int64", "When it returned; in a run, when the last poll did."),
+            "time_ns": Column("Int64", "Time inside; in a run, without the time between its polls."),
+        },
+    ),
+    "requests": Frame(
+        "send, receive or non-blocking operation that a call of MPI started",
+        {
+            "process": _PROCESS,
+            "call_id": Column("int64", "The row of `calls` that started it."),
+            "wait_call_id": Column("Int64", "The one that completed it: the same, if that blocks."),
+            "kind": Column("category", "send, receive, collective or one_sided."),
+            "communicator": _COMMUNICATOR,
+            "peer_rank": _PEER_RANK,
+            "peer": Column("Int32", "The process that has that rank."),
+            "tag": _MPI_TAG,
+            "nbytes": Column("Int64", "Bytes sent, or those received."),
+            "op_id": Column("Int64", "The row of `ops` of a send or receive that went through UCX."),
+            "start_ns": Column("int64", "When the call that started it began."),
+            "end_ns": Column("Int64", "When the call that completed or freed it returned."),
+        },
+    ),
+    "communicators": Frame(
+        "rank of a communicator or window",
+        {
+            "communicator": Column("int32", "Its number."),
+            "name": Column("category", "MPI_COMM_WORLD, MPI_COMM_SELF, or the function that made it."),
+            "group": Column("int32", "0, or 1 for the other side of an intercommunicator."),
+            "rank": Column("int32", "Rank in that group."),
+            "member": Column("Int32", "The process that has that rank, if it was recorded."),
         },
     ),
     "control": Frame(
@@ -197,6 +256,10 @@ FRAMES: dict[str, Frame] = {
             "receiver_wait_ns": Column("Int64", "Phase 3: from then until the receive was posted."),
             "transfer_ns": Column("Int64", "Phase 4: from then until the receive completed."),
             "ack_ns": Column("Int64", "Phase 5: from then until the send completed."),
+            "send_call": Column("Int64", "The row of `calls` that posted the send."),
+            "recv_call": Column("Int64", "The one that posted the receive."),
+            "mpi_tag": _MPI_TAG,
+            "internal": _INTERNAL,
         },
     ),
     "unexpected": Frame(

@@ -177,6 +177,56 @@ class Marks(Work):
         return self.take(np.flatnonzero(self.kind == kind))
 
 
+@dataclass(frozen=True)
+class Calls(Table):
+    """Calls of MPI and OpenSHMEM. A run of fruitless polls is one row."""
+
+    process: np.ndarray
+    call_id: np.ndarray  # the same whichever part of the trace is read
+    thread: np.ndarray
+    function: np.ndarray
+    kind: np.ndarray  # in CALL_KINDS
+    flags: np.ndarray
+    site: np.ndarray  # the process's own number, or 0
+    communicator: np.ndarray
+    peer: np.ndarray  # a rank, or a code of `Peer`
+    tag: np.ndarray
+    nbytes: np.ndarray
+    count: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+    time: np.ndarray  # spent inside
+
+
+@dataclass(frozen=True)
+class RequestSteps(Table):
+    """What the call that began at `start` did to one of MPI's requests."""
+
+    process: np.ndarray
+    thread: np.ndarray
+    start: np.ndarray
+    kind: np.ndarray
+    handle: np.ndarray
+    place: np.ndarray  # where the program keeps the handle
+    peer: np.ndarray
+    tag: np.ndarray
+    nbytes: np.ndarray
+
+
+@dataclass(frozen=True)
+class Communicators(Table):
+    """Communicators and windows, as each member knows them."""
+
+    process: np.ndarray
+    key: np.ndarray  # the same in all its members
+    job: np.ndarray  # the same in all processes of one world
+    world_rank: np.ndarray  # the process's own
+    open_mpi: np.ndarray
+    name: np.ndarray  # among the functions' names
+    local: np.ndarray  # its members' ranks in the world, as runs of "first:stride:count "
+    remote: np.ndarray  # those of the other group, in an intercommunicator
+
+
 class Codes(dict[str, int]):
     """Numbers labels in order of first use."""
 
@@ -192,6 +242,7 @@ class Names:
     device: Codes = field(default_factory=Codes)
     domain: Codes = field(default_factory=Codes)
     protocol: Codes = field(default_factory=Codes)
+    function: Codes = field(default_factory=Codes)
 
 
 @dataclass(frozen=True)
@@ -209,6 +260,9 @@ class Events:
     registrations: Registrations
     marks: Marks
     names: Names
+    calls: Calls = field(default_factory=Calls.empty)
+    request_steps: RequestSteps = field(default_factory=RequestSteps.empty)
+    communicators: Communicators = field(default_factory=Communicators.empty)
 
     def tables(self) -> dict[str, Table]:
         return {name: table for name, table in vars(self).items() if isinstance(table, Table)}
@@ -233,6 +287,8 @@ def stack(parts: Sequence[Events]) -> Events:
     tables: dict[str, Any] = {}
     for name, table in parts[0].tables().items():
         pieces = [vars(getattr(part, name)) for part in parts]
+        # The columns of a table that a format lacks must not change the others' types.
+        pieces = [piece for piece in pieces if len(piece["process"])] or pieces[:1]
         tables[name] = type(table)(
             **{column: np.concatenate([piece.pop(column) for piece in pieces]) for column in list(pieces[0])}
         )

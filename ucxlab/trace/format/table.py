@@ -1,6 +1,6 @@
 """Columns of equal length. A whole number that is missing, or a row that does not exist, is NONE."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,11 @@ NONE = -1
 @dataclass(frozen=True)
 class Table:
     """Each subclass declares its columns. No column is written to once it is in a table."""
+
+    @classmethod
+    def empty(cls) -> Self:
+        """For a format that lacks the table."""
+        return cls(**{column.name: np.zeros(0, np.int64) for column in fields(cls)})
 
     def __len__(self) -> int:
         return len(next(iter(vars(self).values())))

@@ -112,6 +112,38 @@ class ObjectFlag:
     STAGING: Final = 32  # an endpoint by which a worker copies to and from a device's memory
 
 
+CALL_KINDS: Final = (
+    *("setup", "communicator", "send", "receive", "sendrecv", "isend", "ireceive", "persistent", "start"),
+    *("wait", "test", "probe", "iprobe", "request", "collective", "icollective", "persistent_collective"),
+    *("one_sided", "synchronization", "io"),
+)
+
+
+class CallFlag:
+    FRUITLESS: Final = 1  # polls that found nothing
+    FAILED: Final = 2
+    RESUMED: Final = 4  # the rest of a call whose callback made calls of its own
+    OPAQUE: Final = 8  # its arguments could not be read
+
+
+class Peer:
+    """In place of a rank."""
+
+    NONE: Final = -1
+    ANY: Final = -2
+
+
+class Request:
+    """What a call did to a request."""
+
+    RECEIVE: Final = 1  # made it; with no handle, it is the receiving half of a send-receive
+    OTHER: Final = 2  # made it
+    STARTED: Final = 3
+    DONE: Final = 4
+    RECEIVED: Final = 5  # done, with what its status says
+    FREED: Final = 6
+
+
 class Origin:
     """What is known of the cause of a piece of work."""
 

@@ -19,7 +19,7 @@ from ucxlab.trace.format.vocabulary import (
     Op,
     OpFlag,
 )
-from ucxlab.trace.joins import losses, overview, packets, phases, staging
+from ucxlab.trace.joins import call_frames, losses, overview, packets, phases, staging
 from ucxlab.trace.joins.clocks import Alignment, align
 from ucxlab.trace.joins.columns import frame, labels, statuses
 from ucxlab.trace.joins.join import Joined, join
@@ -82,6 +82,7 @@ def _ops(joined: Joined) -> pd.DataFrame:
         "ops",
         {
             **{name: getattr(ops, name) for name in ("op_id", "process", "thread", "worker", "nbytes")},
+            **call_frames.of_ops(joined, rows),
             "peer": joined.peer[rows],
             "op": labels(ops.kind.astype(np.int16) - 1, OPS),
             "tag": pd.arrays.IntegerArray(ops.tag, ~tagged),
@@ -212,6 +213,9 @@ _OF_RUN = {"settings": overview.settings, "counts": overview.counts}
 _OF_EVENTS = {
     "ops": _ops,
     "control": _control,
+    "calls": call_frames.calls,
+    "requests": call_frames.requests,
+    "communicators": call_frames.communicators,
     "transfers": _transfers,
     "segments": _segments,
     "registrations": _registrations,

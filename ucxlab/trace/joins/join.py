@@ -5,12 +5,14 @@ only one process's events. Those of `join_receiver` need also the sends and tran
 Given the events of many processes, each stage does them all at once.
 """
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ucxlab.trace.format.events import Events
 from ucxlab.trace.joins.answers import follow_arrivals
+from ucxlab.trace.joins.calls import CallLinks, link_calls
 from ucxlab.trace.joins.causes import Causes, follow_requests, follow_send_order
 from ucxlab.trace.joins.links import Links, link_endpoints
 from ucxlab.trace.joins.matching import Matches, match_receives
@@ -47,6 +49,10 @@ class Joined:
     messages: Messages
     control_peer: np.ndarray
     peer: np.ndarray  # by op
+
+    @functools.cached_property
+    def calls(self) -> CallLinks:
+        return link_calls(self.events, self.peer)
 
 
 def join(events: Events) -> Joined:

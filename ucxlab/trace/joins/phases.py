@@ -10,7 +10,7 @@ from ucxlab.trace.format.vocabulary import (
     Op,
     OpFlag,
 )
-from ucxlab.trace.joins import packets
+from ucxlab.trace.joins import call_frames, packets
 from ucxlab.trace.joins.columns import frame, labels
 from ucxlab.trace.joins.join import Joined
 from ucxlab.trace.joins.keys import combine, latest
@@ -52,6 +52,7 @@ def messages(joined: Joined) -> pd.DataFrame:
     return frame(
         "messages",
         {
+            **call_frames.of_messages(joined, send, recv),
             "send_op": ops.op_id[send],
             "recv_op": ops.op_id[recv],
             "sender": ops.process[send],

@@ -21,6 +21,7 @@ from ucxlab.trace.format.events import (
 )
 from ucxlab.trace.format.table import NONE, is_sorted, nones, pick
 from ucxlab.trace.format.timeline import Clock
+from ucxlab.trace.format.v2 import calls as mpi
 from ucxlab.trace.format.v2 import layout
 from ucxlab.trace.format.v2.file import File, overlapping
 from ucxlab.trace.format.v2.records import Records, text_of
@@ -47,6 +48,11 @@ class Decoder:
                 layout.STREAM_REGISTRATION,
             )
         )
+        # Steps first, so that their calls have been written.
+        steps, mpi_calls = self._read(layout.STREAM_REQUEST), self._read(layout.STREAM_CALL)
+        texts = self.file.texts
+        communicators, ids = mpi.communicators(texts[layout.TEXT_COMMUNICATOR], self.part)
+        used = _find(ids, mpi_calls["communicator"], self.before["communicators"])
         self.refs = {"ops": ops.ref, "arrivals": arrivals.ref}
         workers, ifaces, endpoints = self._workers(), self._ifaces(), self._endpoints()
         calls = self._ops(ops)
@@ -62,6 +68,9 @@ class Decoder:
             registrations=self._registrations(registrations),
             marks=self._marks(marks),
             names=self.names,
+            calls=mpi.calls(mpi_calls, texts[layout.TEXT_FUNCTION], used, self.clock, self.part),
+            request_steps=mpi.request_steps(steps, self.clock, self.part),
+            communicators=communicators,
         )
 
     def _own(self, records: Sized) -> np.ndarray:

@@ -16,8 +16,10 @@ STOP_TOO_MANY_OBJECTS, STOP_SYSTEM_ERROR = range(5, 7)
 
 STREAM_TEXT, STREAM_TALLY, STREAM_WORKER, STREAM_IFACE, STREAM_ENDPOINT = range(5)
 STREAM_OP, STREAM_TRANSFER, STREAM_ARRIVAL, STREAM_REGISTRATION, STREAM_MARK = range(5, 10)
-STREAM_CONTROL = 10
+STREAM_CONTROL, STREAM_CALL, STREAM_REQUEST = range(10, 13)
 TEXT_COMMAND, TEXT_ENVIRONMENT, TEXT_CONFIG, TEXT_LIBRARY, TEXT_PROTOCOLS, TEXT_UNOBSERVED = range(1, 7)
+TEXT_FUNCTION, TEXT_COMMUNICATOR = 7, 8
+TAG_NONE = -1
 UOP_WIREUP = 5
 MEMORY_UNSEEN = 255
 ARRIVAL_PLAIN, ARRIVAL_WAITS = 1, 2
@@ -130,6 +132,21 @@ REGISTRATION_RECORD = _struct(
     start=_U64, end=_U64, nbytes=_U64, origin=_U64, kind=_U8, origin_kind=_U8, status=_I8, domain="S37"
 )
 MARK_RECORD = _struct(start=_U64, value=_U64, ref=_U64, worker=_U16, kind=_U8, detail=_U8, spare=_U32)
+CALL_RECORD = _struct(
+    start=_U64,
+    end=_U64,
+    nbytes=_U64,
+    outside=_U64,
+    repeats=_U32,
+    site=_U32,
+    communicator=_U32,
+    peer="<i4",
+    tag="<i4",
+    function=_U16,
+    flags=_U8,
+    kind=_U8,
+)
+REQUEST_RECORD = _struct(start=_U64, nbytes=_U64, handle=_U32, place=_U32, peer="<i4", tag="<i4", kind=_U64)
 
 RECORDS = {
     STREAM_TEXT: TEXT_RECORD,
@@ -143,4 +160,6 @@ RECORDS = {
     STREAM_REGISTRATION: REGISTRATION_RECORD,
     STREAM_MARK: MARK_RECORD,
     STREAM_CONTROL: OP_RECORD,
+    STREAM_CALL: CALL_RECORD,
+    STREAM_REQUEST: REQUEST_RECORD,
 }

@@ -76,6 +76,8 @@ enum stream {
     STREAM_REGISTRATION,
     STREAM_MARK,
     STREAM_CONTROL,
+    STREAM_CALL,
+    STREAM_REQUEST,
     STREAM_COUNT,
 };
 
@@ -98,7 +100,9 @@ enum text_kind {
     TEXT_CONFIG,
     TEXT_LIBRARY,
     TEXT_PROTOCOLS,
-    TEXT_UNOBSERVED
+    TEXT_UNOBSERVED,
+    TEXT_FUNCTION,     /* id, kind and name, with tabs between */
+    TEXT_COMMUNICATOR, /* id, key, job, family of MPI, own rank in the world, name, members, remote members */
 };
 
 struct text_record {
@@ -311,6 +315,51 @@ struct registration_record {
     uint8_t origin_kind;
     int8_t status;
     char domain[37];
+};
+
+enum call_flag {
+    CALL_FRUITLESS = 1, /* polls that found nothing */
+    CALL_FAILED = 2,
+    CALL_RESUMED = 4, /* the rest of a call whose callback made calls of its own */
+    CALL_OPAQUE = 8,  /* its arguments could not be read */
+};
+
+enum { PEER_NONE = -1, PEER_ANY = -2, TAG_NONE = -1 };
+
+/* A call of MPI or OpenSHMEM, or a run of polls. `function` and `communicator` are ids in the texts. */
+struct call_record {
+    uint64_t start;
+    uint64_t end;
+    uint64_t nbytes;
+    uint64_t outside; /* ticks between the polls of a run */
+    uint32_t repeats;
+    uint32_t site;
+    uint32_t communicator;
+    int32_t peer;
+    int32_t tag;
+    uint16_t function;
+    uint8_t flags;
+    uint8_t kind;
+};
+
+enum request_kind {
+    REQUEST_RECEIVE = 1, /* was made; with no handle, it is the receiving half of a send-receive */
+    REQUEST_OTHER,
+    REQUEST_STARTED,
+    REQUEST_DONE,
+    REQUEST_RECEIVED, /* done, with what its status says */
+    REQUEST_FREED,
+};
+
+/* What the call that began at `start` did to a request. `place` is where the program keeps its handle. */
+struct request_record {
+    uint64_t start;
+    uint64_t nbytes;
+    uint32_t handle;
+    uint32_t place;
+    int32_t peer;
+    int32_t tag;
+    uint64_t kind;
 };
 
 enum mark_kind {

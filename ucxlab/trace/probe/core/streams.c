@@ -18,4 +18,6 @@ const struct stream_kind streams[STREAM_COUNT] = {
     [STREAM_REGISTRATION] = EVENTS(registration_record),
     [STREAM_MARK] = EVENTS(mark_record),
     [STREAM_CONTROL] = EVENTS(op_record),
+    [STREAM_CALL] = EVENTS(call_record),
+    [STREAM_REQUEST] = EVENTS(request_record),
 };

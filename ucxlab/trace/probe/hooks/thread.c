@@ -50,6 +50,7 @@ struct thread *thread_join_recording(void)
     struct thread *thread = level() == LEVEL_EVENTS ? thread_get() : NULL;
     if (thread) {
         thread->frame = (struct frame){0};
+        thread->calls = (struct call_state){0};
         writer_attach(&thread->writer);
         writer_prepare(&thread->writer);
     } else if (level() == LEVEL_EVENTS) {

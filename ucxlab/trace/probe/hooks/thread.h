@@ -1,6 +1,7 @@
 /* What every hook uses: the calling thread's state, and its way to write records. */
 #pragma once
 
+#include "context/call_state.h"
 #include "core/probe.h"
 
 #include <ucp/api/ucp.h>
@@ -33,6 +34,9 @@ struct thread {
     const char *mapping_stack;  /* of the last uct_rkey_ptr, */
     const void *mapping_caller; /* and who called it */
     bool registering;
+    struct call_state calls;
+    void *request_room; /* for the handles and statuses of a wait for many */
+    size_t request_room_bytes;
     struct thread *next_idle;
     struct slot *returned_slots __attribute__((aligned(64)));
 };

@@ -1,0 +1,91 @@
+/* The beginning and the end of a call's row, which all wrappers share. */
+#pragma once
+
+#include "context/imports.h"
+#include "hooks/thread.h"
+
+#pragma GCC visibility push(hidden)
+
+struct call {
+    struct thread *thread;
+    struct function *function;
+    struct call_record row; /* a wrapper fills in what it learns, before and after the call */
+    uint64_t number;
+    unsigned generation;
+};
+
+/* Ends the open call's row here: its callback is calling MPI, or it was left by an exception or a longjmp. */
+void call_interrupt(struct thread *thread);
+void call_end_poll(struct thread *thread, struct call_record *row);
+void call_resume(struct call *call, uint64_t now);
+
+INLINE struct call_record *call_write(struct thread *thread, const struct call_record *row)
+{
+    struct call_record *record = append_open(thread, STREAM_CALL, sizeof(*record));
+    *record = *row;
+    return record;
+}
+
+INLINE void call_end_runs(struct call_state *calls, unsigned kept)
+{
+    while (UNLIKELY(calls->run_count > kept)) {
+        record_close(calls->runs[--calls->run_count]);
+    }
+}
+
+INLINE void call_begin(struct call *call, const void *caller)
+{
+    struct thread *thread = call->thread;
+    struct call_state *calls = &thread->calls;
+    struct function *function = call->function;
+    if (UNLIKELY(function->generation != session.generation)) {
+        function_publish(function);
+    }
+    if (UNLIKELY(calls->open)) {
+        call_interrupt(thread);
+    }
+    call->number = ++calls->begun;
+    call->generation = thread->writer.generation;
+    call->row.function = function->id;
+    (void)caller;
+    if (function->flags & POLLS) {
+        call->row.start = ticks();
+        calls->poll = call->row;
+        calls->open = &calls->poll;
+    } else {
+        call_end_runs(calls, 0);
+        struct call_record *record = calls->open = call_write(thread, &call->row);
+        record->start = call->row.start = ticks();
+        COMMIT(record->kind, 1);
+    }
+}
+
+/* False if the call has outlived its recording. */
+INLINE bool call_end(struct call *call, uint64_t now)
+{
+    struct thread *thread = call->thread;
+    struct call_state *calls = &thread->calls;
+    struct call_record *row = &call->row, *record = calls->open;
+    if (UNLIKELY(call->generation != session.generation)) {
+        return false;
+    }
+    row->end = since(row->start, now);
+    if (UNLIKELY(call->number != calls->begun)) {
+        call_resume(call, now);
+    } else if (record == &calls->poll) {
+        call_end_poll(thread, row);
+    } else {
+        record->nbytes = row->nbytes;
+        record->communicator = row->communicator;
+        record->peer = row->peer;
+        record->tag = row->tag;
+        record->flags = row->flags;
+        COMMIT(record->end, row->end);
+        record_close(record);
+    }
+    calls->open = NULL;
+    calls->last_end = now;
+    return true;
+}
+
+#pragma GCC visibility pop
