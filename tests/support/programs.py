@@ -56,9 +56,9 @@ def untraced(*command, **options):
 
 
 @contextlib.contextmanager
-def recording(folder, *command, env):
+def recording(folder, *command, env, level="events"):
     """`ucxlab record` in the background, its output a pipe. Nothing of it outlives the block."""
-    words = [sys.executable, "-m", "ucxlab", "record", "-o", folder, "--", *command]
+    words = [sys.executable, "-m", "ucxlab", "record", "-o", folder, "--level", level, "--", *command]
     with subprocess.Popen(
         words, env=os.environ | env, stdout=subprocess.PIPE, text=True, start_new_session=True
     ) as recorder:

@@ -104,7 +104,7 @@ static void *keep_registering(void *unused)
 static void fork_beside_registrations(const char *prefix)
 {
     int (*start)(const char *, int, uint64_t) = dlsym(RTLD_DEFAULT, "ucxlab_probe_start");
-    CHECK(start(prefix, 2, 1 << 28) == 0);
+    CHECK(start(prefix, 3, 1 << 28) == 0);
     for (int round = 0; round < 200; round++) {
         pthread_t thread;
         stop = 0;

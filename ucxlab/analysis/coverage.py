@@ -92,7 +92,12 @@ def coverage(trace: TraceFrames, *, events: bool = True) -> Coverage:
     """Without `events`, only what the files say of themselves is read, and no send is counted."""
     processes, environments = trace.processes, _environments(trace.settings)
     present, launched, missing = _ranks(processes, environments)
-    spots = [*_missing(missing, trace.losses), *_losses(trace), *_conditions(processes)]
+    spots = [
+        *_missing(missing, trace.losses),
+        *_losses(trace),
+        *_conditions(processes),
+        *_of_totals(trace.totals),
+    ]
     sends = paired = None
     if events and (processes["level"] == "events").any():
         ops = trace.ops
@@ -180,11 +185,31 @@ def _conditions(processes: pd.DataFrame) -> Iterator[BlindSpot]:
         yield BlindSpot("unobserved", f"{_who(group['process'])}: not observed: {what}.")
     for kind, column, value, meaning in (
         ("level", "level", "counts", "only counts were kept. Record with --level events for the rest"),
+        (
+            "level",
+            "level",
+            "profile",
+            "only totals were kept. Record with --level events for single messages",
+        ),
         ("unclean", "ended", "unclean", "killed or crashed, or left by _exit or exec"),
         ("running", "ended", "running", "still running"),
     ):
         if len(found := processes["process"][processes[column] == value]):
             yield BlindSpot(kind, f"{_who(found)}: {meaning}.")
+
+
+def _of_totals(totals: pd.DataFrame) -> Iterator[BlindSpot]:
+    ops = totals["op"].notna()
+    sent = totals["op"].isin(["tag_send", "am_send", "stream_send", "put"])
+    for kind, chosen, what in (
+        ("overflow", totals["overflow"], "had no room for their site and region, and are counted without"),
+        ("unfinished", totals["status"] == "pending", "had not finished"),
+        ("unobserved", ops & totals["status"].isna(), "could not be watched to their end"),
+        ("unobserved", sent & totals["nbytes"].isna(), "sent a generic datatype whose size was not seen"),
+    ):
+        if len(found := totals[chosen]):
+            count = f"{found['count'].sum():,} of the calls and operations"
+            yield BlindSpot(kind, f"{_who(found['process'])}: {count} {what}.")
 
 
 def _unpaired(sends: pd.DataFrame) -> Iterator[BlindSpot]:

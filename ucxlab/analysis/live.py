@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -56,10 +56,21 @@ class Watcher:
         return totals.join((change / (now - then)).add_suffix("_per_s")).reset_index().sort_values("process")
 
     def _oldest(self, run: Run) -> pd.DataFrame:
-        rows = []
+        rows: list[tuple[Any, ...]] = []
         for number, (process, clock) in enumerate(zip(run.processes, run.clocks, strict=True)):
             now = time.time_ns() - clock.origin_wall_ns if process.ended == "running" else process.end_ns
             for op in run.open_ops(number, self._settled[process.path], self._most):
                 rows.append((number, op.op, op.tag, op.nbytes, max(now - op.start_ns, 0)))
-        rows = sorted(rows, key=lambda row: -row[-1])[: self._most]
+        rows = [*sorted(rows, key=lambda row: -row[-1]), *_open_totals(run)][: self._most]
         return pd.DataFrame(rows, columns=["process", "op", "tag", "nbytes", "age_ns"], dtype=object)
+
+
+def _open_totals(run: Run) -> list[tuple[Any, ...]]:
+    """Level profile knows how many are open, and the age only of calls."""
+    totals = Frames(run, quick=True)["totals"]
+    unfinished = totals[totals["status"] == "pending"].sort_values("max_ns", ascending=False)
+    columns = unfinished[["process", "call", "op", "count", "nbytes", "max_ns"]].itertuples(index=False)
+    return [
+        (process, (call if pd.isna(op) else op) + f" ({count:,})" * (count > 1), None, nbytes, age)
+        for process, call, op, count, nbytes, age in columns
+    ]

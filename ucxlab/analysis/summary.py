@@ -11,6 +11,7 @@ from ucxlab.units import format_size
 _SENDS = ("tag_send", "am_send", "stream_send", "put", "atomic")
 # The status of an operation that the program withdrew, which is no failure.
 CANCELLED = "Request canceled"
+PERCENTILES = {"p50_ns": 0.5, "p90_ns": 0.9, "p99_ns": 0.99, "max_ns": 1.0}
 
 
 def size_classes(nbytes: pd.Series) -> pd.Series:
@@ -63,7 +64,7 @@ def completion_times(
             "cancelled": groups["cancelled"].sum(),
         }
     )
-    for name, share in (("p50_ns", 0.5), ("p90_ns", 0.9), ("p99_ns", 0.99), ("max_ns", 1.0)):
+    for name, share in PERCENTILES.items():
         table[name] = pd.array(groups["ns"].quantile(share).round().to_numpy(), dtype="Int64")
     return table.reset_index()
 

@@ -17,7 +17,7 @@ class _TraceMagics(Magics):
     @magic_arguments()
     @argument("name", nargs="?", default="trace", help="variable that receives the Trace (default: trace)")
     @argument("-o", "--out", metavar="DIR", help="folder in which to keep the trace")
-    @argument("-l", "--level", choices=("events", "counts"), default="events")
+    @argument("-l", "--level", choices=("events", "profile", "counts"), default="events")
     @argument("-q", "--quiet", action="store_true", help="do not show the summary")
     @cell_magic
     def ucxtrace(self, line: str, cell: str) -> Any:

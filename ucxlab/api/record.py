@@ -23,8 +23,8 @@ def record(
     """Trace what UCX does in this process during a `with` block, and give the `Trace`.
 
     Without `path`, the files are temporary and go with the trace; `trace.save(path)` keeps them.
-    Level "counts" keeps only `counts` and `processes`, in constant space. Events stop when the file
-    reaches `max_bytes`; counts go on.
+    Level "counts" keeps only `counts` and `processes`, and "profile" also `totals`, both in constant space.
+    Events stop when the file reaches `max_bytes`; counts go on.
     """
     recording = Recording(path, level, max_bytes=max_bytes, overwrite=overwrite)
     trace = Trace.of_recording(recording)

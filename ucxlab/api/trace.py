@@ -64,10 +64,13 @@ class Trace(TraceFrames):
         return findings(self)
 
     def summary(self, by: str | Sequence[str] = ("op", "protocol", "transport")) -> "pd.DataFrame":
-        """Count, bytes and completion times of `ops`, by any of its columns or by "size" class."""
-        from ucxlab.analysis.summary import completion_times
+        """Count, bytes and completion times of `ops`, by any of its columns or by "size" class.
 
-        return completion_times(self.ops, by)
+        At level profile it comes from `totals`, and its percentiles are `estimated` from `histograms`.
+        """
+        from ucxlab.analysis.totals import operation_times
+
+        return operation_times(self, by)
 
     def traffic_matrix(self, value: str = "nbytes") -> "pd.DataFrame":
         """Payload bytes, or the "count" of operations, from each process (rows) to each (columns)."""

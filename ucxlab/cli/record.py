@@ -17,7 +17,7 @@ from ucxlab.trace.record import launch, options, signals
     type=click.Choice(options.LEVELS, case_sensitive=False),
     default="events",
     show_default=True,
-    help="counts keeps only totals, in constant space.",
+    help="In constant space, counts keeps totals of packets, and profile also those of calls, with times.",
 )
 @click.option("--max-size", default="1GiB", show_default=True, help="Cap on each process's events.")
 @click.option("--overwrite", is_flag=True, help="Replace a trace that is in DIR already.")

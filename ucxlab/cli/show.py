@@ -11,6 +11,7 @@ def command(folder: Path) -> None:
     """Summarise a trace: who ran, bytes by transport and method, and completion times."""
     from ucxlab import load
     from ucxlab.analysis.control import control_times
+    from ucxlab.analysis.totals import has_only_totals
     from ucxlab.cli._tables import account, table
 
     trace = load(folder)
@@ -24,6 +25,9 @@ def command(folder: Path) -> None:
     click.echo(table(totals[["count", "nbytes", "no_resource"]].sum().reset_index()))
     if (processes["level"] == "counts").all():
         click.echo("\nLevel counts has no completion times. Record with --level events for those.")
+    elif has_only_totals(trace):
+        click.echo("\nOperations, and their times from call to completion, estimated from histograms")
+        click.echo(table(trace.summary().drop(columns="estimated")))
     elif len(trace.ops):
         click.echo("\nOperations, and their times from call to completion")
         click.echo(table(trace.summary()))

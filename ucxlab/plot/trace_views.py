@@ -80,9 +80,10 @@ def trace(
         choose("value", how["value"], view.values)
     levels = trace.processes["level"]
     counted = kind == "methods" and options.keys() <= {"value", "process", "transport"}
-    if not counted and len(levels) and (levels == "counts").all():
+    if not counted and len(levels) and (levels != "events").all():
+        kept = "counts" if (levels == "counts").all() else "totals"
         return style.empty(
-            where, "This trace holds only counts. Plot 'methods', or record at level 'events'."
+            where, f"This trace holds only {kept}. Plot 'methods', or record at level 'events'."
         )
     if kind in ("timeline", "queue"):
         how["time_ns"] = time_ns

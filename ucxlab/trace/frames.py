@@ -31,6 +31,8 @@ class TraceFrames:
     losses = _Frame()
     settings = _Frame()
     counts = _Frame()
+    totals = _Frame()
+    histograms = _Frame()
     ops = _Frame()
     control = _Frame()
     calls = _Frame()
@@ -57,7 +59,7 @@ class TraceFrames:
                 f"A trace has no frame {name!r}.{suggest(str(name), FRAMES)} It has {', '.join(FRAMES)}."
             )
         if name not in self._frames:
-            self._frames[name] = self._source[name] if name in list(self._source) else _empty(name)
+            self._frames[name] = self._source[name] if name in list(self._source) else empty_frame(name)
         # A column that the caller adds or drops must not change later analyses.
         return self._frames[name].copy(deep=False)
 
@@ -66,7 +68,7 @@ class TraceFrames:
         return type(self)(LazyFrames(build), path)
 
 
-def _empty(name: str) -> "pd.DataFrame":
+def empty_frame(name: str) -> "pd.DataFrame":
     import pandas as pd
 
     return pd.DataFrame({key: pd.Series(dtype=column.dtype) for key, column in FRAMES[name].columns.items()})

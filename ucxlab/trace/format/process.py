@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from ucxlab.trace.format.events import Events, Part
 from ucxlab.trace.format.timeline import Clock, Readings
+from ucxlab.trace.format.totals import Totals
 
 
 class Library(NamedTuple):
@@ -54,6 +55,7 @@ class Process:
     counts: tuple[Count, ...]
     counts_exact: bool
     event_cost_ns: int | None
+    totals: Totals | None = None  # at level profile
 
 
 class Reader(Protocol):

@@ -24,6 +24,7 @@ from ucxlab.trace.joins.clocks import Alignment, align
 from ucxlab.trace.joins.columns import frame, labels, statuses
 from ucxlab.trace.joins.join import Joined, join
 from ucxlab.trace.joins.matching import NEVER
+from ucxlab.trace.joins.totals import totals_and_histograms
 from ucxlab.trace.schema import FRAMES
 
 
@@ -48,12 +49,18 @@ class Frames(Mapping[str, pd.DataFrame]):
             return losses.losses(self._aligned)
         if name == "clocks":
             return overview.clocks(self.run, self._alignment)
+        if name in ("totals", "histograms"):
+            return self._totals[name]
         if name in _OF_RUN:
             return _OF_RUN[name](self.run)
         built = _OF_EVENTS[name](self.joined)
         if name == "workers":
             built = built[built["process"].isin(self.run.selected)].reset_index(drop=True)
         return built
+
+    @functools.cached_property
+    def _totals(self) -> dict[str, pd.DataFrame]:
+        return totals_and_histograms(self.run)
 
     @functools.cached_property
     def _alignment(self) -> Alignment:

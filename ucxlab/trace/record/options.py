@@ -6,7 +6,7 @@ from ucxlab.errors import Error, suggest
 from ucxlab.trace.record import launchers
 from ucxlab.units import format_size
 
-LEVELS = ("counts", "events")
+LEVELS = ("counts", "profile", "events")
 DEFAULT_MAX_BYTES = 1 << 30
 # Records name each other by 32-bit offsets, in units of 8 bytes.
 _SMALLEST_CAP, _LARGEST_CAP = 64 << 10, 31 << 30
@@ -14,7 +14,9 @@ _SMALLEST_CAP, _LARGEST_CAP = 64 << 10, 31 << 30
 
 def check(level: str, max_bytes: int) -> None:
     if level not in LEVELS:
-        raise Error(f"The level is 'counts' or 'events', not {level!r}.{suggest(str(level), LEVELS)}")
+        raise Error(
+            f"The level is 'counts', 'profile' or 'events', not {level!r}.{suggest(str(level), LEVELS)}"
+        )
     if not isinstance(max_bytes, int) or not _SMALLEST_CAP <= max_bytes <= _LARGEST_CAP:
         raise Error(
             f"The size cap is a number of bytes from {format_size(_SMALLEST_CAP)} to "

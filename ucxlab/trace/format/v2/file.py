@@ -49,7 +49,7 @@ class File:
             raise Error(f"{self.path} is cut off inside its header. Copy it again.")
         header = np.frombuffer(raw, layout.FILE_HEADER)[0]
         times = (header["wall_ns"], *header["start"].item(), *header["end"].item())
-        if header["level"] not in (layout.LEVEL_COUNTS, layout.LEVEL_EVENTS) or int(max(times)) >> 63:
+        if not layout.LEVEL_COUNTS <= header["level"] <= layout.LEVEL_EVENTS or int(max(times)) >> 63:
             raise Error(f"{self.path} has a damaged header.")
         return header
 

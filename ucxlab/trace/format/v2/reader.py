@@ -15,6 +15,7 @@ from ucxlab.trace.format.v2 import layout
 from ucxlab.trace.format.v2.decode import Decoder
 from ucxlab.trace.format.v2.file import File
 from ucxlab.trace.format.v2.records import text_of
+from ucxlab.trace.format.v2.totals import read_totals
 from ucxlab.trace.format.vocabulary import IN_PROGRESS, METHODS, OPS, UCT_OPS, ObjectFlag, Op, OpFlag, UctOp
 from ucxlab.trace.record import options
 
@@ -63,6 +64,8 @@ class Reader:
         lacking = (
             [] if counts_exact else [f"`counts` lacks interfaces, because {self._cause('counts_stopped')}"]
         )
+        if flags & layout.FILE_TOTALS_INCOMPLETE:
+            lacking.append("`totals` lacks operations or calls, because there was no room for their rows")
         return Process(
             path=file.path,
             host=text_of(header["host"]),
@@ -75,7 +78,7 @@ class Reader:
             config=tuple(line.partition("=")[::2] for line in dict.fromkeys(config)),
             peer_errors=bool((file.read(layout.STREAM_WORKER)["flags"] & ObjectFlag.PEER_ERRORS).any()),
             libraries=tuple([each for each in libraries if each.version] or libraries),
-            level="events" if header["level"] == layout.LEVEL_EVENTS else "counts",
+            level=options.LEVELS[header["level"] - layout.LEVEL_COUNTS],
             start_ns=start,
             end_ns=end,
             ended="clean" if flags & layout.FILE_CLOSED else "running" if file.running else "unclean",
@@ -87,6 +90,7 @@ class Reader:
             counts=self._counts(),
             counts_exact=counts_exact,
             event_cost_ns=self._event_cost(clock.ns_per_tick),
+            totals=read_totals(file, clock.ns_per_tick) if header["level"] == layout.LEVEL_PROFILE else None,
         )
 
     def _cause(self, stopped: str) -> str:

@@ -29,6 +29,7 @@ struct session {
     unsigned generation; /* changes whenever a recording starts or stops */
     bool full;
     uint64_t millisecond;
+    uint64_t max_bytes;
     struct file_header *header; /* the start of the mapped file */
     size_t span;
 };
@@ -58,7 +59,7 @@ struct writer {
     struct cursor cursors[STREAM_COUNT];
     /* Takes the records that the file cannot, so that hooks need no second path. */
     union {
-        struct tally_record largest;
+        struct total_record largest;
         char bytes[1];
     } scratch;
 };

@@ -13,11 +13,17 @@ enum {
     CHUNK_MAGIC = 0x4b4e4843,
 };
 
-enum level { LEVEL_OFF, LEVEL_COUNTS, LEVEL_EVENTS };
+enum level { LEVEL_OFF, LEVEL_COUNTS, LEVEL_PROFILE, LEVEL_EVENTS };
 
 /* FILE_DISK_FULL: the file could not grow, for whichever reason. `events_stopped` has the reason. */
 /* FILE_END_MARKED: the room for a chunk header at `length` is never all zeros, which tells a zeroed tail. */
-enum file_flag { FILE_CLOSED = 1, FILE_COUNTS_INCOMPLETE = 2, FILE_DISK_FULL = 4, FILE_END_MARKED = 8 };
+enum file_flag {
+    FILE_CLOSED = 1,
+    FILE_COUNTS_INCOMPLETE = 2,
+    FILE_DISK_FULL = 4,
+    FILE_END_MARKED = 8,
+    FILE_TOTALS_INCOMPLETE = 128
+};
 
 /* The cycle counter and CLOCK_MONOTONIC, read together. */
 struct clock_pair {
@@ -78,6 +84,7 @@ enum stream {
     STREAM_CONTROL,
     STREAM_CALL,
     STREAM_REQUEST,
+    STREAM_TOTAL,
     STREAM_COUNT,
 };
 
@@ -127,6 +134,41 @@ struct tally_record {
     char transport[32];
     char device[64];
     struct cell cells[UOP_COUNT][METHOD_COUNT];
+};
+
+/* The lowest bit of each part of a total's `place`. PLACE_LOST stands for any site and region that had no
+ * room. */
+enum { PLACE_SITE = 0, PLACE_REGION = 24, PLACE_FUNCTION = 48, PLACE_LOST = 0xffffff };
+
+/*
+ * The same for its `outcome`, whose parts are bytes. The first is an op's kind, with TOTAL_SYNC, or
+ * TOTAL_CALL. The size is 0 if unknown, else 1 + the least power of two that holds it. The transfer is 0, or
+ * 1 + METHOD_COUNT * its uct_op + its method: with its packet, that implies a protocol where none was seen.
+ */
+enum { OUTCOME_SIZE = 8, OUTCOME_STATUS = 16, OUTCOME_PROTOCOL = 32, OUTCOME_TRANSPORT = 40 };
+enum { OUTCOME_TRANSFER = 48, OUTCOME_PACKET = 56 };
+enum { TOTAL_CALL = 64, TOTAL_SYNC = 128, TOTAL_UNFOLLOWED = 127, TOTAL_BUCKETS = 88 };
+
+/*
+ * One thread's operations, or calls, that had one place and outcome. Where the status is "in progress", it
+ * counts those that are open, once those that ended on other threads are taken off.
+ */
+struct total_record {
+    uint64_t kind;
+    uint64_t place;
+    uint64_t outcome;
+    uint64_t since; /* when the open call began */
+    uint64_t count;
+    uint64_t nbytes;
+    uint64_t ended_elsewhere;
+    uint64_t nbytes_elsewhere;
+    /* A sample adds to the ticks and buckets as often as the operations that it stands for. */
+    uint64_t timed;
+    uint64_t ticks;
+    uint64_t own_ticks;
+    uint64_t longest;
+    char transport[32];
+    uint64_t buckets[TOTAL_BUCKETS]; /* 2n begins at 2^n ticks, and 2n + 1 at one and a half times that */
 };
 
 enum object_flag {

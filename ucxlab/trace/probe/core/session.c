@@ -136,9 +136,10 @@ static int start(void)
     session.millisecond = clock_choose();
     session.level = LEVEL_OFF;
     session.full = false;
+    session.max_bytes = wanted.max_bytes;
     uint64_t cost = wanted.level == LEVEL_EVENTS ? recording_measure_cost() : 0;
-    int error =
-        file_open(wanted.prefix, wanted.level == LEVEL_EVENTS ? wanted.max_bytes : 0, !wanted.by_environment);
+    int error = file_open(wanted.prefix, wanted.level >= LEVEL_PROFILE ? wanted.max_bytes : 0,
+                          !wanted.by_environment);
     if (error) {
         return error;
     }
@@ -172,7 +173,9 @@ static void read_environment(void)
                *max_bytes = getenv("UCXLAB_RECORD_MAX_BYTES");
     wanted.looked_at_environment = true;
     if (prefix && level && max_bytes && (wanted.prefix = strdup(prefix))) {
-        wanted.level = strcmp(level, "counts") ? LEVEL_EVENTS : LEVEL_COUNTS;
+        wanted.level = !strcmp(level, "counts")    ? LEVEL_COUNTS
+                       : !strcmp(level, "profile") ? LEVEL_PROFILE
+                                                   : LEVEL_EVENTS;
         wanted.max_bytes = strtoull(max_bytes, NULL, 10);
         wanted.by_environment = true;
     }

@@ -20,4 +20,5 @@ const struct stream_kind streams[STREAM_COUNT] = {
     [STREAM_CONTROL] = EVENTS(op_record),
     [STREAM_CALL] = EVENTS(call_record),
     [STREAM_REQUEST] = EVENTS(request_record),
+    [STREAM_TOTAL] = CELLS(total_record, LEVEL_PROFILE),
 };

@@ -1,6 +1,6 @@
 /* Hooks that see UCP's packets arrive. */
 #include "compat/wire.h"
-#include "hooks/objects.h"
+#include "totals/routes.h"
 
 INLINE bool begins_tag_message(uint8_t packet)
 {
@@ -40,11 +40,27 @@ static __attribute__((noinline)) ucs_status_t record_arrival(const struct arriva
     return status;
 }
 
+/* A receive that ends here learns its transport, and is not taken for part of a send to this very process. */
+static __attribute__((noinline)) ucs_status_t count_arrival(const struct arrival_handler *handler, void *data,
+                                                            size_t length, unsigned flags)
+{
+    struct thread *thread = this_thread;
+    if (!thread) {
+        return handler->callback(handler->arg, data, length, flags);
+    }
+    struct frame outer = thread->frame;
+    thread->frame = (struct frame){.kind = IN_COUNTED_ARRIVAL, .request = handler->carrier};
+    ucs_status_t status = handler->callback(handler->arg, data, length, flags);
+    thread->frame = outer;
+    return status;
+}
+
 static ucs_status_t on_arrival(void *arg, void *data, size_t length, unsigned flags)
 {
     const struct arrival_handler *handler = arg;
-    return level() < LEVEL_EVENTS ? handler->callback(handler->arg, data, length, flags)
-                                  : record_arrival(handler, data, length, flags);
+    return level() < LEVEL_PROFILE    ? handler->callback(handler->arg, data, length, flags)
+           : level() == LEVEL_PROFILE ? count_arrival(handler, data, length, flags)
+                                      : record_arrival(handler, data, length, flags);
 }
 
 static ucs_status_t on_unknown_arrival(void *arg, void *data, size_t length, unsigned flags)
@@ -72,7 +88,8 @@ EXPORT ucs_status_t uct_iface_set_am_handler(uct_iface_h handle, uint8_t id, uct
         !(iface->packets->kinds[id] || iface->packets->unknown >> id & 1)) {
         return uct->uct_iface_set_am_handler(handle, id, callback, arg, flags);
     }
-    iface->handlers[id] = (struct arrival_handler){callback, arg, iface, id};
+    iface->handlers[id] = (struct arrival_handler){
+        callback, arg, iface, id, carries_payload(iface->packets->kinds[id]) ? iface->transport : 0};
     return uct->uct_iface_set_am_handler(
         handle, id, iface->packets->kinds[id] ? on_arrival : on_unknown_arrival, &iface->handlers[id], flags);
 }

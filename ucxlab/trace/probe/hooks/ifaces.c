@@ -1,5 +1,6 @@
 /* Hooks that follow UCT interfaces, whatever their transport, and swap their operation tables. */
 #include "hooks/objects.h"
+#include "totals/routes.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -48,6 +49,7 @@ static struct tally_record *tally_for(const struct iface_record *names)
 static void iface_publish(struct iface *iface)
 {
     iface->tally = tally_for(&iface->facts);
+    iface->transport = transport_number(iface->facts.transport);
     iface->record = NULL;
     iface->facts.id = session.header && session.header->level == LEVEL_EVENTS ? next_id(&iface_ids) : 0;
     iface->facts.worker = iface->worker ? iface->worker->facts.id : 0;

@@ -34,12 +34,14 @@ struct arrival_handler {
     void *arg;
     struct iface *iface;
     uint8_t id;
+    uint8_t carrier; /* the interface's `transport`, if these packets hold payload */
 };
 
 struct iface {
     struct tally_record *tally;
     const struct packet_map *packets; /* NULL unless UCP opened it: then all is payload */
     bool folds;                       /* an inline send may share its op's record */
+    uint8_t transport;                /* its name's number in totals */
     bool completes_later[UOP_COUNT][METHOD_COUNT];
     uct_md_h device_domain; /* set for a transport that copies between the host's memory and a device's */
     struct iface_record facts;

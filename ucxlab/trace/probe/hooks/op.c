@@ -43,8 +43,12 @@ uint8_t op_detect_memory(const struct op *op)
     return status == UCS_OK && found.info.type < op->ucp->memory_type_count ? found.info.type : MEMORY_UNSEEN;
 }
 
-struct op_record *op_whole(struct thread *thread, struct op_record fields, size_t nbytes, uint64_t end)
+void op_whole(struct thread *thread, struct op_record fields, size_t nbytes, uint64_t end)
 {
+    if (thread->totals.on) {
+        total_whole(thread, fields, nbytes, end);
+        return;
+    }
     struct op_record *record = append(thread, STREAM_OP, sizeof(*record));
     uint8_t kind = fields.kind;
     fields.kind = 0;
@@ -56,7 +60,6 @@ struct op_record *op_whole(struct thread *thread, struct op_record fields, size_
     fields.end = since(fields.start, end);
     *record = fields;
     COMMIT(record->kind, kind);
-    return record;
 }
 
 /* The program's callback, and the frame to run it in: whatever it posts has causes of its own. */
@@ -67,16 +70,21 @@ struct completion {
 };
 
 INLINE struct completion complete(struct slot *slot, ucs_status_t status, const ucp_tag_recv_info_t *info,
-                                  size_t nbytes)
+                                  size_t nbytes, bool receives)
 {
-    struct completion done = {slot->callback, slot->user_data, recorder(), {0}};
+    struct completion done = {slot->callback, slot->user_data, observer(), {0}};
     if (UNLIKELY((uintptr_t)__atomic_load_n(&slot->request, __ATOMIC_ACQUIRE) & 1)) {
         done.callback = NULL;
     }
     if (done.thread) {
         done.outer = enter(done.thread, IN_NOTHING, NULL);
     }
-    if (LIKELY(done.thread && slot->generation == done.thread->writer.generation)) {
+    bool current = done.thread && slot->generation == done.thread->writer.generation;
+    if (current && done.thread->totals.on) {
+        bool told = info && (status == UCS_OK || status == UCS_ERR_MESSAGE_TRUNCATED);
+        pending_end_later(done.thread, &slot->pending, status, receives, told ? info->length : nbytes,
+                          done.outer);
+    } else if (LIKELY(current)) {
         struct op_record *record = slot->record;
         const struct arrival_record *arrival = done.outer.kind == IN_ARRIVAL ? done.outer.cause : NULL;
         uint64_t now = 0;
@@ -112,7 +120,7 @@ INLINE void resume(const struct completion *done)
 
 void op_on_sent(void *request, ucs_status_t status, void *slot)
 {
-    struct completion done = complete(slot, status, NULL, UNKNOWN_BYTES);
+    struct completion done = complete(slot, status, NULL, UNKNOWN_BYTES, false);
     if (done.callback) {
         ((ucp_send_nbx_callback_t)done.callback)(request, status, done.user_data);
     }
@@ -121,7 +129,7 @@ void op_on_sent(void *request, ucs_status_t status, void *slot)
 
 void op_on_tag_received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info, void *slot)
 {
-    struct completion done = complete(slot, status, info, UNKNOWN_BYTES);
+    struct completion done = complete(slot, status, info, UNKNOWN_BYTES, true);
     if (done.callback) {
         ((ucp_tag_recv_nbx_callback_t)done.callback)(request, status, info, done.user_data);
     }
@@ -130,7 +138,7 @@ void op_on_tag_received(void *request, ucs_status_t status, const ucp_tag_recv_i
 
 void op_on_received(void *request, ucs_status_t status, size_t length, void *slot)
 {
-    struct completion done = complete(slot, status, NULL, status == UCS_OK ? length : UNKNOWN_BYTES);
+    struct completion done = complete(slot, status, NULL, status == UCS_OK ? length : UNKNOWN_BYTES, true);
     if (done.callback) {
         ((ucp_stream_recv_nbx_callback_t)done.callback)(request, status, length, done.user_data);
     }

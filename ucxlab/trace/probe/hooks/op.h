@@ -3,6 +3,7 @@
 
 #include "hooks/objects.h"
 #include "hooks/slot.h"
+#include "totals/ops.h"
 
 #include <string.h>
 
@@ -20,6 +21,10 @@ struct op {
     struct frame outer;
     const ucp_request_param_t *param; /* what to pass on */
     ucp_request_param_t ours;
+    /* At level profile. The hooks write what a receive got to `stand_in`. */
+    struct pending *pending;
+    struct pending unfollowed;
+    struct op_record stand_in;
 };
 
 void op_on_sent(void *request, ucs_status_t status, void *slot);
@@ -29,7 +34,7 @@ size_t op_iov_bytes(const ucp_dt_iov_t *iov, size_t count);
 void op_note_memory(struct op *op, const void *buffer, const ucp_request_param_t *param);
 uint8_t op_detect_memory(const struct op *op);
 /* For calls that are over when they return. */
-struct op_record *op_whole(struct thread *thread, struct op_record fields, size_t nbytes, uint64_t end);
+void op_whole(struct thread *thread, struct op_record fields, size_t nbytes, uint64_t end);
 
 /* Makes tests of a request that the caller owns wait for our callback. NULL if too many are held. */
 void **request_hold(void *request);
@@ -112,6 +117,24 @@ INLINE void op_follow(struct op *op, const ucp_request_param_t *param, void *cal
     op->param = ours;
 }
 
+INLINE void op_open_counted(struct op *op, struct thread *thread, struct op_record fields, size_t nbytes,
+                            const ucp_request_param_t *param, void *callback)
+{
+    op->thread = thread;
+    op->record = NULL;
+    op->one_thread = false;
+    thread->ops_begun++;
+    op_follow(op, param, callback);
+    op->record = &op->stand_in;
+    op->stand_in.kind = callback != op_on_sent;
+    op->stand_in.nbytes = nbytes;
+    op->pending = LIKELY(op->slot) ? &op->slot->pending : &op->unfollowed;
+    op->outer = thread->frame;
+    thread->frame = (struct frame){.cause = &op->pending->route, .kind = IN_COUNTED_OP};
+    pending_begin(thread, op->pending, op_place(thread, fields.site),
+                  fields.kind | (fields.flags & OP_SYNC ? TOTAL_SYNC : 0), nbytes);
+}
+
 /* `fields` holds the kind, object, tag, ignored bits, link and flags. */
 INLINE void op_open(struct op *op, struct thread *thread, struct ucp_library *ucp, struct op_record fields,
                     const void *buffer, size_t count, const ucp_request_param_t *param, void *callback)
@@ -119,6 +142,11 @@ INLINE void op_open(struct op *op, struct thread *thread, struct ucp_library *uc
     bool control = fields.kind == OP_EP_CLOSE, no_data = control || fields.kind == OP_FLUSH;
     bool sends = callback == op_on_sent && !no_data;
     size_t nbytes = sends ? payload_bytes(buffer, count, param) : UNKNOWN_BYTES;
+    if (thread->totals.on) {
+        op_open_counted(op, thread, fields, nbytes, param, callback);
+        return;
+    }
+    op->pending = NULL;
     struct op_record *record = append_open(thread, control ? STREAM_CONTROL : STREAM_OP, sizeof(*record));
     op->thread = thread;
     op->ucp = ucp;
@@ -144,8 +172,49 @@ INLINE void op_open(struct op *op, struct thread *thread, struct ucp_library *uc
     COMMIT(record->kind, fields.kind);
 }
 
+/* The call has returned `request`, and lets go of its slot. */
+INLINE void op_leave_open(const struct op *op, void *request)
+{
+    struct slot *slot = op->slot;
+    if (__atomic_load_n(&slot->released, __ATOMIC_ACQUIRE)) {
+        /* The program's callback may have freed the request, which may serve another operation by now. */
+        slot_free(slot);
+    } else {
+        __atomic_store_n(&slot->request, request, __ATOMIC_RELAXED);
+        if (op->one_thread) {
+            slot->released = 1;
+        } else {
+            slot_release(slot);
+        }
+    }
+}
+
+INLINE ucs_status_ptr_t op_close_counted(struct op *op, ucs_status_ptr_t result)
+{
+    struct thread *thread = op->thread;
+    struct slot *slot = op->slot;
+    bool receives = op->stand_in.kind;
+    thread->frame = op->outer;
+    if (UCS_PTR_IS_PTR(result) && LIKELY(slot)) {
+        pending_left_open(op->pending, receives ? UNKNOWN_BYTES : op->stand_in.nbytes);
+        op_leave_open(op, result);
+    } else if (UNLIKELY(UCS_PTR_IS_PTR(result))) {
+        pending_abandon(thread, op->pending);
+    } else {
+        pending_end_at_once(thread, op->pending, UCS_PTR_RAW_STATUS(result), receives, op->stand_in.nbytes);
+        if (LIKELY(slot)) {
+            request_let_go(slot);
+            slot_free(slot);
+        }
+    }
+    return result;
+}
+
 INLINE ucs_status_ptr_t op_close(struct op *op, ucs_status_ptr_t result)
 {
+    if (op->pending) {
+        return op_close_counted(op, result);
+    }
     uint64_t now = ticks();
     struct thread *thread = op->thread;
     struct op_record *record = op->record;
@@ -166,20 +235,11 @@ INLINE ucs_status_ptr_t op_close(struct op *op, ucs_status_ptr_t result)
         }
         return result;
     }
-    struct slot *slot = op->slot;
-    if (UNLIKELY(!slot)) {
+    if (UNLIKELY(!op->slot)) {
         record->flags |= OP_UNFOLLOWED;
         record_close(record);
-    } else if (__atomic_load_n(&slot->released, __ATOMIC_ACQUIRE)) {
-        /* The program's callback may have freed the request, which may serve another operation by now. */
-        slot_free(slot);
     } else {
-        __atomic_store_n(&slot->request, result, __ATOMIC_RELAXED);
-        if (op->one_thread) {
-            slot->released = 1;
-        } else {
-            slot_release(slot);
-        }
+        op_leave_open(op, result);
     }
     if (!ran_protocol && record->kind != OP_TAG_RECV && record->status == UCS_INPROGRESS) {
         mark(thread, (struct mark_record){.kind = MARK_REQUEST,

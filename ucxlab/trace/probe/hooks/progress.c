@@ -1,8 +1,11 @@
 /* Hooks that count a worker's polls and mark the pauses between them. No poll has a record of its own. */
-#include "hooks/objects.h"
+#include "totals/ops.h"
 
 static __attribute__((noinline)) unsigned record_progress(struct ucp_library *ucp, ucp_worker_h handle)
 {
+    if (level() == LEVEL_PROFILE) {
+        totals_poll();
+    }
     struct thread *thread = recorder();
     struct worker *worker = thread ? worker_find(handle) : NULL;
     if (!worker) {
@@ -46,7 +49,7 @@ static __attribute__((noinline)) unsigned record_progress(struct ucp_library *uc
 EXPORT unsigned ucp_worker_progress(ucp_worker_h handle)
 {
     struct ucp_library *ucp = UCP_OF_WORKER(handle);
-    return level() < LEVEL_EVENTS ? ucp->ucp_worker_progress(handle) : record_progress(ucp, handle);
+    return level() < LEVEL_PROFILE ? ucp->ucp_worker_progress(handle) : record_progress(ucp, handle);
 }
 
 static void note_armed(ucp_worker_h handle)

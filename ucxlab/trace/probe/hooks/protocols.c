@@ -3,6 +3,7 @@
  * also when it runs later from a progress call or the pending queue.
  */
 #include "compat/libraries.h"
+#include "totals/routes.h"
 
 #include <string.h>
 
@@ -11,15 +12,20 @@ enum { MAX_STEPS = 01000, MAX_NAMES = 255 };
 static struct {
     uct_pending_callback_t progress;
     uint8_t protocol;
+    bool waits; /* for the endpoint to connect, after which the real protocol is chosen */
 } steps[MAX_STEPS];
 static const char *names[MAX_NAMES];
 static int step_count, name_count;
 
 static __attribute__((noinline)) ucs_status_t run_step(uct_pending_req_t *request, int index)
 {
-    struct thread *thread = recorder();
+    struct thread *thread = observer();
     if (!thread) {
         return steps[index].progress(request);
+    }
+    if (thread->totals.on) {
+        return route_step(thread, steps[index].progress, request,
+                          steps[index].waits ? 0 : steps[index].protocol);
     }
     uint32_t key = key_of(request);
     uint8_t protocol = steps[index].protocol;
@@ -58,7 +64,7 @@ static __attribute__((noinline)) ucs_status_t run_step(uct_pending_req_t *reques
 #define DEFINE_ENTRY(octal) \
     static ucs_status_t entry_##octal(uct_pending_req_t *request) \
     { \
-        return level() < LEVEL_EVENTS ? steps[octal].progress(request) : run_step(request, octal); \
+        return level() < LEVEL_PROFILE ? steps[octal].progress(request) : run_step(request, octal); \
     }
 #define NAME_ENTRY(octal) entry_##octal,
 
@@ -108,6 +114,7 @@ void protocols_hook(const struct protocol_table *table)
         if (*stage) {
             steps[step_count].progress = *stage;
             steps[step_count].protocol = number_of(entry[0]);
+            steps[step_count].waits = !strcmp(entry[0], "reconfig");
             COMMIT(*stage, (void *)entries[step_count++]);
         }
     }

@@ -27,6 +27,7 @@ struct slot {
     };
     unsigned generation;
     int released;
+    struct pending pending; /* at level profile, in place of a record */
 };
 
 /* Not 0 once some request may carry a callback of ours. */

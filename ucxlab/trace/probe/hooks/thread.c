@@ -1,6 +1,8 @@
 /* Each thread's state. It is reused and never freed, since the thread's slots outlive it. */
 #include "hooks/thread.h"
 
+#include "totals/table.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <sys/mman.h>
@@ -42,17 +44,25 @@ struct thread *thread_get(void)
     return this_thread = thread;
 }
 
-struct thread *thread_join_recording(void)
+struct thread *thread_join_recording(int lowest_level)
 {
     int saved_errno = errno;
     lock();
     session_start_if_asked();
-    struct thread *thread = level() == LEVEL_EVENTS ? thread_get() : NULL;
+    struct thread *thread = level() >= lowest_level ? thread_get() : NULL;
+    if (thread && level() == LEVEL_PROFILE && !totals_attach(thread)) {
+        thread = NULL;
+    }
     if (thread) {
         thread->frame = (struct frame){0};
         thread->calls = (struct call_state){0};
+        thread->totals.on = level() == LEVEL_PROFILE;
         writer_attach(&thread->writer);
-        writer_prepare(&thread->writer);
+        if (!thread->totals.on) {
+            writer_prepare(&thread->writer);
+        }
+    } else if (level() == LEVEL_PROFILE && lowest_level == LEVEL_PROFILE) {
+        header_flag(session.header, FILE_TOTALS_INCOMPLETE);
     } else if (level() == LEVEL_EVENTS) {
         session_stop_events((struct stop){.cause = STOP_SYSTEM_ERROR, .error = ENOMEM});
         __atomic_fetch_add(&session.header->dropped, 1, __ATOMIC_RELAXED);

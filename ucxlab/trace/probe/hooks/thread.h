@@ -3,13 +3,26 @@
 
 #include "context/call_state.h"
 #include "core/probe.h"
+#include "totals/state.h"
 
 #include <ucp/api/ucp.h>
 #include <uct/api/uct.h>
 
 #pragma GCC visibility push(hidden)
 
-enum frame_kind { IN_NOTHING, IN_OP, IN_TAG_SEND, IN_ARRIVAL, IN_PROTOCOL, IN_SEGMENT, IN_CANCEL };
+enum frame_kind {
+    IN_NOTHING,
+    IN_OP,
+    IN_TAG_SEND,
+    IN_ARRIVAL,
+    IN_PROTOCOL,
+    IN_SEGMENT,
+    IN_CANCEL,
+    /* At level profile. An arrival's `request` is the number of the transport that brought payload, or 0. */
+    IN_COUNTED_OP,
+    IN_COUNTED_STEP,
+    IN_COUNTED_ARRIVAL
+};
 
 /* Why the thread is inside UCX just now. Hooks save it, set their own and put it back. */
 struct frame {
@@ -27,6 +40,7 @@ struct thread {
     struct worker *last_worker;
     uint64_t ops_begun;
     uint32_t socket;
+    struct totals totals;
     struct writer writer;
     struct worker *opening_worker;
     uct_ep_h *lanes; /* of the UCP endpoint being made */
@@ -44,17 +58,29 @@ struct thread {
 extern __thread struct thread *this_thread __attribute__((tls_model("initial-exec")));
 
 struct thread *thread_get(void);
-struct thread *thread_join_recording(void);
+struct thread *thread_join_recording(int lowest_level);
+
+INLINE struct thread *thread_from(int lowest_level)
+{
+    if (level() < lowest_level) {
+        return NULL;
+    }
+    struct thread *thread = this_thread;
+    return LIKELY(thread && thread->writer.generation == session.generation)
+               ? thread
+               : thread_join_recording(lowest_level);
+}
 
 /* The calling thread if events are being recorded, else NULL. */
 INLINE struct thread *recorder(void)
 {
-    if (level() < LEVEL_EVENTS) {
-        return NULL;
-    }
-    struct thread *thread = this_thread;
-    return LIKELY(thread && thread->writer.generation == session.generation) ? thread
-                                                                             : thread_join_recording();
+    return thread_from(LEVEL_EVENTS);
+}
+
+/* The same at level profile too, where `totals.on` is set. */
+INLINE struct thread *observer(void)
+{
+    return thread_from(LEVEL_PROFILE);
 }
 
 INLINE void *append(struct thread *thread, enum stream stream, size_t size)

@@ -3,6 +3,7 @@
 
 #include "hooks/objects.h"
 #include "hooks/slot.h"
+#include "totals/routes.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -11,6 +12,7 @@ struct transfer {
     enum uct_op op;
     enum method method;
     bool wireup;
+    uint8_t packet;
     size_t nbytes;
     /* The rest is set at level `events` only. */
     struct thread *thread;
@@ -46,6 +48,7 @@ INLINE void transfer_begin(struct transfer *transfer, uct_ep_h ep, enum uct_op o
     transfer->op = op;
     transfer->method = method;
     transfer->wireup = false;
+    transfer->packet = PACKET_NONE;
     transfer->nbytes = nbytes;
     transfer->record = NULL;
     if ((transfer->thread = recorder())) {
@@ -67,6 +70,8 @@ INLINE ucs_status_t transfer_finish(struct transfer *transfer, ucs_status_t stat
     }
     if (transfer->record) {
         transfer_record_finish(transfer, status);
+    } else if (level() == LEVEL_PROFILE && status >= 0) {
+        route_transfer(transfer->iface, transfer->op, transfer->method, transfer->packet, transfer->nbytes);
     }
     return status;
 }

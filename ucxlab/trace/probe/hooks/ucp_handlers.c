@@ -7,14 +7,18 @@
 static struct thread *deliver(const struct am_handler *handler, const void *data, size_t length, bool kept,
                               bool rendezvous, struct frame *outer)
 {
-    struct thread *thread = recorder();
+    struct thread *thread = observer();
     if (!thread) {
         return NULL;
     }
     *outer = enter(thread, IN_NOTHING, NULL);
-    uint64_t arrival = outer->kind == IN_ARRIVAL ? ref_of(thread, outer->cause) : 0;
+    uint64_t arrival = outer->kind == IN_ARRIVAL           ? ref_of(thread, outer->cause)
+                       : outer->kind == IN_COUNTED_ARRIVAL ? outer->request
+                                                           : 0;
     uint64_t now = ticks();
-    if (kept || rendezvous) {
+    if (thread->totals.on && (kept || rendezvous)) {
+        totals_note_descriptor(data, length, rendezvous);
+    } else if (kept || rendezvous) {
         mark(thread, (struct mark_record){.kind = MARK_HANDLE,
                                           .start = now,
                                           .value = key_of(data),

@@ -1,6 +1,6 @@
 /*
  * Hooks for UCP's older calls. UCX builds them on the _nbx forms, but a build linked with -Bsymbolic, as
- * Ubuntu's is, would pass our hooks by. So while events are recorded they are turned into _nbx calls here,
+ * Ubuntu's is, would pass our hooks by. So from level profile up, they are turned into _nbx calls here,
  * with the parameters that every version from 1.13 to 1.22 gives them.
  */
 #include "hooks/op.h"
@@ -17,7 +17,7 @@ enum {
 /* A UCX may be old enough to lack the `newer` call. */
 #define UNLESS_RECORDING(library, newer, call)                                                               \
     struct ucp_library *ucp = library;                                                                       \
-    if (level() < LEVEL_EVENTS || !ucp->newer) {                                                             \
+    if (level() < LEVEL_PROFILE || !ucp->newer) {                                                            \
         return ucp->call;                                                                                    \
     }
 
@@ -179,14 +179,14 @@ struct blocking {
 
 static struct blocking block(void)
 {
-    struct thread *thread = recorder();
+    struct thread *thread = observer();
     return thread ? (struct blocking){thread, thread->ops_begun, ticks()} : (struct blocking){0};
 }
 
 static ucs_status_t unblock(struct blocking call, enum op_kind kind, uint32_t object, uint8_t flags,
                             size_t nbytes, ucs_status_t status)
 {
-    if (call.thread && recorder() && (kind == OP_FLUSH || call.thread->ops_begun == call.ops_begun)) {
+    if (call.thread && observer() && (kind == OP_FLUSH || call.thread->ops_begun == call.ops_begun)) {
         op_whole(call.thread,
                  (struct op_record){
                      .kind = kind, .start = call.start, .object = object, .flags = flags, .status = status},

@@ -1,4 +1,4 @@
-/* Hooks for UCP's operations. Each is a jump to UCX unless events are recorded. */
+/* Hooks for UCP's operations. Each is a jump to UCX below level profile. */
 #include "hooks/op.h"
 
 /* Keeps the recording half, and its stack frame, out of the exported function. */
@@ -21,7 +21,7 @@ INLINE struct op_record on_worker(enum op_kind kind, ucp_worker_h worker, uint64
 RECORDING record_tag_send(struct ucp_library *ucp, ucp_ep_h ep, const void *buffer, size_t count,
                           ucp_tag_t tag, const ucp_request_param_t *param)
 {
-    struct thread *thread = recorder();
+    struct thread *thread = observer();
     if (!thread) {
         return ucp->ucp_tag_send_nbx(ep, buffer, count, tag, param);
     }
@@ -34,15 +34,15 @@ EXPORT ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t
                                          const ucp_request_param_t *param)
 {
     struct ucp_library *ucp = UCP_OF_EP(ep);
-    return level() < LEVEL_EVENTS ? ucp->ucp_tag_send_nbx(ep, buffer, count, tag, param)
-                                  : record_tag_send(ucp, ep, buffer, count, tag, param);
+    return level() < LEVEL_PROFILE ? ucp->ucp_tag_send_nbx(ep, buffer, count, tag, param)
+                                   : record_tag_send(ucp, ep, buffer, count, tag, param);
 }
 
 EXPORT ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
                                               const ucp_request_param_t *param)
 {
     struct ucp_library *ucp = UCP_OF_EP(ep);
-    struct thread *thread = recorder();
+    struct thread *thread = observer();
     if (!thread) {
         return ucp->ucp_tag_send_sync_nbx(ep, buffer, count, tag, param);
     }
@@ -81,14 +81,16 @@ RECORDING record_tag_recv(ucp_worker_h worker, void *buffer, size_t count, ucp_t
                           const ucp_request_param_t *param)
 {
     struct ucp_library *ucp = UCP_OF_WORKER(worker);
-    struct thread *thread = recorder();
+    struct thread *thread = observer();
     if (!thread) {
         return ucp->ucp_tag_recv_nbx(worker, buffer, count, tag, mask, param);
     }
     struct op op;
     ucp_tag_recv_info_t told, peeked;
     struct worker *known = worker_find(worker);
-    worker_before_matching(known);
+    if (!thread->totals.on) {
+        worker_before_matching(known);
+    }
     bool one_thread = known && !(known->facts.flags & OBJECT_SHARED);
     /* Before 1.16 UCX does not tell. A look at the queue does, unless another thread may take the message. */
     bool seen = UNLIKELY(ucp->receives_silently) && one_thread &&
@@ -106,7 +108,7 @@ RECORDING record_tag_recv(ucp_worker_h worker, void *buffer, size_t count, ucp_t
 EXPORT ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t count, ucp_tag_t tag,
                                          ucp_tag_t mask, const ucp_request_param_t *param)
 {
-    return level() < LEVEL_EVENTS && only_ucp
+    return level() < LEVEL_PROFILE && only_ucp
                ? only_ucp->ucp_tag_recv_nbx(worker, buffer, count, tag, mask, param)
                : record_tag_recv(worker, buffer, count, tag, mask, param);
 }
@@ -133,7 +135,7 @@ EXPORT ucs_status_ptr_t ucp_tag_msg_recv_nbx(ucp_worker_h worker, void *buffer, 
                                              ucp_tag_message_h message, const ucp_request_param_t *param)
 {
     struct ucp_library *ucp = UCP_OF_WORKER(worker);
-    struct thread *thread = recorder();
+    struct thread *thread = observer();
     if (!thread) {
         return ucp->ucp_tag_msg_recv_nbx(worker, buffer, count, message, param);
     }
@@ -150,7 +152,7 @@ EXPORT ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *he
                                         const void *buffer, size_t count, const ucp_request_param_t *param)
 {
     struct ucp_library *ucp = UCP_OF_EP(ep);
-    struct thread *thread = recorder();
+    struct thread *thread = observer();
     if (!thread) {
         return ucp->ucp_am_send_nbx(ep, id, header, header_length, buffer, count, param);
     }
@@ -163,21 +165,26 @@ EXPORT ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void *descript
                                              size_t count, const ucp_request_param_t *param)
 {
     struct ucp_library *ucp = UCP_OF_WORKER(worker);
-    struct thread *thread = recorder();
-    if (!thread) {
+    struct thread *thread = observer();
+    size_t length = UNKNOWN_BYTES;
+    if (!thread || (thread->totals.on && !totals_recall_descriptor(descriptor, &length))) {
         return ucp->ucp_am_recv_data_nbx(worker, descriptor, buffer, count, param);
     }
     struct op op;
     op_open(&op, thread, ucp, on_worker(OP_AM_RECV, worker, 0, descriptor), buffer, count, param,
             op_on_received);
-    return op_close(&op, ucp->ucp_am_recv_data_nbx(worker, descriptor, buffer, count, op.param));
+    ucs_status_ptr_t result = ucp->ucp_am_recv_data_nbx(worker, descriptor, buffer, count, op.param);
+    if (op.pending && !result) {
+        op.record->nbytes = length;
+    }
+    return op_close(&op, result);
 }
 
 EXPORT ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
                                             const ucp_request_param_t *param)
 {
     struct ucp_library *ucp = UCP_OF_EP(ep);
-    struct thread *thread = recorder();
+    struct thread *thread = observer();
     if (!thread) {
         return ucp->ucp_stream_send_nbx(ep, buffer, count, param);
     }
@@ -190,7 +197,7 @@ EXPORT ucs_status_ptr_t ucp_stream_recv_nbx(ucp_ep_h ep, void *buffer, size_t co
                                             const ucp_request_param_t *param)
 {
     struct ucp_library *ucp = UCP_OF_EP(ep);
-    struct thread *thread = recorder();
+    struct thread *thread = observer();
     if (!thread) {
         return ucp->ucp_stream_recv_nbx(ep, buffer, count, length, param);
     }
@@ -207,7 +214,7 @@ EXPORT ucs_status_ptr_t ucp_stream_recv_nbx(ucp_ep_h ep, void *buffer, size_t co
 EXPORT ucs_status_ptr_t ucp_stream_recv_data_nb(ucp_ep_h ep, size_t *length)
 {
     ucs_status_ptr_t data = UCP_OF_EP(ep)->ucp_stream_recv_data_nb(ep, length);
-    struct thread *thread = UCS_PTR_IS_PTR(data) ? recorder() : NULL;
+    struct thread *thread = UCS_PTR_IS_PTR(data) ? observer() : NULL;
     if (thread) {
         struct op_record fields = on_ep(OP_STREAM_RECV, ep, 0, 0);
         fields.start = ticks();
@@ -220,7 +227,7 @@ EXPORT ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *buffer, size_t coun
                                     ucp_rkey_h rkey, const ucp_request_param_t *param)
 {
     struct ucp_library *ucp = UCP_OF_EP(ep);
-    struct thread *thread = recorder();
+    struct thread *thread = observer();
     if (!thread) {
         return ucp->ucp_put_nbx(ep, buffer, count, address, rkey, param);
     }
@@ -233,7 +240,7 @@ EXPORT ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *buffer, size_t count, uin
                                     ucp_rkey_h rkey, const ucp_request_param_t *param)
 {
     struct ucp_library *ucp = UCP_OF_EP(ep);
-    struct thread *thread = recorder();
+    struct thread *thread = observer();
     if (!thread) {
         return ucp->ucp_get_nbx(ep, buffer, count, address, rkey, param);
     }
@@ -247,7 +254,7 @@ EXPORT ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, c
                                           const ucp_request_param_t *param)
 {
     struct ucp_library *ucp = UCP_OF_EP(ep);
-    struct thread *thread = recorder();
+    struct thread *thread = observer();
     if (!thread) {
         return ucp->ucp_atomic_op_nbx(ep, opcode, buffer, count, address, rkey, param);
     }
@@ -260,7 +267,7 @@ EXPORT ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, c
 EXPORT ucs_status_ptr_t ucp_ep_flush_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
 {
     struct ucp_library *ucp = UCP_OF_EP(ep);
-    struct thread *thread = recorder();
+    struct thread *thread = observer();
     if (!thread) {
         return ucp->ucp_ep_flush_nbx(ep, param);
     }
@@ -272,7 +279,7 @@ EXPORT ucs_status_ptr_t ucp_ep_flush_nbx(ucp_ep_h ep, const ucp_request_param_t 
 EXPORT ucs_status_ptr_t ucp_worker_flush_nbx(ucp_worker_h worker, const ucp_request_param_t *param)
 {
     struct ucp_library *ucp = UCP_OF_WORKER(worker);
-    struct thread *thread = recorder();
+    struct thread *thread = observer();
     if (!thread) {
         return ucp->ucp_worker_flush_nbx(worker, param);
     }

@@ -16,6 +16,9 @@ INLINE bool am_begin(struct transfer *transfer, uct_ep_h ep, uint8_t id, enum me
 {
     transfer_begin(transfer, ep, UOP_AM, method, nbytes, id == PACKET_WIREUP ? NULL : pointer);
     transfer->wireup = id == PACKET_WIREUP;
+    if (level() == LEVEL_PROFILE && transfer->iface->packets) {
+        transfer->packet = transfer->iface->packets->kinds[id];
+    }
     return transfer->record && transfer->iface->packets;
 }
 
@@ -71,11 +74,34 @@ static __attribute__((noinline)) ucs_status_t observe_am_short(uct_ep_h ep, uint
     return status;
 }
 
+/* The path of the quickest sends at level profile. */
+static __attribute__((noinline)) ucs_status_t count_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
+                                                             const void *payload, unsigned length)
+{
+    struct iface *iface = iface_of(ep->iface);
+    const struct thread *thread = this_thread;
+    if (UNLIKELY(!thread || thread->frame.kind != IN_COUNTED_OP || !iface->folds ||
+                 id != PACKET_EAGER_ONLY)) {
+        return record_am_short(ep, id, header, payload, length);
+    }
+    struct route *route = thread->frame.cause;
+    ucs_status_t status = iface->ops.ep_am_short(ep, id, header, payload, length);
+    tally(iface, UOP_AM, METHOD_SHORT, sizeof(header) + length, status);
+    if (LIKELY(status == UCS_OK)) {
+        route->all = (struct route){.transport = iface->transport,
+                                    .transfer = transfer_key(UOP_AM, METHOD_SHORT),
+                                    .packet = PACKET_EAGER_ONLY}
+                         .all;
+    }
+    return status;
+}
+
 static ucs_status_t on_am_short(uct_ep_h ep, uint8_t id, uint64_t header, const void *payload,
                                 unsigned length)
 {
-    return level() == LEVEL_OFF ? iface_of(ep->iface)->ops.ep_am_short(ep, id, header, payload, length)
-                                : observe_am_short(ep, id, header, payload, length);
+    return level() == LEVEL_OFF       ? iface_of(ep->iface)->ops.ep_am_short(ep, id, header, payload, length)
+           : level() == LEVEL_PROFILE ? count_am_short(ep, id, header, payload, length)
+                                      : observe_am_short(ep, id, header, payload, length);
 }
 
 static ucs_status_t on_am_short_iov(uct_ep_h ep, uint8_t id, const uct_iov_t *iov, size_t count)
@@ -96,6 +122,19 @@ static size_t pack_and_read(void *packet, void *arg)
     return length;
 }
 
+/* At level profile, the size of a generic datatype is read from its message's first packet. */
+static size_t pack_and_size(void *packet, void *arg)
+{
+    const struct packer *packer = arg;
+    struct route *route = route_unsized();
+    struct wire wire;
+    size_t length = packer->pack(packet, packer->arg);
+    if (wire_read(NULL, &wire, packer->packets, packer->id, packet, length) && route) {
+        route->nbytes = wire.size;
+    }
+    return length;
+}
+
 static ssize_t on_am_bcopy(uct_ep_h ep, uint8_t id, uct_pack_callback_t pack, void *arg, unsigned flags)
 {
     struct transfer transfer;
@@ -103,6 +142,10 @@ static ssize_t on_am_bcopy(uct_ep_h ep, uint8_t id, uct_pack_callback_t pack, vo
     if (am_begin(&transfer, ep, id, METHOD_BCOPY, 0, arg)) {
         packer = (struct packer){pack, arg, transfer.record, transfer.iface->packets, id};
         pack = pack_and_read;
+        arg = &packer;
+    } else if (UNLIKELY(tells_size(transfer.packet)) && route_unsized()) {
+        packer = (struct packer){pack, arg, NULL, transfer.iface->packets, id};
+        pack = pack_and_size;
         arg = &packer;
     }
     return transfer_finish_packed(&transfer, transfer.iface->ops.ep_am_bcopy(ep, id, pack, arg, flags));

@@ -5,6 +5,7 @@ INLINE void tag_begin(struct transfer *transfer, uct_ep_h ep, enum method method
                       uct_tag_t tag, size_t nbytes, const void *pointer)
 {
     transfer_begin(transfer, ep, UOP_TAG, method, nbytes, pointer);
+    transfer->packet = packet;
     if (transfer->record) {
         transfer->record->packet = packet;
         transfer->record->wire.label = tag;

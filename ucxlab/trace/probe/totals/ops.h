@@ -1,0 +1,126 @@
+/*
+ * Adding a UCP operation to the totals. Each is counted. Two clock reads cost more than half of what the
+ * quickest operations do, so where those come in a long row, only a sample is timed.
+ */
+#pragma once
+
+#include "totals/routes.h"
+#include "totals/table.h"
+
+#pragma GCC visibility push(hidden)
+
+/*
+ * A sample would miss the one long wait among quick operations. A wait needs polls, so the first poll after
+ * an untimed operation was left open notes the time and begins an epoch, and that operation is timed from
+ * there.
+ */
+extern struct epochs {
+    uint32_t now;
+    bool wanted;
+    uint64_t ended[256];
+} epochs;
+
+void pending_start_clock(struct pending *pending);
+void pending_stop_clock(struct thread *thread, const struct pending *pending, struct total_record *record,
+                        bool polled);
+/* For one whose end cannot be watched. */
+void pending_abandon(struct thread *thread, struct pending *pending);
+/* For calls that are over when they return. `fields` holds the kind, status, start, site, and as `link` a
+ * transport. */
+void total_whole(struct thread *thread, struct op_record fields, size_t nbytes, uint64_t end);
+void totals_poll(void);
+/* An active message whose data the program may ask for later. An eager one has been counted already. */
+void totals_note_descriptor(const void *descriptor, size_t length, bool rendezvous);
+/* False if it was eager. Otherwise `length` is the message's, or UNSET if that has been forgotten. */
+bool totals_recall_descriptor(const void *descriptor, size_t *length);
+
+INLINE uint64_t op_place(struct thread *thread, uint32_t site)
+{
+    return thread->totals.call_place ?: place_key(site, 0, 0);
+}
+
+INLINE void pending_begin(struct thread *thread, struct pending *pending, uint64_t place, uint8_t kind,
+                          size_t nbytes)
+{
+    struct total *opened = total_find(thread, place, kind | size_key(nbytes) | status_key(UCS_INPROGRESS));
+    pending->route = (struct route){.nbytes = nbytes};
+    pending->opened = opened;
+    pending->owner = thread;
+    pending->epoch = __atomic_load_n(&epochs.now, __ATOMIC_RELAXED);
+    pending->timing = UNTIMED;
+    uint32_t skip = __atomic_load_n(&opened->skip, __ATOMIC_RELAXED);
+    if (LIKELY(skip > 1)) {
+        __atomic_store_n(&opened->skip, skip - 1, __ATOMIC_RELAXED);
+    } else {
+        pending_start_clock(pending);
+    }
+}
+
+INLINE uint64_t known_bytes(uint64_t nbytes)
+{
+    return nbytes == UNSET ? 0 : nbytes;
+}
+
+/* Its call has returned a request. `nbytes` is what `pending_begin` was told. */
+INLINE void pending_left_open(const struct pending *pending, size_t nbytes)
+{
+    total_add(pending->opened->record, 1, known_bytes(nbytes));
+    if (pending->timing != TIMED) {
+        if (!__atomic_load_n(&epochs.wanted, __ATOMIC_RELAXED)) {
+            __atomic_store_n(&epochs.wanted, true, __ATOMIC_RELAXED);
+        }
+    }
+}
+
+INLINE void pending_count(struct thread *thread, const struct pending *pending, ucs_status_t status,
+                          bool polled)
+{
+    const struct total *opened = pending->opened;
+    uint64_t nbytes = pending->route.nbytes;
+    uint64_t outcome = (uint8_t)opened->outcome | size_key(nbytes) | status_key(status) |
+                       (uint64_t)pending->route.all << OUTCOME_PROTOCOL;
+    struct total_record *record = total_find(thread, opened->place, outcome)->record;
+    total_add(record, 1, known_bytes(nbytes));
+    if (UNLIKELY(pending->timing | polled)) {
+        pending_stop_clock(thread, pending, record, polled);
+    }
+}
+
+/* It ended within its call. `received` is UNSET unless it is a receive that has a message. */
+INLINE void pending_end_at_once(struct thread *thread, struct pending *pending, ucs_status_t status,
+                                bool receives, size_t received)
+{
+    if (UNLIKELY(pending->route.request)) {
+        route_collect(&pending->route);
+    }
+    if (receives) {
+        pending->route.nbytes = received;
+    }
+    pending_count(thread, pending, status, false);
+}
+
+/* It ended in a callback, which UCX made while the thread was in `frame`. */
+INLINE void pending_end_later(struct thread *thread, struct pending *pending, ucs_status_t status,
+                              bool receives, size_t received, struct frame frame)
+{
+    const struct total *opened = pending->opened;
+    uint64_t counted = receives || !(uint8_t)(opened->outcome >> OUTCOME_SIZE) ? 0 : pending->route.nbytes;
+    if (LIKELY(thread == pending->owner)) {
+        total_add(opened->record, -1, -counted);
+    } else {
+        __atomic_fetch_add(&opened->record->ended_elsewhere, 1, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&opened->record->nbytes_elsewhere, counted, __ATOMIC_RELAXED);
+    }
+    if (receives) {
+        pending->route.nbytes = received;
+        pending->route.all = frame.kind == IN_COUNTED_ARRIVAL ? frame.request << 8 : 0;
+        if (UNLIKELY(frame.kind == IN_COUNTED_STEP) && received != UNSET) {
+            route_from_step(&pending->route, frame);
+        }
+    } else if (pending->route.request) {
+        route_collect(&pending->route);
+    }
+    pending_count(thread, pending, status, pending->epoch != __atomic_load_n(&epochs.now, __ATOMIC_ACQUIRE));
+}
+
+#pragma GCC visibility pop

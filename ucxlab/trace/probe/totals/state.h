@@ -1,0 +1,52 @@
+/* What a thread, and an operation under way, remember at level profile. */
+#pragma once
+
+#include "core/records.h"
+
+#include <stdbool.h>
+
+/* Leads from a key to its record. It is not in the file, whose contents the probe never trusts. */
+struct total {
+    uint64_t place, outcome;
+    struct total_record *record;
+    uint32_t skip; /* of the operations to come, all but the last of this many go untimed */
+    uint32_t calm; /* how many in a row were quick */
+};
+
+struct totals {
+    bool on;
+    bool busy; /* guards the last three, since another thread may end an operation of this one */
+    unsigned generation;
+    struct total *table;
+    uint64_t call_place; /* 0 outside MPI */
+    struct total *call;
+    uint64_t random;
+    unsigned polls;
+    unsigned open;
+    uint64_t changed;
+    double turn; /* the ticks that an operation would have been given had it been open all along */
+};
+
+/* How an operation's payload went, as far as this process has seen. */
+struct route {
+    uint32_t request; /* key of its protocol's request */
+    union {
+        struct {
+            uint8_t protocol, transport, transfer, packet;
+        };
+        uint32_t all;
+    };
+    uint64_t nbytes;
+};
+
+enum timing { UNTIMED, TIMED, SAMPLED };
+
+struct pending {
+    struct route route;
+    struct total *opened;
+    struct thread *owner;
+    uint64_t start;
+    double turn;
+    uint32_t epoch;
+    uint8_t timing;
+};
