@@ -11,8 +11,9 @@ from ucxlab.trace.format.table import Table
 class Totals(Table):
     """A row per thread, place and outcome. NONE stands for what is not known."""
 
-    function: np.ndarray  # the process's number for an MPI function; 0 outside MPI
-    site: np.ndarray  # likewise; 0 for none
+    call: np.ndarray  # the MPI function's name, or None
+    kind: np.ndarray  # likewise
+    site: np.ndarray  # the process's own number; 0 for none
     region: np.ndarray
     overflow: np.ndarray  # the site and the region had no room
     op: np.ndarray  # 0 in a row of calls

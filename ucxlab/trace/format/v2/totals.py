@@ -5,12 +5,14 @@ import numpy as np
 from ucxlab.trace.format.table import NONE
 from ucxlab.trace.format.totals import Totals
 from ucxlab.trace.format.v2 import layout
+from ucxlab.trace.format.v2.calls import functions_in
 from ucxlab.trace.format.v2.file import File
 from ucxlab.trace.format.v2.records import text_of
 from ucxlab.trace.format.vocabulary import IN_PROGRESS, METHODS
 
 # Leaves room to add up what a damaged file holds.
 _LARGEST = 2.0**61
+_UNSIZED = ("ireceive", "persistent", "persistent_collective")
 
 
 def read_totals(file: File, ns_per_tick: float) -> Totals:
@@ -32,6 +34,11 @@ def read_totals(file: File, ns_per_tick: float) -> Totals:
     transfer = part("outcome", layout.OUTCOME_TRANSFER) - 1
     protocols = np.array([None, *file.texts[layout.TEXT_PROTOCOLS][:255], *[None] * 255], object)
 
+    functions = functions_in(file.texts[layout.TEXT_FUNCTION])
+    called = [functions.get(each, (None, None)) for each in part("place", layout.PLACE_FUNCTION, 16).tolist()]
+    # These calls name room for bytes, which move later or never.
+    size[(kind == layout.TOTAL_CALL) & np.array([each in _UNSIZED for each, _ in called], bool)] = 0
+
     # A sample is scaled to the operations that there were.
     weights = records["buckets"].sum(axis=1, dtype=float)
     scale, timed = count / np.maximum(weights, 1), weights > 0
@@ -42,7 +49,8 @@ def read_totals(file: File, ns_per_tick: float) -> Totals:
     ticks[hangs] = own[hangs] = longest[hangs] = lasted[hangs]
     timed |= hangs
     return Totals(
-        function=part("place", layout.PLACE_FUNCTION, 16),
+        call=np.array([name for _, name in called], object),
+        kind=np.array([each for each, _ in called], object),
         site=np.where(site == layout.PLACE_LOST, 0, site),
         region=part("place", layout.PLACE_REGION, layout.PLACE_FUNCTION - layout.PLACE_REGION),
         overflow=site == layout.PLACE_LOST,

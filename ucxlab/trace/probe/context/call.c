@@ -13,6 +13,11 @@ static struct call_record *write_row(struct thread *thread, const struct call_re
 void call_interrupt(struct thread *thread)
 {
     struct call_state *calls = &thread->calls;
+    if (thread->totals.on) {
+        total_call_end(thread, UNSET, calls->last_end = ticks());
+        calls->open = NULL;
+        return;
+    }
     struct call_record *record =
         calls->open == &calls->poll ? write_row(thread, &calls->poll, 0) : calls->open;
     calls->last_end = ticks();
@@ -30,7 +35,11 @@ void call_resume(struct call *call, uint64_t now)
     call->row.start = calls->last_end;
     call->row.end = since(call->row.start, now);
     call->row.flags = CALL_RESUMED | (call->row.flags & ~CALL_FRUITLESS);
-    record_close(write_row(call->thread, &call->row, 0));
+    if (call->thread->totals.on) {
+        total_call_resumed(call->thread, &call->row);
+    } else {
+        record_close(write_row(call->thread, &call->row, 0));
+    }
 }
 
 /*

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "context/imports.h"
-#include "hooks/thread.h"
+#include "totals/calls.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -48,7 +48,10 @@ INLINE void call_begin(struct call *call, const void *caller)
     call->generation = thread->writer.generation;
     call->row.function = function->id;
     (void)caller;
-    if (function->flags & POLLS) {
+    if (thread->totals.on) {
+        call->row.start = total_call_begin(thread, &call->row);
+        calls->open = &calls->poll; /* only says that one is open */
+    } else if (function->flags & POLLS) {
         call->row.start = ticks();
         calls->poll = call->row;
         calls->open = &calls->poll;
@@ -72,6 +75,8 @@ INLINE bool call_end(struct call *call, uint64_t now)
     row->end = since(row->start, now);
     if (UNLIKELY(call->number != calls->begun)) {
         call_resume(call, now);
+    } else if (thread->totals.on) {
+        total_call_end(thread, row->nbytes, now);
     } else if (record == &calls->poll) {
         call_end_poll(thread, row);
     } else {

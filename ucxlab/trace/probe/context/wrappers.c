@@ -26,7 +26,7 @@ static bool is_inner(const struct call_state *calls, const struct import *import
 /* The thread, if this call is to have a row. `*caller` becomes the Fortran caller, if there is one. */
 INLINE struct thread *recorder_of(const struct import *import, const void **caller, word *fortran_requests)
 {
-    struct thread *thread = import->library ? recorder() : NULL;
+    struct thread *thread = import->library ? observer() : NULL;
     if (!thread) {
         return NULL;
     }
@@ -167,7 +167,7 @@ INLINE word call_mpi(const struct import *import, struct arguments *arguments, s
             arguments->words[place_of(function, STATUS)] = (word)&status;
         }
         call_begin(&call, caller);
-        if (UNLIKELY(has(arguments, SOURCE))) {
+        if (UNLIKELY(has(arguments, SOURCE)) && !thread->totals.on) {
             request_write(&call, REQUEST_RECEIVE, 0, 0,
                           (struct envelope){UNSET, peer_from(library, argument(arguments, SOURCE)),
                                             tag_from(argument(arguments, SOURCE_TAG))});
@@ -200,7 +200,7 @@ INLINE word call_mpi(const struct import *import, struct arguments *arguments, s
     } else {
         call.row.flags |= CALL_FAILED;
     }
-    if (!call_end(&call, now) || call.row.flags & CALL_FRUITLESS) {
+    if (!call_end(&call, now) || thread->totals.on || call.row.flags & CALL_FRUITLESS) {
         return result;
     }
     if (has(arguments, REQUESTS)) {
@@ -302,7 +302,7 @@ word wrap_fortran(WORDS, double value, double from_stub)
     calls->fortran_requests = words[place_of(function, REQUESTS) ?: place_of(function, NEW_REQUEST)];
     word result = ((function_of_words)import->real)(PASSED, value);
     /* It had nothing to ask of C, as in a wait for no requests. */
-    if (UNLIKELY(calls->fortran == function) && recorder()) {
+    if (UNLIKELY(calls->fortran == function) && observer()) {
         struct call call = call_of(thread, function);
         call.row.flags = function->flags & POLLS ? CALL_FRUITLESS : 0;
         call_begin(&call, caller);

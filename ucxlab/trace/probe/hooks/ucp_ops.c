@@ -120,8 +120,10 @@ EXPORT ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, uc
         worker_before_matching(worker_find(worker));
     }
     ucp_tag_message_h message = UCP_OF_WORKER(worker)->ucp_tag_probe_nb(worker, tag, mask, remove, info);
-    struct thread *thread = message && remove ? recorder() : NULL;
-    if (thread) {
+    struct thread *thread = message && remove ? observer() : NULL;
+    if (thread && thread->totals.on) {
+        totals_note_descriptor(message, info->length, true);
+    } else if (thread) {
         mark(thread, (struct mark_record){.kind = MARK_CLAIM,
                                           .start = ticks(),
                                           .value = info->sender_tag,
@@ -144,8 +146,10 @@ EXPORT ucs_status_ptr_t ucp_tag_msg_recv_nbx(ucp_worker_h worker, void *buffer, 
     op_open(&op, thread, ucp, on_worker(OP_TAG_RECV, worker, 0, message), buffer, count, param,
             op_on_tag_received);
     ask_for_info(&op, &told);
+    ucp_tag_recv_info_t probed = {.length = UNKNOWN_BYTES};
+    bool recalled = op.pending && totals_recall_descriptor(message, &probed.length);
     return close_receive(&op, ucp->ucp_tag_msg_recv_nbx(worker, buffer, count, message, op.param), param,
-                         &told, NULL);
+                         &told, recalled ? &probed : NULL);
 }
 
 EXPORT ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, size_t header_length,

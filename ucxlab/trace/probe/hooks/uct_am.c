@@ -18,8 +18,22 @@ INLINE bool am_begin(struct transfer *transfer, uct_ep_h ep, uint8_t id, enum me
     transfer->wireup = id == PACKET_WIREUP;
     if (level() == LEVEL_PROFILE && transfer->iface->packets) {
         transfer->packet = transfer->iface->packets->kinds[id];
+        return UNLIKELY(tells_size(transfer->packet)) && route_unsized();
     }
     return transfer->record && transfer->iface->packets;
+}
+
+/* With no record, the level is profile, and the header is wanted for the size of a generic datatype. */
+INLINE void read_header(struct transfer_record *record, const struct packet_map *packets, uint8_t id,
+                        const void *header, size_t length)
+{
+    struct route *route;
+    struct wire wire = {0};
+    if (LIKELY(record)) {
+        record->packet = wire_read(record, &record->wire, packets, id, header, length);
+    } else if (wire_read(NULL, &wire, packets, id, header, length) && (route = route_unsized())) {
+        route->nbytes = wire.size;
+    }
 }
 
 static void read_pieces(struct transfer *transfer, uint8_t id, const uct_iov_t *pieces, size_t count)
@@ -33,9 +47,8 @@ static void read_pieces(struct transfer *transfer, uint8_t id, const uct_iov_t *
         }
         have += bytes;
     }
-    struct transfer_record *record = transfer->record;
-    record->packet = wire_read(record, &record->wire, transfer->iface->packets, id, header,
-                               have == wanted ? transfer->nbytes : 0);
+    read_header(transfer->record, transfer->iface->packets, id, header,
+                have == wanted ? transfer->nbytes : 0);
 }
 
 static __attribute__((noinline)) ucs_status_t record_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
@@ -117,21 +130,7 @@ static size_t pack_and_read(void *packet, void *arg)
 {
     const struct packer *packer = arg;
     size_t length = packer->pack(packet, packer->arg);
-    packer->record->packet =
-        wire_read(packer->record, &packer->record->wire, packer->packets, packer->id, packet, length);
-    return length;
-}
-
-/* At level profile, the size of a generic datatype is read from its message's first packet. */
-static size_t pack_and_size(void *packet, void *arg)
-{
-    const struct packer *packer = arg;
-    struct route *route = route_unsized();
-    struct wire wire;
-    size_t length = packer->pack(packet, packer->arg);
-    if (wire_read(NULL, &wire, packer->packets, packer->id, packet, length) && route) {
-        route->nbytes = wire.size;
-    }
+    read_header(packer->record, packer->packets, packer->id, packet, length);
     return length;
 }
 
@@ -142,10 +141,6 @@ static ssize_t on_am_bcopy(uct_ep_h ep, uint8_t id, uct_pack_callback_t pack, vo
     if (am_begin(&transfer, ep, id, METHOD_BCOPY, 0, arg)) {
         packer = (struct packer){pack, arg, transfer.record, transfer.iface->packets, id};
         pack = pack_and_read;
-        arg = &packer;
-    } else if (UNLIKELY(tells_size(transfer.packet)) && route_unsized()) {
-        packer = (struct packer){pack, arg, NULL, transfer.iface->packets, id};
-        pack = pack_and_size;
         arg = &packer;
     }
     return transfer_finish_packed(&transfer, transfer.iface->ops.ep_am_bcopy(ep, id, pack, arg, flags));

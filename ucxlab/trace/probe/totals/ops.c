@@ -127,17 +127,17 @@ void totals_poll(void)
 
 static struct descriptor {
     const void *address;
-    uint64_t length : 63, rendezvous : 1;
+    uint64_t length : 63, to_count : 1;
 } descriptors[1 << TABLE_BITS];
 
-void totals_note_descriptor(const void *descriptor, size_t length, bool rendezvous)
+void totals_note_descriptor(const void *descriptor, size_t length, bool to_count)
 {
-    descriptors[table_index(0, (uintptr_t)descriptor)] = (struct descriptor){descriptor, length, rendezvous};
+    descriptors[table_index(0, (uintptr_t)descriptor)] = (struct descriptor){descriptor, length, to_count};
 }
 
 bool totals_recall_descriptor(const void *descriptor, size_t *length)
 {
     struct descriptor found = descriptors[table_index(0, (uintptr_t)descriptor)];
     *length = found.address == descriptor ? (size_t)found.length : UNSET;
-    return found.address != descriptor || found.rendezvous;
+    return found.address != descriptor || found.to_count;
 }

@@ -29,9 +29,10 @@ void pending_abandon(struct thread *thread, struct pending *pending);
  * transport. */
 void total_whole(struct thread *thread, struct op_record fields, size_t nbytes, uint64_t end);
 void totals_poll(void);
-/* An active message whose data the program may ask for later. An eager one has been counted already. */
-void totals_note_descriptor(const void *descriptor, size_t length, bool rendezvous);
-/* False if it was eager. Otherwise `length` is the message's, or UNSET if that has been forgotten. */
+/* A message whose data the program may ask for later. That is an operation, unless it was counted on arrival.
+ */
+void totals_note_descriptor(const void *descriptor, size_t length, bool to_count);
+/* False if it has been counted. Otherwise `length` is the message's, or UNSET if that has been forgotten. */
 bool totals_recall_descriptor(const void *descriptor, size_t *length);
 
 INLINE uint64_t op_place(struct thread *thread, uint32_t site)
@@ -54,11 +55,6 @@ INLINE void pending_begin(struct thread *thread, struct pending *pending, uint64
     } else {
         pending_start_clock(pending);
     }
-}
-
-INLINE uint64_t known_bytes(uint64_t nbytes)
-{
-    return nbytes == UNSET ? 0 : nbytes;
 }
 
 /* Its call has returned a request. `nbytes` is what `pending_begin` was told. */

@@ -19,7 +19,8 @@ struct totals {
     unsigned generation;
     struct total *table;
     uint64_t call_place; /* 0 outside MPI */
-    struct total *call;
+    uint64_t call_start;
+    struct total_record *call; /* counts it as open */
     uint64_t random;
     unsigned polls;
     unsigned open;

@@ -29,6 +29,11 @@ INLINE uint64_t size_key(uint64_t nbytes)
     return nbytes == UNSET ? 0 : (1 + power) << OUTCOME_SIZE;
 }
 
+INLINE uint64_t known_bytes(uint64_t nbytes)
+{
+    return nbytes == UNSET ? 0 : nbytes;
+}
+
 INLINE uint64_t status_key(ucs_status_t status)
 {
     return (uint64_t)(uint8_t)status << OUTCOME_STATUS;
