@@ -25,7 +25,7 @@ from ucxlab.version import __version__
 _FORMATS = ("parquet", "csv", "perfetto")
 # These grow with the events, and are split by process. The others grow only with the processes.
 _SPLIT_BY = dict.fromkeys(
-    ("ops", "control", "transfers", "segments", "registrations", "unexpected", "gaps"), "process"
+    ("ops", "control", "transfers", "segments", "registrations", "unexpected", "polling", "gaps"), "process"
 )
 _SPLIT_BY["messages"] = "sender"
 _MOST_LISTED = 8

@@ -42,6 +42,12 @@ def library() -> ctypes.CDLL:
     return probe
 
 
+def pause() -> None:
+    """Tell the probe that the time until the next poll is part of a wait."""
+    if not isinstance(probe := _load(), str):
+        probe.ucxlab_probe_pause()
+
+
 def route(name: str, address: int) -> int:
     """The address to call for the UCX function `name`, found at `address`: its hook, if it has one."""
     probe = _load()

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ucxlab.errors import Error
+from ucxlab.native import probe
 from ucxlab.native.failures import Timeout, function
 from ucxlab.native.ucx import ffi, forward_log, lib, lock, operations, pointer
 
@@ -133,6 +134,7 @@ def pauses(
 
 def block(waiting: Iterator[float]) -> None:
     for pause in waiting:
+        probe.pause()
         if pause:
             time.sleep(pause)
         else:

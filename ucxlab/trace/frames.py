@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, overload
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 from ucxlab.errors import Error, suggest
 from ucxlab.trace.schema import FRAMES
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_Result = TypeVar("_Result")
 
 
 class _Frame:
@@ -44,6 +46,7 @@ class TraceFrames:
     messages = _Frame()
     unexpected = _Frame()
     workers = _Frame()
+    polling = _Frame()
     gaps = _Frame()
     clocks = _Frame()
 
@@ -51,6 +54,7 @@ class TraceFrames:
         self.path = path
         self._source = source
         self._frames: dict[str, pd.DataFrame] = {}
+        self._results: dict[object, Any] = {}
 
     def frame(self, name: str) -> "pd.DataFrame":
         """The frame with that name. One that the source predates is empty."""
@@ -62,6 +66,12 @@ class TraceFrames:
             self._frames[name] = self._source[name] if name in list(self._source) else empty_frame(name)
         # A column that the caller adds or drops must not change later analyses.
         return self._frames[name].copy(deep=False)
+
+    def remembered(self, analysis: "Callable[[TraceFrames], _Result]") -> "_Result":
+        """`analysis(self)`, computed once."""
+        if analysis not in self._results:
+            self._results[analysis] = analysis(self)
+        return self._results[analysis]
 
     def derive(self, build: Callable[[str], "pd.DataFrame"], path: Path | None = None) -> Self:
         """Another trace, each of whose frames `build` gives when it is first asked for."""

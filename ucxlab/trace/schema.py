@@ -318,6 +318,15 @@ FRAMES: dict[str, Frame] = {
             "empty_polls": Column("int64", "Those that found nothing to do."),
         },
     ),
+    "polling": Frame(
+        "stretch that a thread spent in ucp_worker_progress and ucp_worker_wait, outside MPI",
+        {
+            "process": _PROCESS,
+            "thread": Column("int32", "Kernel id of the calling thread."),
+            "start_ns": Column("int64", "When its first call began."),
+            "end_ns": Column("Int64", "When its last call ended; null if ucp_worker_wait never returned."),
+        },
+    ),
     "gaps": Frame(
         "pause of a millisecond or more between calls of ucp_worker_progress",
         {

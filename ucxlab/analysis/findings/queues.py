@@ -7,7 +7,7 @@ import pandas as pd
 
 from ucxlab.analysis.findings.facts import losing_events, of_ops, unseen_calls
 from ucxlab.analysis.findings.finding import Finding, who
-from ucxlab.analysis.findings.intervals import times
+from ucxlab.analysis.intervals import times
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_size, format_time
 

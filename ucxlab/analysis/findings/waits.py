@@ -8,7 +8,7 @@ import pandas as pd
 
 from ucxlab.analysis.findings.facts import mpi_processes, of_ops, setting
 from ucxlab.analysis.findings.finding import Finding, sentence, who
-from ucxlab.analysis.findings.intervals import Intervals, times
+from ucxlab.analysis.intervals import Intervals, times
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_size, format_time, plural
 

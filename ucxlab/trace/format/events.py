@@ -178,6 +178,16 @@ class Marks(Work):
 
 
 @dataclass(frozen=True)
+class Polling(Table):
+    """Stretches in ucp_worker_progress and ucp_worker_wait, outside MPI."""
+
+    process: np.ndarray
+    thread: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+
+
+@dataclass(frozen=True)
 class Calls(Table):
     """Calls of MPI and OpenSHMEM. A run of fruitless polls is one row."""
 
@@ -260,6 +270,7 @@ class Events:
     registrations: Registrations
     marks: Marks
     names: Names
+    polling: Polling = field(default_factory=Polling.empty)
     calls: Calls = field(default_factory=Calls.empty)
     request_steps: RequestSteps = field(default_factory=RequestSteps.empty)
     communicators: Communicators = field(default_factory=Communicators.empty)

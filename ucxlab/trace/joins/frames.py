@@ -190,6 +190,11 @@ def _gaps(joined: Joined) -> pd.DataFrame:
     )
 
 
+def _polling(joined: Joined) -> pd.DataFrame:
+    polling = joined.events.polling
+    return frame("polling", {**vars(polling), "start_ns": polling.start, "end_ns": polling.end})
+
+
 def _unexpected(joined: Joined) -> pd.DataFrame:
     arrivals, taken = joined.events.arrivals, joined.matches.taken
     joins = np.flatnonzero((taken > arrivals.start) & (arrivals.worker >= 0))
@@ -229,5 +234,6 @@ _OF_EVENTS = {
     "messages": phases.messages,
     "unexpected": _unexpected,
     "workers": _workers,
+    "polling": _polling,
     "gaps": _gaps,
 }

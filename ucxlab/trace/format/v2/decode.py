@@ -14,6 +14,7 @@ from ucxlab.trace.format.events import (
     Marks,
     Ops,
     Part,
+    Polling,
     Processes,
     Registrations,
     Transfers,
@@ -68,6 +69,7 @@ class Decoder:
             registrations=self._registrations(registrations),
             marks=self._marks(marks),
             names=self.names,
+            polling=self._polling(self._read(layout.STREAM_POLLING)),
             calls=mpi.calls(mpi_calls, texts[layout.TEXT_FUNCTION], used, self.clock, self.part),
             request_steps=mpi.request_steps(steps, self.clock, self.part),
             communicators=communicators,
@@ -295,6 +297,9 @@ class Decoder:
             **self._times(records),
             **self._causes(records["origin"], records["origin_kind"]),
         )
+
+    def _polling(self, records: Records) -> Polling:
+        return Polling(process=self._own(records), thread=records.thread, **self._times(records))
 
     def _marks(self, records: Records) -> Marks:
         kind, value = records["kind"], records["value"]

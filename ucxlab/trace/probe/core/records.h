@@ -85,6 +85,7 @@ enum stream {
     STREAM_CALL,
     STREAM_REQUEST,
     STREAM_TOTAL,
+    STREAM_POLLING,
     STREAM_COUNT,
 };
 
@@ -401,6 +402,13 @@ struct request_record {
     uint32_t place;
     int32_t peer;
     int32_t tag;
+    uint64_t kind;
+};
+
+/* Calls of ucp_worker_progress and ucp_worker_wait in close succession. `end` moves on with each. */
+struct polling_record {
+    uint64_t start;
+    uint64_t end;
     uint64_t kind;
 };
 

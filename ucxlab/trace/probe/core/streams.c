@@ -21,4 +21,5 @@ const struct stream_kind streams[STREAM_COUNT] = {
     [STREAM_CALL] = EVENTS(call_record),
     [STREAM_REQUEST] = EVENTS(request_record),
     [STREAM_TOTAL] = CELLS(total_record, LEVEL_PROFILE),
+    [STREAM_POLLING] = EVENTS(polling_record),
 };

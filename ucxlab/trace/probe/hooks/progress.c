@@ -1,4 +1,5 @@
 /* Hooks that count a worker's polls and mark the pauses between them. No poll has a record of its own. */
+#include "hooks/polling.h"
 #include "totals/ops.h"
 
 static __attribute__((noinline)) unsigned record_progress(struct ucp_library *ucp, ucp_worker_h handle)
@@ -25,6 +26,11 @@ static __attribute__((noinline)) unsigned record_progress(struct ucp_library *uc
         worker->last_seen = now;
     }
     worker->armed = false;
+    /* Inside MPI, the call's own record covers the time. */
+    bool bare = !thread->calls.open;
+    if (bare) {
+        polling_begin(thread, now);
+    }
 
     struct frame outer = enter(thread, IN_NOTHING, NULL);
     unsigned count = ucp->ucp_worker_progress(handle);
@@ -42,6 +48,9 @@ static __attribute__((noinline)) unsigned record_progress(struct ucp_library *uc
     now = count ? ticks() : now;
     if (now > worker->last_poll) {
         worker->last_poll = now;
+    }
+    if (bare && recorder() == thread && thread->polling.start) {
+        polling_end(thread, now, count);
     }
     return count;
 }
@@ -63,11 +72,31 @@ static void note_armed(ucp_worker_h handle)
 EXPORT ucs_status_t ucp_worker_arm(ucp_worker_h handle)
 {
     note_armed(handle);
-    return UCP_OF_WORKER(handle)->ucp_worker_arm(handle);
+    ucs_status_t status = UCP_OF_WORKER(handle)->ucp_worker_arm(handle);
+    struct thread *thread = recorder();
+    if (thread && !thread->calls.open && status == UCS_OK) {
+        uint64_t now = ticks();
+        polling_begin(thread, now);
+        polling_end(thread, now, false);
+        polling_watch(thread, now);
+        thread->polling.armed = true;
+    }
+    return status;
 }
 
 EXPORT ucs_status_t ucp_worker_wait(ucp_worker_h handle)
 {
     note_armed(handle);
-    return UCP_OF_WORKER(handle)->ucp_worker_wait(handle);
+    struct thread *thread = recorder();
+    bool bare = thread && !thread->calls.open;
+    if (bare) {
+        polling_begin(thread, ticks());
+        polling_end(thread, ticks(), true);
+        thread->polling.record->end = UNSET;
+    }
+    ucs_status_t status = UCP_OF_WORKER(handle)->ucp_worker_wait(handle);
+    if (bare && recorder() == thread && thread->polling.start) {
+        polling_end(thread, ticks(), false);
+    }
+    return status;
 }

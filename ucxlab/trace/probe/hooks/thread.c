@@ -57,6 +57,7 @@ struct thread *thread_join_recording(int lowest_level)
         thread->frame = (struct frame){0};
         thread->calls = (struct call_state){0};
         thread->totals.on = level() == LEVEL_PROFILE;
+        thread->polling = (struct polling){0};
         writer_attach(&thread->writer);
         if (!thread->totals.on) {
             writer_prepare(&thread->writer);

@@ -32,6 +32,17 @@ struct frame {
     uint8_t protocol;
 };
 
+/* The stretch of polls that the thread is in. Times are ticks. */
+struct polling {
+    struct polling_record *record;
+    uint64_t start, last;
+    uint64_t reach; /* how long after `last` a poll still belongs to it */
+    uint64_t ops_begun, idle_since;
+    uint64_t watched_since, processor_ns, sleeps;
+    unsigned worked; /* pauses in a row during which it was found running */
+    bool armed;
+};
+
 enum { MAX_LANES = 16 };
 
 struct thread {
@@ -49,6 +60,7 @@ struct thread {
     const void *mapping_caller; /* and who called it */
     bool registering;
     struct call_state calls;
+    struct polling polling;
     void *request_room; /* for the handles and statuses of a wait for many */
     size_t request_room_bytes;
     struct thread *next_idle;

@@ -38,9 +38,10 @@ class Intervals(NamedTuple):
 
     def within(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
         """How much of them lies in each of those spans."""
-        return self._before(end) - self._before(start)
+        return self.before(end) - self.before(start)
 
-    def _before(self, time: np.ndarray) -> np.ndarray:
+    def before(self, time: np.ndarray) -> np.ndarray:
+        """How much of them lies before each of those times."""
         begun = np.searchsorted(self.start, time)
         to_come = np.maximum(np.insert(self.end, 0, 0)[begun] - time, 0)
         return np.insert(np.cumsum(self.end - self.start), 0, 0)[begun] - to_come
