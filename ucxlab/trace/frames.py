@@ -40,6 +40,8 @@ class TraceFrames:
     calls = _Frame()
     requests = _Frame()
     communicators = _Frame()
+    sites = _Frame()
+    regions = _Frame()
     transfers = _Frame()
     segments = _Frame()
     registrations = _Frame()

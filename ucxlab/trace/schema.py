@@ -36,6 +36,8 @@ _PEER_RANK = Column(
     "Int32", "Destination, source, target or root, as a rank; a wildcard's once it has matched."
 )
 _MPI_TAG = Column("Int32", "The tag that the program gave MPI.")
+_SITE = Column("Int32", "Row of `sites`: where the program made the call.")
+_REGION = Column("category", "The innermost region that was open on its thread when it began.")
 _INTERNAL = Column("boolean", "Whether MPI made it for itself, as in a collective; null outside MPI.")
 
 FRAMES: dict[str, Frame] = {
@@ -152,6 +154,8 @@ FRAMES: dict[str, Frame] = {
             "wait_call_id": Column("Int64", "The row of `calls` that waited for it."),
             "mpi_tag": _MPI_TAG,
             "internal": _INTERNAL,
+            "site": Column("Int32", "Row of `sites`: where the program made it, or the call that posted it."),
+            "region": _REGION,
         },
     ),
     "calls": Frame(
@@ -162,7 +166,8 @@ FRAMES: dict[str, Frame] = {
             "thread": Column("int32", "Kernel id of the calling thread."),
             "name": Column("category", "The function, as C spells it, such as MPI_Allreduce."),
             "kind": Column("category", "send, receive, wait, collective, one_sided, ...: see mpi.md."),
-            "site": Column("Int32", "Place in the program that made the call."),
+            "site": _SITE,
+            "region": _REGION,
             "communicator": _COMMUNICATOR,
             "peer_rank": _PEER_RANK,
             "peer": Column("Int32", "The process that has that rank."),
@@ -201,6 +206,29 @@ FRAMES: dict[str, Frame] = {
             "group": Column("int32", "0, or 1 for the other side of an intercommunicator."),
             "rank": Column("int32", "Rank in that group."),
             "member": Column("Int32", "The process that has that rank, if it was recorded."),
+        },
+    ),
+    "sites": Frame(
+        "place in the program's own code; it has the same number in every process",
+        {
+            "site": Column("int32", "Its number."),
+            "function": Column("string", "The function, demangled; in Python, its qualified name."),
+            "file": Column("string", "Source file, or notebook cell."),
+            "line": Column("Int32", "Line in that file."),
+            "module": Column("string", "File name of the executable or library; in Python, the module."),
+            "offset": Column("Int64", "Address of the call within the module, where no line is known."),
+            "caller": Column("Int32", "The site that called this function, where stacks were taken."),
+        },
+    ),
+    "regions": Frame(
+        "span that the program named",
+        {
+            "process": _PROCESS,
+            "thread": Column("int32", "Kernel id of the thread that opened it."),
+            "name": Column("category", "Its name."),
+            "depth": Column("int32", "How many regions were open around it."),
+            "start_ns": Column("int64", "When it was opened."),
+            "end_ns": Column("Int64", "When it was closed."),
         },
     ),
     "control": Frame(

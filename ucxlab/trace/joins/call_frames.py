@@ -41,6 +41,7 @@ def calls(joined: Joined) -> pd.DataFrame:
             "name": labels(table.function, joined.events.names.function, keep_order=False),
             "kind": labels(table.kind, CALL_KINDS),
             "site": nones(count),
+            "region": labels(nones(count), ()),
             "nbytes": nbytes,
             "fruitless": (table.flags & CallFlag.FRUITLESS) != 0,
             "failed": (table.flags & CallFlag.FAILED) != 0,

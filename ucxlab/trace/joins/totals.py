@@ -69,7 +69,7 @@ def totals_and_histograms(run: Run) -> dict[str, pd.DataFrame]:
 
 def _protocols(cells: Totals) -> tuple[list[str | None], list[bool | None]]:
     names = cells.protocol.copy()
-    derived = np.where(pd.isna(names), None, False)
+    derived = np.where(pd.isna(names), np.array(None), False)
     for row in np.flatnonzero(pd.isna(names) & (cells.uct_op >= 0)):
         op, packet = int(cells.op[row]), int(cells.packet[row])
         packet = Packet.AM_RTS if (op, packet) == (Op.AM_SEND, Packet.RTS) else packet
