@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from ucxlab.errors import Error
 from ucxlab.native import buffers, cuda
-from ucxlab.native.failures import choice, integer
+from ucxlab.native.failures import UcxError, choice, integer
+from ucxlab.native.poller import Poller
+from ucxlab.native.request import Request
 from ucxlab.native.resource import Resource
 from ucxlab.units import format_size
 
@@ -105,6 +107,17 @@ class LocalRegion(Region):
         self._lent = self._hold()  # an array made from this object holds it, and so keeps the memory
         data = (self.address, not self._bounds.writable)
         return {"version": 3, "shape": (self.nbytes,), "typestr": "|u1", "data": data}
+
+
+class Sender(Resource):
+    """An endpoint of either level, as the regions that it writes to know it."""
+
+    error: UcxError | None = None
+    _poller: Poller
+
+    def _flush(self, also_held: object) -> Request:
+        """Finishes when what was written has arrived, and holds `also_held` until then."""
+        raise NotImplementedError
 
 
 class RemoteRegion(Region):

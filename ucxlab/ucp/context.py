@@ -9,8 +9,9 @@ from ucxlab.errors import Error
 from ucxlab.native import buffers, library, packing, settings, ucx
 from ucxlab.native.failures import choice
 from ucxlab.native.regions import allocation
-from ucxlab.native.resource import Resource, lease
+from ucxlab.native.resource import lease
 from ucxlab.native.ucx import ffi, lib, lock
+from ucxlab.ucp.bases import BaseContext
 from ucxlab.ucp.memory import Memory
 from ucxlab.ucp.worker import Worker
 
@@ -24,7 +25,7 @@ _FEATURES = {
 }
 
 
-class Context(Resource):
+class Context(BaseContext):
     """UCX with the given settings, which override the `UCX_*` environment.
 
     UCX chooses transports that offer all the `features`. The bindings poll, so `wakeup` serves only to get
@@ -43,7 +44,7 @@ class Context(Resource):
         ucx.start()
         self._settings = settings.check_config(config)
         self._identity = packing.identity()
-        self._last_workers: list[int] = []  # closed, and to be destroyed once all memory is unmapped
+        self._last_workers = []
         with lock:
             settings.apply_process_wide(self._settings)
             handle = self._initialise()

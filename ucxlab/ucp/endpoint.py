@@ -2,19 +2,17 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic
 
 from ucxlab.errors import Error
 from ucxlab.native import Timeout, UcxError, Unsupported, buffers, library, packing, progress, releases, ucx
 from ucxlab.native.failures import choice, function, integer
-from ucxlab.native.regions import Bounds
+from ucxlab.native.regions import Bounds, Sender
 from ucxlab.native.request import Request, pending_on
-from ucxlab.native.resource import Resource, lease
+from ucxlab.native.resource import lease
 from ucxlab.native.ucx import ffi, lib, lock, operations
+from ucxlab.ucp.bases import BaseWorker, WorkerT
 from ucxlab.ucp.memory import RemoteMemory
-
-if TYPE_CHECKING:
-    from ucxlab.ucp.worker import Worker
 
 _TAG_SEND, _TAG_SEND_SYNC = lib.UCXLAB_TAG_SEND, lib.UCXLAB_TAG_SEND_SYNC
 _AM_PROTOCOLS = {"auto": 0, "eager": lib.UCP_AM_SEND_FLAG_EAGER, "rndv": lib.UCP_AM_SEND_FLAG_RNDV}
@@ -26,17 +24,15 @@ _CONNECT_GRACES = 30
 _post = operations.post
 
 
-class Endpoint(Resource):
+class Endpoint(Sender, Generic[WorkerT]):
     """From `Worker.connect` or `Listener.accept`. `error` is set once UCX finds the peer gone.
 
     Wherever a buffer is taken, a list of buffers is sent or filled as one message.
     """
 
-    error: UcxError | None = None
-
     def __init__(
         self,
-        worker: "Worker",
+        worker: WorkerT,
         params: Any,
         on_error: Callable[[UcxError], object] | None,
         peer: packing.Unpacked = packing.UNKNOWN,
@@ -47,7 +43,7 @@ class Endpoint(Resource):
         self._context, self._features = worker._context, worker._features
         self._on_error = on_error if on_error is None else function(on_error, "on_error")
         self._peer_home = peer.home
-        self._local_peer: Worker | None = None if peer.local is worker else peer.local
+        self._local_peer: BaseWorker | None = None if peer.local is worker else peer.local
         self._maybe_local = self._local_peer is not None or maybe_local
         self._connecting = not params.address  # by socket address
         self._abortable = bool(params.err_mode) or self._connecting

@@ -2,25 +2,23 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar, Generic
 
 from ucxlab.native import Timeout, UcxError, progress, ucx
 from ucxlab.native.resource import Resource, lease
 from ucxlab.native.ucx import ffi, lib, lock
 from ucxlab.ucp import sockets
+from ucxlab.ucp.bases import WorkerT
 from ucxlab.ucp.endpoint import Endpoint
 
-if TYPE_CHECKING:
-    from ucxlab.ucp.worker import Worker
 
-
-class Listener(Resource):
+class Listener(Resource, Generic[WorkerT]):
     """From `Worker.listen`. `address` is the (host, port) that peers pass to `Worker.connect`."""
 
     _by_port: ClassVar[dict[int, "Listener"]] = {}
     _has_local_peers = False
 
-    def __init__(self, worker: "Worker", host: str, port: int) -> None:
+    def __init__(self, worker: WorkerT, host: str, port: int) -> None:
         self.worker = worker
         self._waiting: deque[int] = deque()
         params = ffi.new("ucp_listener_params_t *")
@@ -59,9 +57,9 @@ class Listener(Resource):
 
     def accept(
         self, timeout: float | None = None, *, on_error: Callable[[UcxError], object] | None = None
-    ) -> Endpoint:
+    ) -> Endpoint[WorkerT]:
         """Wait for a peer, and return the endpoint to it. The peer chooses whether errors are handled."""
-        accepted: list[Endpoint] = []
+        accepted: list[Endpoint[WorkerT]] = []
 
         def take() -> bool:
             with lock:

@@ -1,23 +1,20 @@
 """Memory that is registered with UCP, and a peer's key to it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ucxlab.errors import Error
 from ucxlab.native import buffers, packing, progress, ucx
 from ucxlab.native.failures import UcxError, Unsupported
-from ucxlab.native.regions import Bounds, LocalRegion, RemoteRegion
+from ucxlab.native.regions import Bounds, LocalRegion, RemoteRegion, Sender
 from ucxlab.native.resource import lease
 from ucxlab.native.ucx import ffi, lib, lock
-
-if TYPE_CHECKING:
-    from ucxlab.ucp.context import Context
-    from ucxlab.ucp.endpoint import Endpoint
+from ucxlab.ucp.bases import BaseContext
 
 
 class Memory(LocalRegion):
     """Registered memory, from `Context.map` or `Context.allocate`. It can be passed wherever a buffer can."""
 
-    def __init__(self, context: "Context", span: buffers.Span) -> None:
+    def __init__(self, context: BaseContext, span: buffers.Span) -> None:
         if not span.nbytes:
             raise Error("An empty buffer cannot be registered. Give at least one byte.")
         buffers.require_in_place(span)
@@ -76,7 +73,7 @@ def _params(span: buffers.Span) -> Any:
 class RemoteMemory(RemoteRegion):
     """A peer's registered memory, from `Endpoint.unpack`. Its `handle` is the `ucp_rkey_h`."""
 
-    def __init__(self, endpoint: "Endpoint", bounds: Bounds, key: bytes, local: Memory | None) -> None:
+    def __init__(self, endpoint: Sender, bounds: Bounds, key: bytes, local: Memory | None) -> None:
         self._endpoint, self._bounds, self._local = endpoint, bounds, local
         self._written = False
         if local:
@@ -90,7 +87,7 @@ class RemoteMemory(RemoteRegion):
                 doing="Unpacking a key",
                 remedy="The peer must keep the memory open.",
             )
-            needs = endpoint.worker._hold(), local and local._hold()
+            needs = endpoint._poller._hold(), local and local._hold()
             self._adopt(
                 ucx.address(handle), lease(lambda: lib.ucp_rkey_destroy(handle), *needs), endpoint, local
             )

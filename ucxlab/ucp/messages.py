@@ -1,14 +1,12 @@
 """Receiving active messages."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ucxlab.errors import Error
 from ucxlab.native import buffers, progress, ucx
 from ucxlab.native.ucx import ffi, lib, lock, operations
-
-if TYPE_CHECKING:
-    from ucxlab.ucp.worker import Worker
+from ucxlab.ucp.bases import BaseWorker
 
 
 class ActiveMessage(NamedTuple):
@@ -26,7 +24,7 @@ class Receiver:
     handler: Callable[[ActiveMessage], object]
     allocate: Callable[[int], Any]
 
-    def __init__(self, worker: "Worker", id: int) -> None:
+    def __init__(self, worker: BaseWorker, id: int) -> None:
         self._worker, self._id = worker, id
         self._unfetched: set[int] = set()
         self._target = progress.expect(self._arrived)

@@ -1,21 +1,18 @@
 """Worker: receives messages, and makes endpoints."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ucxlab.errors import Error
 from ucxlab.native import UcxError, library, packing, progress, releases, settings, ucx
 from ucxlab.native.failures import function, integer
-from ucxlab.native.poller import Poller
 from ucxlab.native.request import Request, pending_on
 from ucxlab.native.ucx import ffi, lib, lock, operations
 from ucxlab.ucp import sockets
+from ucxlab.ucp.bases import BaseContext, BaseWorker
 from ucxlab.ucp.endpoint import Endpoint
 from ucxlab.ucp.listener import Listener
 from ucxlab.ucp.messages import ActiveMessage, Receiver
-
-if TYPE_CHECKING:
-    from ucxlab.ucp.context import Context
 
 _ALL_BITS = 2**64 - 1
 _TAG_RECV = lib.UCXLAB_TAG_RECV
@@ -29,13 +26,13 @@ class Arrival(NamedTuple):
     nbytes: int
 
 
-class Worker(Poller):
+class Worker(BaseWorker):
     """From `Context.worker`.
 
     Peers pass `address` to `connect`. `raw_address` is UCX's own, for a peer that calls `ucp_ep_create`.
     """
 
-    def __init__(self, context: "Context") -> None:
+    def __init__(self, context: BaseContext) -> None:
         self._context, self._features = context, context.features
         self._receivers: dict[int, Receiver] = {}
         self._modes: dict[bytes, list[bool]] = {}  # by local peer: whether each endpoint handles errors
@@ -61,7 +58,7 @@ class Worker(Poller):
         error_handling: bool = False,
         on_error: Callable[[UcxError], object] | None = None,
         raw: bool = False,
-    ) -> Endpoint:
+    ) -> "Endpoint[Worker]":
         """An endpoint to a worker's `address`, or to the (host, port) of a listener.
 
         With `error_handling`, which `on_error` implies, UCX uses only transports that notice a peer's death.
@@ -84,7 +81,7 @@ class Worker(Poller):
             params.address = ffi.cast("ucp_address_t *", _kept := ffi.from_buffer(peer.body))
             return Endpoint(self, params, on_error, peer, maybe_local=raw)
 
-    def listen(self, host: str = "127.0.0.1", port: int = 0) -> Listener:
+    def listen(self, host: str = "127.0.0.1", port: int = 0) -> "Listener[Worker]":
         """Listen for connections. Port 0 takes a free one."""
         return Listener(self, host, port)
 
@@ -147,21 +144,8 @@ class Worker(Poller):
             raise Error(f"The peer connected with error_handling={not error_handling}. Use the same here.")
         ours.append(error_handling)
 
-    def _query(self, field: int) -> Any:
-        attr = ffi.new("ucp_worker_attr_t *", {"field_mask": field})
-        with lock:
-            ucx.call(lib.ucp_worker_query, ucx.pointer(self.handle), attr, doing="Querying the worker")
-        return attr
-
     def _has_local_peer(self) -> bool:
         return any(isinstance(child, Endpoint) and child._maybe_local for child in self._children)
-
-    def _require(self, feature: str) -> None:
-        self._hold()
-        if feature not in self._features:
-            raise Error(
-                f"The context was made without the {feature!r} feature. Add it to Context(features=...)."
-            )
 
     def _shut(self) -> None:
         for request in pending_on(self):

@@ -1,31 +1,28 @@
 """Endpoint: one transport's calls to one peer."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic
 
 from ucxlab.errors import Error
 from ucxlab.native import UcxError, buffers, packing, progress, ucx
 from ucxlab.native.failures import choice, integer
+from ucxlab.native.regions import Sender
 from ucxlab.native.request import Request
-from ucxlab.native.resource import Resource, lease
+from ucxlab.native.resource import lease
 from ucxlab.native.ucx import ffi, lib, lock, operations
 from ucxlab.uct import capabilities
+from ucxlab.uct.base import InterfaceT
 from ucxlab.uct.memory import RemoteMemory
-
-if TYPE_CHECKING:
-    from ucxlab.uct.interface import Interface
 
 _NO_HEADER = buffers.Span(0, 0, "host", False, None)
 
 
-class Endpoint(Resource):
+class Endpoint(Sender, Generic[InterfaceT]):
     """From `Interface.connect` or `Interface.endpoint`. `method` is `short`, `bcopy` or `zcopy`.
 
     A call that the transport has no room for waits in UCT's pending queue, and its request stays pending.
     """
 
-    error: UcxError | None = None
-
-    def __init__(self, interface: "Interface", peer: packing.Unpacked | None) -> None:
+    def __init__(self, interface: InterfaceT, peer: packing.Unpacked | None) -> None:
         self.interface = self._poller = interface
         self._peer_home = peer and peer.home
         params = ffi.new("uct_ep_params_t *", {"field_mask": lib.UCT_EP_PARAM_FIELD_IFACE})

@@ -1,26 +1,21 @@
 """Interface: one transport on one device, with a memory domain and a UCT worker of its own."""
 
-import struct
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ucxlab.errors import Error
 from ucxlab.native import UcxError, Unsupported, buffers, inventory, packing, progress, settings, ucx
 from ucxlab.native.failures import function, integer
-from ucxlab.native.poller import Poller
 from ucxlab.native.regions import Bounds, allocation
-from ucxlab.native.resource import Lease, Resource, lease
+from ucxlab.native.resource import lease
 from ucxlab.native.ucx import ffi, lib, lock
 from ucxlab.uct import capabilities
+from ucxlab.uct.base import BaseInterface
 from ucxlab.uct.domain import Domain, roomy
 from ucxlab.uct.endpoint import Endpoint
 from ucxlab.uct.memory import Memory, RemoteMemory
 
-# In an address, ahead of the device's and the interface's own: their lengths.
-_LENGTHS = struct.Struct("<HH")
 
-
-class Interface(Poller):
+class Interface(BaseInterface):
     """A transport, such as `posix` or `rc_verbs`, on a device: by default, the first that the settings allow.
 
     `capabilities` is its row of `ucxlab.transports()`. Peers pass `address` to `connect`.
@@ -59,7 +54,7 @@ class Interface(Poller):
         """The address of a C function `unsigned (uct_worker_h)` that polls a worker on any release of UCX."""
         return ucx.address(ffi.addressof(lib, "ucxlab_uct_progress"))
 
-    def connect(self, peer: "bytes | Interface") -> Endpoint:
+    def connect(self, peer: "bytes | Interface") -> "Endpoint[Interface]":
         """An endpoint to a peer's `address`, or to an interface of this process, however it connects."""
         with lock:
             if isinstance(peer, Interface) and not self.capabilities["connect_to_iface"]:
@@ -72,7 +67,7 @@ class Interface(Poller):
             address = peer.address if isinstance(peer, Interface) else peer
             return Endpoint(self, self._unpack("interface address", address))
 
-    def endpoint(self) -> Endpoint:
+    def endpoint(self) -> "Endpoint[Interface]":
         """An endpoint that is yet to be connected to one of the peer's, with `Endpoint.connect`."""
         with lock:
             self._require("connect_to_ep")
@@ -157,67 +152,6 @@ class Interface(Poller):
         self._start(handle, worker, lambda: lib.uct_iface_close(handle), held, None)
         return handle
 
-    def _locate(self, handle: Any, attr: Any) -> bytes:
-        parts = []
-        for read, nbytes in (
-            (lib.uct_iface_get_device_address, attr.device_addr_len),
-            (lib.uct_iface_get_address, attr.iface_addr_len),
-        ):
-            part = ffi.new("char[]", nbytes)
-            if nbytes:
-                ucx.call(read, handle, ffi.cast("void *", part), doing="Reading the interface's address")
-            parts.append(ffi.buffer(part)[:])
-        return _LENGTHS.pack(*map(len, parts)) + b"".join(parts)
-
-    def _reach(self, peer: packing.Unpacked) -> tuple[object, Any, Any, Any]:
-        """A buffer to hold, and in it the addresses of the peer's device, interface and endpoint."""
-        device_nbytes, iface_nbytes = _LENGTHS.unpack_from(peer.body)
-        kept = ffi.new("char[]", peer.body[_LENGTHS.size :])
-        device, iface, endpoint = (
-            ffi.cast("void *", kept + at) for at in (0, device_nbytes, device_nbytes + iface_nbytes)
-        )
-        if not lib.uct_iface_is_reachable(ucx.pointer(self._handle), device, iface):
-            remedy = (
-                "self and the GPU copy transports reach only their own interface, shared memory one host, "
-                "and cuda_ipc only that host's other processes."
-            )
-            raise ucx.failure(lib.UCS_ERR_UNREACHABLE, f"Connecting over {self._describe()}", remedy)
-        return kept, device, iface, endpoint
-
-    def _pack(self, kind: str, resource: Resource, body: bytes) -> bytes:
-        return packing.pack(
-            kind, self._identity, resource, self._domain.device.transport.encode() + b"\0" + body
-        )
-
-    def _unpack(self, kind: str, packed: bytes) -> packing.Unpacked:
-        self._hold()
-        unpacked = packing.unpack(kind, packed)
-        name, _, body = unpacked.body.partition(b"\0")
-        if (theirs := name.decode(errors="replace")) != (ours := self._domain.device.transport):
-            raise Error(f"This {kind} is for {theirs}, not {ours}. Use one transport on both sides.")
-        return unpacked._replace(body=body)
-
-    def _require(self, way: str) -> None:
-        self._hold()
-        if not self.capabilities[way]:
-            other = (
-                "endpoint() and Endpoint.connect()" if way == "connect_to_iface" else "Interface.connect()"
-            )
-            raise Unsupported(f"{self._describe()} does not connect that way. Use {other}.")
-
-    def _memh(self, span: buffers.Span) -> tuple[int, Lease | None]:
-        """The registration that a zcopy call needs for a buffer."""
-        if not self._domain.needs_memh:
-            return 0, None
-        for memory in self._children:
-            if (
-                isinstance(memory, Memory)
-                and memory.address <= span.address <= memory.address + memory.nbytes - span.nbytes
-                and memory._bounds.writable >= span.writable
-            ):
-                return memory._handle, memory._hold()
-        return self._domain.register(span)[1:]
-
     def _event(self, event: Any) -> None:
         if event.kind == lib.UCXLAB_EVENT_ERROR:
             for child in self._children:
@@ -240,9 +174,6 @@ class Interface(Poller):
         self._tag_handler = None
         del self._domain.held
         super()._shut()
-
-    def _describe(self) -> str:
-        return f"{self._domain.device.transport}/{self._domain.device.device}"
 
 
 def _choose(transport: str, device: str | None) -> inventory.Device:

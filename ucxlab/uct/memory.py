@@ -1,23 +1,18 @@
 """Memory that is registered with one transport, and a peer's key to it."""
 
-from typing import TYPE_CHECKING
-
 from ucxlab.errors import Error
 from ucxlab.native import Unsupported, packing, progress, ucx
-from ucxlab.native.regions import Bounds, LocalRegion, RemoteRegion
+from ucxlab.native.regions import Bounds, LocalRegion, RemoteRegion, Sender
 from ucxlab.native.resource import lease
 from ucxlab.native.ucx import lib, lock
+from ucxlab.uct.base import BaseInterface
 from ucxlab.uct.domain import Registration, roomy
-
-if TYPE_CHECKING:
-    from ucxlab.uct.endpoint import Endpoint
-    from ucxlab.uct.interface import Interface
 
 
 class Memory(LocalRegion):
     """From `Interface.register` or `allocate`. Its `handle` is the `uct_mem_h`, or 0 where none is needed."""
 
-    def __init__(self, interface: "Interface", bounds: Bounds, registration: Registration) -> None:
+    def __init__(self, interface: BaseInterface, bounds: Bounds, registration: Registration) -> None:
         self._interface, self._bounds = interface, bounds
         key = interface._domain.pack_key(registration, bounds.nbytes)
         self._packed = interface._pack("UCT memory key", self, bounds.pack(key))
@@ -33,14 +28,14 @@ class Memory(LocalRegion):
 class RemoteMemory(RemoteRegion):
     """A peer's registered memory, from `Interface.unpack`. Its `handle` is the `uct_rkey_t`."""
 
-    def __init__(self, interface: "Interface", unpacked: packing.Unpacked) -> None:
+    def __init__(self, interface: BaseInterface, unpacked: packing.Unpacked) -> None:
         self._interface, self._home, self._local = interface, unpacked.home, unpacked.local
         self._bounds, key = Bounds.unpack(unpacked.body)
         if self._local:
             self._local._key_used_here = True
         elif interface.capabilities["device_type"] == "loopback":
             raise Error("This key is from another process, which self cannot reach. Use posix or sysv.")
-        self._writers: set[Endpoint] = set()
+        self._writers: set[Sender] = set()
         component, keyed = interface._domain.device.component, interface._domain.needs_key
         self._bundle = bundle = roomy("uct_rkey_bundle_t")
         if keyed:
