@@ -57,6 +57,37 @@ class Trace(TraceFrames):
 
         return coverage(self)
 
+    @property
+    def waits(self) -> "pd.DataFrame":
+        """One row per stretch that a thread spent in MPI or UCX for one reason, with who caused it."""
+        from ucxlab.analysis.waits import waits
+
+        return waits(self)
+
+    def time_split(self, by: str = "process") -> "pd.DataFrame":
+        """Each process's, or "thread"'s, `total_ns` as the sum of `outside_ns` and a column per state."""
+        from ucxlab.analysis.waits import time_split
+
+        return time_split(self, by)
+
+    def critical_path(self) -> "pd.DataFrame":
+        """The chain of work and transfers that set the length of the run, a row per step."""
+        from ucxlab.analysis.waits import critical_path
+
+        return critical_path(self)
+
+    def critical_sites(self) -> "pd.DataFrame":
+        """Each site's share of the critical path, the greatest first."""
+        from ucxlab.analysis.waits import critical_sites
+
+        return critical_sites(self)
+
+    def efficiency(self) -> "pd.DataFrame":
+        """One row: load balance, serialisation and transfer efficiency, as the POP method defines them."""
+        from ucxlab.analysis.waits import efficiency
+
+        return efficiency(self)
+
     def findings(self) -> "pd.DataFrame":
         """One row per thing worth attention: `kind`, `detail`, `advice` and the `op_ids` concerned."""
         from ucxlab.analysis.findings import findings

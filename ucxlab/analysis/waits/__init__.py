@@ -1,0 +1,17 @@
+"""Where the time went: who waited, for whom and why. Each function reads only the public frames."""
+
+import pandas as pd
+
+from ucxlab.analysis.waits.account import account
+from ucxlab.analysis.waits.arrays import LOST, STATES
+from ucxlab.analysis.waits.path import critical_path, critical_sites
+from ucxlab.analysis.waits.pop import efficiency
+from ucxlab.analysis.waits.split import time_split
+from ucxlab.trace.frames import TraceFrames
+
+__all__ = ["LOST", "STATES", "critical_path", "critical_sites", "efficiency", "time_split", "waits"]
+
+
+def waits(trace: TraceFrames) -> pd.DataFrame:
+    """A row per stretch in which a thread was in MPI or UCX for one reason."""
+    return account(trace).waits.copy(deep=False)

@@ -1,0 +1,91 @@
+"""Frames' columns as plain arrays, and intervals on one axis."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ucxlab.trace.format.table import NONE, nones, pick
+
+STATES = (
+    *("late_sender", "late_receiver", "collective", "no_progress"),
+    *("connection", "registration", "backpressure", "transfer", "unknown"),
+)
+# The states in which a thread is held up by a peer.
+LOST = STATES[:4]
+LATE_SENDER, LATE_RECEIVER, COLLECTIVE, NO_PROGRESS = range(4)
+CONNECTION, REGISTRATION, BACKPRESSURE, TRANSFER, UNKNOWN = range(4, 9)
+
+# An interrupt or an interpreter takes this long, so nothing shorter is searched for a finer cause.
+BRIEF_NS = 10_000
+
+
+def whole(column: pd.Series) -> np.ndarray:
+    """With NONE for null."""
+    return column.to_numpy(dtype=np.int64, na_value=NONE)
+
+
+def nullable(values: np.ndarray, dtype: type = np.int32) -> Any:
+    return pd.arrays.IntegerArray(values.astype(dtype, copy=False), values < 0)
+
+
+def among(column: pd.Series, *labels: str) -> np.ndarray:
+    """`isin` for a categorical."""
+    return flagged(column, column.cat.categories.isin(labels))
+
+
+def flagged(column: pd.Series, of_category: Iterable[Any]) -> np.ndarray:
+    """Each row's category's flag; false for null."""
+    return np.array([*of_category, False], bool)[column.cat.codes.to_numpy()]
+
+
+def rows_of(ids: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Where each id is among `known`, which are distinct."""
+    if not len(known):
+        return nones(len(ids), np.int64)
+    top = int(known.max())
+    if top > 8 * len(known):
+        return pd.Index(known).get_indexer(pd.Index(ids))
+    rows = nones(top + 2, np.int64)
+    rows[known] = np.arange(len(known))
+    return rows[np.minimum(ids, top + 1)]
+
+
+def greatest(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """For each of `count` groups, the row that has its greatest value."""
+    best, rows = nones(count, np.int64), nones(count, np.int64)
+    np.maximum.at(best, groups, values)
+    winners = np.flatnonzero(best[groups] == values)
+    rows[groups[winners]] = winners
+    return rows
+
+
+def apart(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """The starts of ordered intervals, put off until those before have ended. One that is covered is empty."""
+    reached = np.maximum.accumulate(end)
+    return np.minimum(np.maximum(start, np.concatenate([start[:1], reached[:-1]])), end)
+
+
+def holding(start: np.ndarray, end: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Which of the ordered, separate intervals holds each time."""
+    rows = np.searchsorted(start, times, "right") - 1
+    return np.where(times < pick(end, rows), rows, NONE)
+
+
+def spread(first: np.ndarray, count: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For ranges of rows: the number of its range, and the row, for every row in each."""
+    ranges = np.repeat(np.arange(len(first)), count)
+    return ranges, np.arange(len(ranges)) + (first - np.cumsum(count) + count)[ranges]
+
+
+def cut(start: np.ndarray, end: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Ordered, separate intervals cut at ordered times: each piece's interval, start and end."""
+    rows = holding(start, end, times)
+    inside = (rows >= 0) & (times > pick(start, rows))
+    inside[1:] &= times[1:] != times[:-1]
+    rows, times = rows[inside], times[inside]
+    source = np.repeat(np.arange(len(start)), 1 + np.bincount(rows, minlength=len(start)))
+    start, end, places = start[source], end[source], rows + np.arange(len(rows))
+    end[places] = start[places + 1] = times
+    return source, start, end

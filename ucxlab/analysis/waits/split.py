@@ -1,0 +1,70 @@
+"""Each process's time, by state."""
+
+import numpy as np
+import pandas as pd
+
+from ucxlab.analysis.waits.account import Account, account
+from ucxlab.analysis.waits.arrays import STATES, UNKNOWN, apart
+from ucxlab.errors import Error
+from ucxlab.trace.frames import TraceFrames
+
+STATE_COLUMNS = [f"{state}_ns" for state in STATES]
+
+
+def _extents(known: Account) -> tuple[np.ndarray, np.ndarray]:
+    """By process: its first and last moment in UCX. The first is after the last where it has none."""
+    facts, found = known.facts, known.stretches
+    lane = facts.lane(found.start)
+    firsts, lasts = (np.flatnonzero(np.diff(lane, **{edge: -1})) for edge in ("prepend", "append"))
+    first, last = np.full(facts.count, 1 << facts.bits), np.zeros(facts.count, np.int64)
+    np.minimum.at(first, facts.process[lane[firsts]], facts.time(found.start[firsts]))
+    np.maximum.at(last, facts.process[lane[lasts]], facts.time(found.end[lasts]))
+    return first, last
+
+
+def seen_spans(known: Account) -> tuple[np.ndarray, np.ndarray]:
+    """By process: the span in which it is known to have been outside UCX whenever no record says otherwise."""
+    facts, (first, last) = known.facts, _extents(known)
+    began = first if facts.windowed else np.minimum(facts.began, first)
+    ended = np.where(facts.cut_short, last, np.maximum(facts.ended, last))
+    return began, np.where(facts.watched, np.maximum(ended, began), began)
+
+
+def time_split(trace: TraceFrames, by: str = "process") -> pd.DataFrame:
+    """`total_ns` is the sum of `outside_ns` and the states' columns."""
+    if by not in ("process", "thread"):
+        raise Error(f"Time is split by 'process' or by 'thread', not by {by!r}.")
+    known = account(trace)
+    facts, rows = known.facts, known.rows
+    owner, length = facts.lane(rows.start), rows.end - rows.start
+    if by == "thread":
+        places, process = np.arange(len(facts.process)), facts.process
+        names = {"process": process, "thread": facts.thread}
+    else:
+        places = process = facts.of("processes", "process")
+        names, owner = {"process": process}, facts.process[owner]
+    sums = np.zeros((max(facts.count, len(facts.process)), len(STATES)), np.int64)
+    if by == "process" and len(np.unique(facts.process)) < len(facts.process):
+        start, end = (facts.key(owner, facts.time(at)) for at in (rows.start, rows.end))
+        # Where threads overlap, a wait with a reason counts before one without, and then the earlier.
+        told = rows.state != UNKNOWN
+        np.add.at(sums[:, UNKNOWN], owner, _own_lengths(start, end))
+        length = np.zeros(len(rows), np.int64)
+        length[told] = _own_lengths(start[told], end[told])
+        np.subtract.at(sums[:, UNKNOWN], owner, length)
+    np.add.at(sums.ravel(), owner * len(STATES) + rows.state, length)
+    sums = sums[places]
+
+    (first, last), (began, ended) = _extents(known), seen_spans(known)
+    total = (np.maximum(facts.ended, last) - np.minimum(facts.began, first))[process]
+    sums[:, UNKNOWN] += total - (ended - began)[process]
+    columns = {name: values.astype(np.int32) for name, values in names.items()}
+    columns |= {"total_ns": total, "outside_ns": total - sums.sum(axis=1)}
+    return pd.DataFrame(columns | dict(zip(STATE_COLUMNS, sums.T, strict=True)))
+
+
+def _own_lengths(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """What each interval adds to those that began before it."""
+    order, lengths = np.argsort(start, kind="stable"), np.empty(len(start), np.int64)
+    lengths[order] = end[order] - apart(start[order], end[order])
+    return lengths
