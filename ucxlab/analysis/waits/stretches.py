@@ -180,7 +180,7 @@ def _outside_calls(facts: Facts, calls: Stretches) -> Stretches:
     """Polling, and the calls of UCP that the program made itself, cut wherever an operation completed."""
     ops = np.flatnonzero(facts.of("ops", "call_id") < 0)
     control = np.flatnonzero(~among(facts.trace.control["call"], "ep_close"))
-    parts = [
+    parts: list[tuple[str, np.ndarray | slice, np.ndarray]] = [
         ("ops", ops, facts.end_of("ops", "posted_ns") if len(ops) else ops),
         ("control", control, facts.end_of("control")),
         ("polling", slice(None), facts.end_of("polling")),

@@ -74,7 +74,9 @@ EXPORT ucs_status_t ucp_worker_arm(ucp_worker_h handle)
     note_armed(handle);
     ucs_status_t status = UCP_OF_WORKER(handle)->ucp_worker_arm(handle);
     struct thread *thread = recorder();
-    if (thread && !thread->calls.open && status == UCS_OK) {
+    /* ucp_worker_wait arms the worker too, and its record must stay without an end. */
+    bool in_wait = thread && thread->polling.record && thread->polling.record->end == UNSET;
+    if (thread && !thread->calls.open && !in_wait && status == UCS_OK) {
         uint64_t now = ticks();
         polling_begin(thread, now);
         polling_end(thread, now, false);
