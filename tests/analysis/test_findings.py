@@ -141,7 +141,7 @@ def test_late_receiver():
         return trace
 
     finding = the_one(record(), "late_receiver")
-    assert len(finding.op_ids) == 2
+    assert len(finding.op_ids) == 2 and finding.cost_ns > 0
     for cured in (record(advised(finding)), record(post_first=True), record(balanced=True)):
         assert found(cured, "late_receiver").empty
 

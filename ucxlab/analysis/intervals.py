@@ -27,6 +27,12 @@ class Intervals(NamedTuple):
         opens[1:] = start[1:] > reached[:-1]
         return cls(start[opens], reached[np.roll(opens, -1)])
 
+    def __or__(self, other: "Intervals") -> Self:
+        return self.union(np.concatenate([self.start, other.start]), np.concatenate([self.end, other.end]))
+
+    def __and__(self, other: "Intervals") -> "Intervals":
+        return (self.pauses(1) | other.pauses(1)).pauses(1)
+
     def pauses(self, shortest: int) -> Self:
         """What lies before, between and after them, where it is at least that long."""
         start, end = np.insert(self.end, 0, 0), np.append(self.start, NEVER)

@@ -89,7 +89,7 @@ class Trace(TraceFrames):
         return efficiency(self)
 
     def findings(self) -> "pd.DataFrame":
-        """One row per thing worth attention: `kind`, `detail`, `advice` and the `op_ids` concerned."""
+        """What is worth attention, costliest first: `kind`, `detail`, `advice`, `op_ids`, `cost_ns` and `site`."""
         from ucxlab.analysis.findings import findings
 
         return findings(self)

@@ -12,13 +12,16 @@ _IDS_SHOWN = 6
 def command(folder: Path) -> None:
     """Say what slowed or stopped a traced program, with evidence and advice."""
     from ucxlab import load
-    from ucxlab.cli._tables import account, paragraph
+    from ucxlab.analysis.findings import for_reading
+    from ucxlab.cli._tables import account, paragraph, printable
 
     trace = load(folder)
-    coverage, findings = trace.coverage(), trace.findings()
+    coverage, findings = trace.coverage(), for_reading(trace)
     click.echo(account(coverage) + "\n")
-    for kind, detail, advice, op_ids in findings.itertuples(index=False):
-        click.secho(kind, bold=True)
+    for kind, price, detail, advice, op_ids in findings[
+        ["kind", "price", "detail", "advice", "op_ids"]
+    ].values:
+        click.secho(f"{kind}: {printable(price)}" if price else kind, bold=True)
         more = f" and {len(op_ids) - _IDS_SHOWN:,} more" if len(op_ids) > _IDS_SHOWN else ""
         evidence = [f"op_id {', '.join(map(str, op_ids[:_IDS_SHOWN]))}{more}"] if op_ids else []
         for text in (detail, f"Advice: {advice}", *evidence):

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from ucxlab.analysis.control import control_times
-from ucxlab.analysis.findings import findings as find
+from ucxlab.analysis.findings import for_reading
 from ucxlab.analysis.summary import completion_times
 from ucxlab.notebook.calls import Plot
 from ucxlab.notebook.pages import Columns, Finding, Table, count, listed, table
@@ -47,7 +47,11 @@ def cautions(trace: TraceFrames) -> list[str]:
 
 
 def findings(trace: TraceFrames) -> list[Finding]:
-    grouped = find(trace).groupby(["kind", "advice"], observed=True, sort=False)["detail"]
+    found = for_reading(trace)
+    found["detail"] = [
+        f"{price}: {detail}" if price else detail for price, detail in found[["price", "detail"]].values
+    ]
+    grouped = found.groupby(["kind", "advice"], observed=True, sort=False)["detail"]
     return [Finding(str(kind), listed(list(details)), str(advice)) for (kind, advice), details in grouped]
 
 

@@ -3,7 +3,11 @@
 import pandas as pd
 
 from ucxlab.analysis.findings import failures, hangs, queues, routes, waits
+from ucxlab.analysis.findings.facts import of_ops
+from ucxlab.analysis.findings.finding import Finding
+from ucxlab.analysis.sites import name_sites
 from ucxlab.trace.frames import TraceFrames
+from ucxlab.units import format_time
 
 _RULES = (
     hangs.unfinished,
@@ -19,8 +23,14 @@ _RULES = (
 )
 
 
+# What stops a program matters more than what slows it, whatever it cost.
+_FAULTS = ("unfinished", "failed")
+
+
 def findings(trace: TraceFrames) -> pd.DataFrame:
-    rows = [(rule.__name__, *finding) for rule in _RULES for finding in rule(trace)]
+    """The costliest first, and then those whose cost cannot be told."""
+    rows = [(rule.__name__, *_placed(trace, finding)) for rule in _RULES for finding in rule(trace)]
+    rows.sort(key=lambda row: 1 if row[4] is None else -row[4])
     return pd.DataFrame(
         {
             "kind": pd.Categorical(
@@ -29,5 +39,22 @@ def findings(trace: TraceFrames) -> pd.DataFrame:
             "detail": pd.array([row[1] for row in rows], dtype="string"),
             "advice": pd.array([row[2] for row in rows], dtype="string"),
             "op_ids": pd.Series([row[3].to_numpy(dtype="int64").tolist() for row in rows], dtype=object),
+            "cost_ns": pd.array([row[4] for row in rows], dtype="Int64"),
+            "site": pd.array([row[5] for row in rows], dtype="Int32"),
         }
     )
+
+
+def for_reading(trace: TraceFrames) -> pd.DataFrame:
+    """`findings` with hangs and failures ahead, and `price`, which words the cost and the site."""
+    found = findings(trace).sort_values("kind", key=lambda kind: ~kind.isin(_FAULTS), kind="stable")
+    costs = ["" if pd.isna(ns) else f"{format_time(ns)} lost" for ns in found["cost_ns"]]
+    places = name_sites(found["site"], trace.sites).fillna("")
+    return found.assign(price=[" in ".join(filter(None, words)) for words in zip(costs, places, strict=True)])
+
+
+def _placed(trace: TraceFrames, finding: Finding) -> Finding:
+    if finding.site is not None or finding.op_ids.empty:
+        return finding
+    sites = of_ops(trace, finding.op_ids, "site").mode()
+    return finding._replace(site=int(sites.iloc[0]) if len(sites) else None)

@@ -11,6 +11,9 @@ class Finding(NamedTuple):
     detail: str
     advice: str
     op_ids: pd.Series
+    cost_ns: int | None = None
+    # Where the time was lost. Without one, it is the commonest site of `op_ids`.
+    site: int | None = None
 
 
 def who(trace: TraceFrames, process: Any) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from ucxlab.analysis.findings.cost import price
 from ucxlab.analysis.findings.facts import losing_events, of_ops, unseen_calls
 from ucxlab.analysis.findings.finding import Finding, who
 from ucxlab.analysis.intervals import times
@@ -81,6 +82,12 @@ def backpressure(trace: TraceFrames) -> Iterator[Finding]:
             "The sender outruns the receiver or the link. Have it wait for a reply after every few messages, "
             f"or, if the receiver is busy elsewhere, have that call progress more often.{larger}",
             queued["send_op"],
+            *price(
+                trace,
+                queued["send_op"],
+                times(of_ops(trace, queued["send_op"], "posted_ns")),
+                times(queued["start_ns"] + queued["queued_ns"]),
+            ),
         )
 
 

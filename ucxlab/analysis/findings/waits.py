@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ucxlab.analysis.findings.cost import price
 from ucxlab.analysis.findings.facts import mpi_processes, of_ops, setting
 from ucxlab.analysis.findings.finding import Finding, sentence, who
 from ucxlab.analysis.intervals import Intervals, times
@@ -56,6 +57,7 @@ def late_receiver(trace: TraceFrames) -> Iterator[Finding]:
         sender = max(lost, key=lost.__getitem__)
         if (share := _share(trace, sender, lost[sender])) < _LATE_SHARE:
             continue
+        others = f", and those of {plural(len(lost) - 1, 'other process')}" if len(lost) > 1 else ""
         is_eager_already = any("inf" in value for value in setting(trace, [sender], "UCX_RNDV_THRESH"))
         eager = (
             " With UCX_RNDV_THRESH=inf a send needs no receive, for an extra copy, while the transport has room."
@@ -66,11 +68,12 @@ def late_receiver(trace: TraceFrames) -> Iterator[Finding]:
             sentence(
                 f"{who(trace, receiver)} posted {plural(len(late), 'receive')} late, by up to "
                 f"{format_time(late['late'].max())}. That held {who(trace, sender)}'s sends open for "
-                f"{format_time(lost[sender])}, {share:.0%} of its time in UCX."
+                f"{format_time(lost[sender])}, {share:.0%} of its time in UCX{others}."
             ),
             f"Post the receives before the work that delays them, and call {_progress_call(trace, receiver)} "
             f"during it, or balance that work.{eager}",
             pd.concat([late["send_op"], late["recv_op"]]),
+            *price(trace, late["send_op"], times(late["left"]), times(late["wanted"]), during=idle),
         )
 
 
@@ -112,6 +115,8 @@ def progress_gap(trace: TraceFrames) -> Iterator[Finding]:
             stalled |= waiting
             lengths += [end - start] * bool(waiting.any())
         if lengths:
+            ends = pd.concat([messages["send_op"][stalled], messages["recv_op"][stalled]])
+            pauses = Intervals.union(times(group["start_ns"]), times(group["end_ns"]))
             which = f" on worker {worker}" if (trace.workers["process"] == process).sum() > 1 else ""
             yield Finding(
                 sentence(
@@ -121,7 +126,8 @@ def progress_gap(trace: TraceFrames) -> Iterator[Finding]:
                 ),
                 f"UCX moves data only inside progress calls. Call {_progress_call(trace, process)} during long "
                 "computations, or from a thread of its own.",
-                pd.concat([messages["send_op"][stalled], messages["recv_op"][stalled]]),
+                ends,
+                *price(trace, ends, np.tile(ready[stalled], 2), during=pauses),
             )
 
 
@@ -141,6 +147,7 @@ def slow_registration(trace: TraceFrames) -> Iterator[Finding]:
                 "Reuse buffers, so that UCX's cache keeps their registration"
                 f"{'' if process in mpi_processes(trace) else mapping}.",
                 group["op_id"].drop_duplicates(),
+                spent,
             )
 
 
@@ -156,4 +163,5 @@ def connection_setup(trace: TraceFrames) -> Iterator[Finding]:
                 "UCX connects on first use, and needs both sides to call progress. At start-up, when both wait "
                 "for it, send each peer one large message: a small one may not complete the connection.",
                 group["send_op"],
+                *price(trace, group["send_op"], start, start + times(group["setup_ns"])),
             )
