@@ -2,6 +2,7 @@
 
 Times are nanoseconds since the trace began. A column named after a table (`op`, `arrival`, `worker`, `iface`)
 holds its row numbers. A key stands for an address in the process's memory, which may be used again later.
+A ref is what a process's records call one of its ops or arrivals, in whichever window that lies.
 """
 
 from collections import Counter
@@ -75,7 +76,9 @@ class Ops(Table):
     worker: np.ndarray  # if it was called on one
     object: np.ndarray  # otherwise, the key of its UCP endpoint
     link: np.ndarray
+    ref: np.ndarray
     arrival: np.ndarray  # that was seen to complete it
+    arrival_ref: np.ndarray  # with the flag DELIVERED
     nbytes: np.ndarray
     memory: np.ndarray
     tag: np.ndarray
@@ -115,6 +118,7 @@ class Work(Table):
     arrival: np.ndarray
     origin: np.ndarray
     origin_kind: np.ndarray
+    cause_ref: np.ndarray  # where the origin is a cause
 
 
 @dataclass(frozen=True)
@@ -145,6 +149,7 @@ class Arrivals(Table):
     """Packets that reached UCP, with the header that `Transfers` describes."""
 
     process: np.ndarray
+    ref: np.ndarray
     start: np.ndarray
     iface: np.ndarray
     worker: np.ndarray

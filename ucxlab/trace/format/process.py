@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+import numpy as np
+
 from ucxlab.trace.format.events import Events, Part
 from ucxlab.trace.format.timeline import Clock, Readings
 from ucxlab.trace.format.totals import Totals
@@ -30,6 +32,14 @@ class OpenOp(NamedTuple):
     tag: int | None
     nbytes: int | None
     start_ns: int
+
+
+class Extents(NamedTuple):
+    """By block of events: about when its first and its last began, and how many records it has."""
+
+    first: np.ndarray
+    last: np.ndarray
+    rows: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -72,6 +82,9 @@ class Reader(Protocol):
     def describe(self, clock: Clock) -> Process: ...
 
     def events(self, clock: Clock, part: Part) -> Events: ...
+
+    def extents(self, clock: Clock) -> Extents:
+        """It reads no events."""
 
     def time_after(self, clock: Clock, nbytes: int) -> int | None:
         """When the file had grown to that size, if it did."""

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 from ucxlab.errors import Error, TraceWarning
 from ucxlab.trace.format import timeline
 from ucxlab.trace.format.events import Events, Names, Part, stack
-from ucxlab.trace.format.process import OpenOp, Reader
+from ucxlab.trace.format.process import Extents, OpenOp, Reader
 from ucxlab.trace.format.source import version_of
 from ucxlab.trace.format.v1 import reader as v1
 from ucxlab.trace.format.v2 import reader as v2
@@ -76,6 +76,13 @@ class Run:
         """Those in the window, of the selected processes or of the given ones."""
         return self._read(self.selected if processes is None else processes, [self.window] * len(self.clocks))
 
+    def between(self, start_ns: int, end_ns: int, names: Names) -> Events:
+        """Those of a span of time. Labels keep the codes that they have in `names`."""
+        return self._read(self.selected, [(start_ns, end_ns)] * len(self.clocks), names)
+
+    def extents(self, process: int) -> Extents:
+        return self._readers[process].extents(self.clocks[process])
+
     def first_events(self, nbytes: int) -> Events:
         """Those in about the first `nbytes` of every file, whatever part of the run was asked for."""
         ends = (
@@ -83,8 +90,10 @@ class Run:
         )
         return self._read(range(len(self.clocks)), [None if end is None else (0, end) for end in ends])
 
-    def _read(self, selected: Collection[int], windows: Sequence[tuple[int, int] | None]) -> Events:
-        parts, names, first_op_id = [], Names(), 0
+    def _read(
+        self, selected: Collection[int], windows: Sequence[tuple[int, int] | None], names: Names | None = None
+    ) -> Events:
+        parts, names, first_op_id = [], names or Names(), 0
         rows: Counter[str] = Counter()
         for number, reader in enumerate(self._readers):
             part = Part(number, number in selected, windows[number], first_op_id, rows.copy(), names)

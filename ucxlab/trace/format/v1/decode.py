@@ -69,8 +69,8 @@ class Decoder:
     def _read(self, stream: int, timed: bool = True) -> Records:
         chunks = self.file.chunks[stream] if self.part.selected else []
         if self.window:
-            # A spill may be written long after its record, and a chunk made just after its first one began.
-            last = self.clock.ticks(self.window[1] + 1e9) if timed else np.inf
+            # A spill may be written long after its record.
+            last = self.clock.ticks(self.window[1]) if timed else np.inf
             chunks = overlapping(chunks, self.clock.ticks(self.window[0]), last)
         records = self.file.read(stream, chunks)
         if not timed:
@@ -134,7 +134,7 @@ class Decoder:
         return {
             "op": self._rows("ops", origin, direct),
             "arrival": self._rows("arrivals", origin, direct),
-            "origin": origin.copy(),
+            **dict.fromkeys(("origin", "cause_ref"), origin.copy()),
             "origin_kind": kind.astype(np.uint8),
         }
 
@@ -204,6 +204,8 @@ class Decoder:
                 flags & OpFlag.ON_WORKER, self._by_id("workers", copied["object"]), np.int32(NONE)
             ),
             arrival=self._rows("arrivals", copied["link"], (flags & OpFlag.DELIVERED) != 0),
+            ref=records.ref,
+            arrival_ref=copied["link"],
             mask=mask,
             **copied,
             **self._times(records),
@@ -292,6 +294,7 @@ class Decoder:
         return Arrivals(
             process=self._own(fields),
             start=self.clock.ns(fields["start"]),
+            ref=records.ref,
             socket=fields["socket"].copy(),
             waits=fields["kind"] == layout.ARRIVAL_WAITS,
             worker=pick(ifaces.worker, np.maximum(wire["iface"] - self.before["ifaces"], NONE)),

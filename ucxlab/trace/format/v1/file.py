@@ -167,11 +167,17 @@ class File:
 
 
 def overlapping(chunks: list[Chunk], first: float, last: float) -> list[Chunk]:
-    """A thread fills a chunk from when it was made until its next one was."""
+    """A thread fills a chunk from when it was made until its next one was. Its first record began just before."""
+    made_before: dict[int, int] = {}
+    begun = []
+    for chunk in chunks:
+        if made_before.get(chunk.thread, 0) <= last:
+            begun.append(chunk)
+        made_before[chunk.thread] = chunk.ticks
     kept = []
     filled_at: dict[int, int] = {}
-    for chunk in reversed(chunks):
-        if chunk.ticks <= last and filled_at.get(chunk.thread, first) >= first:
+    for chunk in reversed(begun):
+        if filled_at.get(chunk.thread, first) >= first:
             kept.append(chunk)
         filled_at[chunk.thread] = chunk.ticks
     return kept[::-1]

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ucxlab.trace.format.events import Events, Part
-from ucxlab.trace.format.process import Count, Library, OpenOp, Process
+from ucxlab.trace.format.process import Count, Extents, Library, OpenOp, Process
 from ucxlab.trace.format.timeline import Clock, Readings
 from ucxlab.trace.format.v1 import layout
 from ucxlab.trace.format.v1.decode import Decoder
@@ -108,6 +108,17 @@ class Reader:
 
     def events(self, clock: Clock, part: Part) -> Events:
         return Decoder(self._file, clock, part).events(self.rank)
+
+    def extents(self, clock: Clock) -> Extents:
+        found = []
+        for stream, chunks in self._file.chunks.items():
+            filled_at: dict[int, int] = {}
+            for chunk in reversed(chunks if stream >= layout.STREAM_OP else []):
+                last = filled_at.get(chunk.thread, int(self._header["end"]["ticks"]))
+                found.append((chunk.ticks, max(last, chunk.ticks), chunk.capacity))
+                filled_at[chunk.thread] = chunk.ticks
+        first, until, rows = np.array(found, np.uint64).reshape(-1, 3).T
+        return Extents(clock.ns(first), clock.ns(until), rows.astype(np.int64))
 
     def time_after(self, clock: Clock, nbytes: int) -> int | None:
         later = [

@@ -129,6 +129,7 @@ class Decoder:
             "op": self._rows("ops", origin, direct),
             "arrival": self._rows("arrivals", origin, direct),
             "origin": origin.astype(np.uint32),
+            "cause_ref": origin,
             "origin_kind": kind.astype(np.uint8),
         }
 
@@ -194,6 +195,8 @@ class Decoder:
                 flags & OpFlag.ON_WORKER, self._by_id("workers", copied["object"]), np.int32(NONE)
             ),
             arrival=self._rows("arrivals", records["link"], (flags & OpFlag.DELIVERED) != 0),
+            ref=records.ref,
+            arrival_ref=records["link"],
             mask=~records["ignored"],
             link=records["link"].astype(np.uint32),
             **copied,
@@ -282,6 +285,7 @@ class Decoder:
         return Arrivals(
             process=self._own(records),
             start=self.clock.ns(records["start"]),
+            ref=records.ref,
             socket=records["socket"],
             waits=records["kind"] == layout.ARRIVAL_WAITS,
             worker=pick(ifaces.worker, np.maximum(wire["iface"] - self.before["ifaces"], NONE)),
