@@ -92,6 +92,15 @@ def test_space_is_constant_and_times_are_marked_as_estimates(tmp_path):
     assert sizes[0] == sizes[1] < 200_000
 
 
+@pytest.mark.parametrize("version", ["1.22", "1.17"])
+def test_odd_operations_among_quick_ones_are_counted_as_what_they_are(tmp_path, version):
+    ucx = build(version)
+    env = ucx.env | QUICK_START | {"UCX_TLS": "self"}
+    profile, events = both_levels(tmp_path, ucx.compile("quick.c"), 70_000, "odd", env=env)
+    assert len(story(events.output)) == 12 and story(profile.output) == story(events.output)
+    assert_agree(profile.trace, events.trace)
+
+
 def test_a_long_wait_among_quick_operations_is_timed_and_totals_outlive_sigkill(tmp_path):
     ucx = build("1.22")
     command = [ucx.compile("quick.c"), "50000", "wait"]

@@ -1,6 +1,6 @@
 /* Hooks that see UCP's packets arrive. */
 #include "compat/wire.h"
-#include "totals/routes.h"
+#include "totals/ops.h"
 
 INLINE bool begins_tag_message(uint8_t packet)
 {
@@ -49,6 +49,7 @@ static __attribute__((noinline)) ucs_status_t count_arrival(const struct arrival
         return handler->callback(handler->arg, data, length, flags);
     }
     struct frame outer = thread->frame;
+    thread->totals.eager = 0;
     thread->frame = (struct frame){.kind = IN_COUNTED_ARRIVAL, .request = handler->carrier};
     ucs_status_t status = handler->callback(handler->arg, data, length, flags);
     thread->frame = outer;
@@ -58,6 +59,11 @@ static __attribute__((noinline)) ucs_status_t count_arrival(const struct arrival
 static ucs_status_t on_arrival(void *arg, void *data, size_t length, unsigned flags)
 {
     const struct arrival_handler *handler = arg;
+    /* Such a packet can only complete a receive, so it needs no frame, and this call no return. */
+    if (level() == LEVEL_PROFILE && handler->is_whole_tag_message && this_thread) {
+        this_thread->totals.eager = eager_key(length - sizeof(ucp_tag_t), handler->carrier);
+        return handler->callback(handler->arg, data, length, flags);
+    }
     return level() < LEVEL_PROFILE    ? handler->callback(handler->arg, data, length, flags)
            : level() == LEVEL_PROFILE ? count_arrival(handler, data, length, flags)
                                       : record_arrival(handler, data, length, flags);
@@ -88,8 +94,13 @@ EXPORT ucs_status_t uct_iface_set_am_handler(uct_iface_h handle, uint8_t id, uct
         !(iface->packets->kinds[id] || iface->packets->unknown >> id & 1)) {
         return uct->uct_iface_set_am_handler(handle, id, callback, arg, flags);
     }
-    iface->handlers[id] = (struct arrival_handler){
-        callback, arg, iface, id, carries_payload(iface->packets->kinds[id]) ? iface->transport : 0};
+    iface->handlers[id] =
+        (struct arrival_handler){callback,
+                                 arg,
+                                 iface,
+                                 id,
+                                 carries_payload(iface->packets->kinds[id]) ? iface->transport : 0,
+                                 iface->packets->kinds[id] == PACKET_EAGER_ONLY};
     return uct->uct_iface_set_am_handler(
         handle, id, iface->packets->kinds[id] ? on_arrival : on_unknown_arrival, &iface->handlers[id], flags);
 }

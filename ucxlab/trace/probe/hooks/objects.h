@@ -35,6 +35,7 @@ struct arrival_handler {
     struct iface *iface;
     uint8_t id;
     uint8_t carrier; /* the interface's `transport`, if these packets hold payload */
+    bool is_whole_tag_message;
 };
 
 struct iface {

@@ -1,5 +1,6 @@
 /* Hooks for UCP's operations. Each is a jump to UCX below level profile. */
 #include "hooks/op.h"
+#include "totals/repeats.h"
 
 /* Keeps the recording half, and its stack frame, out of the exported function. */
 #define RECORDING static __attribute__((noinline)) ucs_status_ptr_t
@@ -21,6 +22,7 @@ INLINE struct op_record on_worker(enum op_kind kind, ucp_worker_h worker, uint64
 RECORDING record_tag_send(struct ucp_library *ucp, ucp_ep_h ep, const void *buffer, size_t count,
                           ucp_tag_t tag, const ucp_request_param_t *param)
 {
+    ucp = ucp ?: UCP_OF_EP(ep);
     struct thread *thread = observer();
     if (!thread) {
         return ucp->ucp_tag_send_nbx(ep, buffer, count, tag, param);
@@ -33,7 +35,14 @@ RECORDING record_tag_send(struct ucp_library *ucp, ucp_ep_h ep, const void *buff
 EXPORT ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
                                          const ucp_request_param_t *param)
 {
-    struct ucp_library *ucp = UCP_OF_EP(ep);
+    struct ucp_library *ucp = only_ucp;
+    struct thread *thread;
+    if (UNLIKELY(!ucp)) {
+        return record_tag_send(NULL, ep, buffer, count, tag, param);
+    }
+    if (level() == LEVEL_PROFILE && (thread = repeater(param, false, count, CALLER()))) {
+        return repeat_send(ep, buffer, count, tag, param, thread);
+    }
     return level() < LEVEL_PROFILE ? ucp->ucp_tag_send_nbx(ep, buffer, count, tag, param)
                                    : record_tag_send(ucp, ep, buffer, count, tag, param);
 }
@@ -108,6 +117,9 @@ RECORDING record_tag_recv(ucp_worker_h worker, void *buffer, size_t count, ucp_t
 EXPORT ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t count, ucp_tag_t tag,
                                          ucp_tag_t mask, const ucp_request_param_t *param)
 {
+    if (level() == LEVEL_PROFILE && only_ucp && repeater(param, true, count, CALLER())) {
+        return repeat_receive(worker, buffer, count, tag, mask, param);
+    }
     return level() < LEVEL_PROFILE && only_ucp
                ? only_ucp->ucp_tag_recv_nbx(worker, buffer, count, tag, mask, param)
                : record_tag_recv(worker, buffer, count, tag, mask, param);

@@ -7,7 +7,7 @@ enum {
     /* After this many in a row that took under 2 µs, one in SAMPLE is timed, until one of those is slower. */
     CALM = 1024,
     QUICK_IN_A_MILLISECOND = 500,
-    SAMPLE = 64,
+    SAMPLE = 256,
     EPOCHS_KEPT = sizeof(epochs.ended) / sizeof(epochs.ended[0]),
     POLLS_PER_CLOCK_READ = 64,
 };
@@ -86,6 +86,26 @@ void pending_stop_clock(struct thread *thread, const struct pending *pending, st
     bool waited = polled && pending->timing != TIMED;
     note_pace(pending->opened, !waited && took * QUICK_IN_A_MILLISECOND < session.millisecond);
     totals_show_life(thread, now);
+}
+
+void pending_remember(const struct pending *pending, struct total_record *record)
+{
+    struct total *opened = pending->opened;
+    uint8_t kind = opened->outcome;
+    bool sized = (uint8_t)(opened->outcome >> OUTCOME_SIZE);
+    struct ucp_library *ucp = only_ucp;
+    if (ucp && pending->route.transport &&
+        ((kind == OP_TAG_SEND && sized) || (kind == OP_TAG_RECV && !ucp->receives_silently))) {
+        pending->owner->totals.ucp = ucp;
+        *repeat_at(pending->owner, opened->place, kind == OP_TAG_RECV) =
+            (struct repeat){.not_place = ~opened->place,
+                            .nbytes = pending->route.nbytes,
+                            .opened = opened,
+                            .open = opened->record,
+                            .record = record,
+                            .eager = eager_key(pending->route.nbytes, pending->route.transport),
+                            .route = pending->route.all};
+    }
 }
 
 void pending_abandon(struct thread *thread, struct pending *pending)

@@ -23,6 +23,7 @@ extern struct epochs {
 void pending_start_clock(struct pending *pending);
 void pending_stop_clock(struct thread *thread, const struct pending *pending, struct total_record *record,
                         bool polled);
+void pending_remember(const struct pending *pending, struct total_record *record);
 /* For one whose end cannot be watched. */
 void pending_abandon(struct thread *thread, struct pending *pending);
 /* For calls that are over when they return. `fields` holds the kind, status, start, site, and as `link` a
@@ -38,6 +39,16 @@ bool totals_recall_descriptor(const void *descriptor, size_t *length);
 INLINE uint64_t op_place(struct thread *thread, uint32_t site)
 {
     return thread->totals.call_place ?: place_key(site, 0, 0);
+}
+
+INLINE struct repeat *repeat_at(struct thread *thread, uint64_t place, bool receives)
+{
+    return &thread->totals.repeats[receives][place % REPEATS];
+}
+
+INLINE uint64_t eager_key(size_t nbytes, uint8_t transport)
+{
+    return nbytes << 8 | transport;
 }
 
 INLINE void pending_begin(struct thread *thread, struct pending *pending, uint64_t place, uint8_t kind,
@@ -57,14 +68,19 @@ INLINE void pending_begin(struct thread *thread, struct pending *pending, uint64
     }
 }
 
+INLINE void epoch_wanted(void)
+{
+    if (UNLIKELY(!__atomic_load_n(&epochs.wanted, __ATOMIC_RELAXED))) {
+        __atomic_store_n(&epochs.wanted, true, __ATOMIC_RELAXED);
+    }
+}
+
 /* Its call has returned a request. `nbytes` is what `pending_begin` was told. */
 INLINE void pending_left_open(const struct pending *pending, size_t nbytes)
 {
     total_add(pending->opened->record, 1, known_bytes(nbytes));
     if (pending->timing != TIMED) {
-        if (!__atomic_load_n(&epochs.wanted, __ATOMIC_RELAXED)) {
-            __atomic_store_n(&epochs.wanted, true, __ATOMIC_RELAXED);
-        }
+        epoch_wanted();
     }
 }
 
@@ -79,6 +95,8 @@ INLINE void pending_count(struct thread *thread, const struct pending *pending, 
     total_add(record, 1, known_bytes(nbytes));
     if (UNLIKELY(pending->timing | polled)) {
         pending_stop_clock(thread, pending, record, polled);
+    } else if (status == UCS_OK && thread == pending->owner && !pending->route.request) {
+        pending_remember(pending, record);
     }
 }
 
@@ -110,7 +128,11 @@ INLINE void pending_end_later(struct thread *thread, struct pending *pending, uc
     if (receives) {
         pending->route.nbytes = received;
         pending->route.all = frame.kind == IN_COUNTED_ARRIVAL ? frame.request << 8 : 0;
-        if (UNLIKELY(frame.kind == IN_COUNTED_STEP) && received != UNSET) {
+        uint8_t carrier = thread->totals.eager;
+        if (carrier && thread->totals.eager == eager_key(received, carrier)) {
+            pending->route.transport = carrier;
+            thread->totals.eager = 0;
+        } else if (UNLIKELY(frame.kind == IN_COUNTED_STEP) && received != UNSET) {
             route_from_step(&pending->route, frame);
         }
     } else if (pending->route.request) {
