@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from support import TOOLS, need
+from support.programs import rows, traced
 from support.ucx_builds import INSTALLER, Build, build, compile_c
 
 _COMMON = {
@@ -73,3 +76,16 @@ def mpich():
     """conda-forge's, on UCX 1.22, with the Hydra launcher."""
     need((TOOLS / "mpich" / ".installed").exists(), f"MPICH ({INSTALLER})")
     return Mpich(TOOLS / "mpich")
+
+
+STAND_IN_OUTPUT = "1 2 3 4 5 6 7 8 9 10 11 12 13 30 3.75\n"
+
+
+def assert_stand_in_is_traced(folder, *command):
+    """The command runs mpi_stand_in.c, whose arguments travel on the stack and in floating-point registers."""
+    with pytest.warns(UserWarning, match="neither Open MPI's nor MPICH's"):
+        done = traced(folder, *command)
+    assert done.output == STAND_IN_OUTPUT
+    calls = done.trace.calls
+    assert calls.name.tolist() == ["MPI_Rget_accumulate", "shmem_double_atomic_swap"]
+    assert rows(calls.dropna(subset="peer_rank"), "peer_rank", "nbytes") == [(3, 8)]

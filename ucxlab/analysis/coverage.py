@@ -161,7 +161,7 @@ def _who(processes: pd.Series) -> str:
 
 def _missing(missing: list[range], losses: pd.DataFrame) -> Iterator[BlindSpot]:
     if missing:
-        why = "its file is gone or unreadable, it was not recorded, or it never used UCX"
+        why = "its file is gone or unreadable, it was not recorded, or it used neither UCX nor MPI"
         if (losses["kind"] == "part").any():
             why = f"it was left out, {why}"
         yield BlindSpot("missing", f"{_named('Rank', 'Ranks', missing)}: missing from the trace ({why}).")
@@ -180,7 +180,7 @@ def _losses(trace: TraceFrames) -> Iterator[BlindSpot]:
 
 def _conditions(processes: pd.DataFrame) -> Iterator[BlindSpot]:
     if processes.empty:
-        yield BlindSpot("idle", "No process used UCX while this trace was recorded.")
+        yield BlindSpot("idle", "No process used UCX or MPI while this trace was recorded.")
     for what, group in processes[processes["unobserved"].fillna("") != ""].groupby("unobserved"):
         yield BlindSpot("unobserved", f"{_who(group['process'])}: not observed: {what}.")
     for kind, column, value, meaning in (
@@ -272,6 +272,8 @@ def _went_round(trace: TraceFrames, environments: _Environments) -> Iterator[Bli
             )
         else:
             hint = ""
+        if len(trace.calls):
+            hint += " MPI's own calls are in `calls`."
         yield BlindSpot("idle", f"No data moved through UCX while it was recorded.{hint}")
 
 

@@ -12,9 +12,9 @@ NAME = "trace.json"
 SUFFIX = ".ucxtrace"
 FORMAT, VERSION = "ucxlab-trace", 1
 NO_UCX = (
-    "no process used UCX. Likely causes: the program chose another library (Open MPI needs `--mca pml ucx`); "
+    "no process used UCX. Likely causes: the program chose another library, and called no MPI either; "
     "it ran on other hosts (put `ucxlab record` after `mpirun` or `srun`); it cleared LD_PRELOAD; or it has "
-    "UCX linked statically or opened with RTLD_DEEPBIND."
+    "UCX and MPI linked statically or opened with RTLD_DEEPBIND."
 )
 
 
