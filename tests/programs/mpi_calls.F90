@@ -30,7 +30,7 @@ program calls
   call MPI_Comm_dup(MPI_COMM_WORLD, copy, error)
   call MPI_Isend(sent, 4, MPI_INTEGER, other, 5, copy, requests(1), error)
   call MPI_Isend(sent, 1, MPI_INTEGER, other, 6, copy, requests(2), error)
-  call MPI_Recv(received, 8, MPI_INTEGER, MPI_ANY_SOURCE, 5, copy, status, error)
+  call MPI_Recv(received, 8, MPI_INTEGER, other, 5, copy, status, error)
   call MPI_Get_count(status, MPI_INTEGER, count, error)
   call MPI_Irecv(received, 8, MPI_INTEGER, other, MPI_ANY_TAG, copy, requests(3), error)
   call MPI_Wait(requests(1), MPI_STATUS_IGNORE, error)

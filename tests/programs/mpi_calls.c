@@ -2,8 +2,9 @@
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-static int rank, other;
+static int rank, other, anyone = MPI_ANY_SOURCE;
 static long sum;
 
 static void point_to_point(void)
@@ -19,7 +20,7 @@ static void point_to_point(void)
         if (rank == 0) {
             MPI_Send(out, 5, MPI_INT, 1, 7, MPI_COMM_WORLD);
         } else {
-            MPI_Recv(in, 40, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            MPI_Recv(in, 40, MPI_INT, anyone, MPI_ANY_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         }
     }
     MPI_Sendrecv(out, 2 + rank, MPI_INT, other, 10 + rank, in, 40, MPI_INT, other, MPI_ANY_TAG,
@@ -30,7 +31,7 @@ static void point_to_point(void)
     /* Waited for in another order than they were posted in. */
     MPI_Isend(out, 1, MPI_INT, other, 20, MPI_COMM_WORLD, &requests[0]);
     MPI_Isend(out, 1, MPI_INT, other, 21, MPI_COMM_WORLD, &requests[1]);
-    MPI_Irecv(in, 9, MPI_INT, MPI_ANY_SOURCE, 20, MPI_COMM_WORLD, &requests[2]);
+    MPI_Irecv(in, 9, MPI_INT, anyone, 20, MPI_COMM_WORLD, &requests[2]);
     MPI_Irecv(in + 9, 9, MPI_INT, other, 21, MPI_COMM_WORLD, &requests[3]);
     MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
     MPI_Waitany(1, &requests[3], &index, MPI_STATUS_IGNORE);
@@ -59,7 +60,7 @@ static void point_to_point(void)
     MPI_Barrier(MPI_COMM_WORLD);
     MPI_Send(out, 1, MPI_INT, other, 30, MPI_COMM_WORLD);
     MPI_Isend(out, 3, MPI_INT, other, 31, MPI_COMM_WORLD, &requests[1]);
-    MPI_Mprobe(MPI_ANY_SOURCE, 31, MPI_COMM_WORLD, &message, MPI_STATUS_IGNORE);
+    MPI_Mprobe(anyone, 31, MPI_COMM_WORLD, &message, MPI_STATUS_IGNORE);
     MPI_Mrecv(in + 1, 9, MPI_INT, &message, MPI_STATUS_IGNORE);
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
     sum += in[3];
@@ -110,9 +111,14 @@ static void one_sided(void)
 
 int main(int argc, char **argv)
 {
+    alarm(100);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     other = 1 - rank;
+    /* MPICH 5 on UCX, traced or not, hangs in a receive from any source whose message has already arrived. */
+    if (getenv("MPIR_CVAR_NOLOCAL")) {
+        anyone = other;
+    }
     point_to_point();
     collectives();
     one_sided();

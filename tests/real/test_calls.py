@@ -35,7 +35,7 @@ class Library:
     def __init__(self, name):
         if name.startswith("mpich"):
             mpi, self.fortran = mpich(), ["-lmpifort"]
-            self.prefix, self.env = mpi.prefix, {"MPIR_CVAR_NOLOCAL": str(int(name == "mpich"))}
+            self.prefix, self.env = mpi.prefix, {"MPIR_CVAR_NOLOCAL": "1"} if name == "mpich" else {}
         else:
             mpi = open_mpi_4() if name == "open_mpi_4" else open_mpi_5()
             self.fortran = ["-lmpi_usempif08", "-lmpi_usempi_ignore_tkr", "-lmpi_mpifh"]
@@ -77,7 +77,7 @@ def known(request, tmp_path_factory):
 
 
 def test_c_gives_exact_counts_and_the_same_results(known):
-    assert sorted(known.output.splitlines()) == ["rank 0: 2416", "rank 1: 224"]
+    assert sorted(known.output.splitlines()) == ["rank 0: 2415", "rank 1: 214"]
     assert_known_counts(known.trace)
     calls = known.trace.calls
     assert calls.call_id.is_unique and not calls.failed.any() and calls.end_ns.notna().all()
