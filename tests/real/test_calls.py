@@ -233,7 +233,7 @@ def test_exceptions_longjmp_callbacks_and_threads(tmp_path):
     threaded = requests[~requests.call_id.isin(main.call_id)]
     assert threaded.groupby("wait_call_id").tag.agg(["size", "nunique"]).values.tolist() == [[2, 1]] * 800
     threads = calls.set_index("call_id").thread
-    assert threaded.call_id.map(threads).equals(threaded.wait_call_id.map(threads))
+    assert threaded.call_id.map(threads).tolist() == threaded.wait_call_id.map(threads).tolist()
 
 
 def test_openshmem(tmp_path):

@@ -126,7 +126,7 @@ struct communicator *communicator_adopt(const struct library *library, word hand
     if (library->family == OPENSHMEM) {
         made = (struct communicator){
             .handle = handle, .library = library, .rank = library->my_pe(), .name = "SHMEM_TEAM_WORLD"};
-        if (!library->n_pes || asprintf(&made.members, "0:1:%d\t", library->n_pes()) < 0) {
+        if (!library->n_pes || asprintf(&made.members, "0:1:%d \t", library->n_pes()) < 0) {
             return NULL;
         }
     } else if (inspect(library, handle, &made)) {
