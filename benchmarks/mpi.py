@@ -34,7 +34,9 @@ ON_UCX = {
 def two_ranks(*command: object, env: dict[str, str] | None = None) -> str:
     launcher = ["mpirun", "--use-hwthread-cpus", "--bind-to", "hwthread", "-n", "2"]
     words, variables = [*launcher, *map(str, command)], os.environ | ON_UCX | (env or {})
-    return subprocess.run(words, env=variables, capture_output=True, text=True, check=True, timeout=120).stdout
+    return subprocess.run(
+        words, env=variables, capture_output=True, text=True, check=True, timeout=120
+    ).stdout
 
 
 def bytes_in(folder: Path) -> int:

@@ -14,6 +14,9 @@ int main(void)
     shmem_long_put(numbers, mine, 4, other);
     shmem_double_p(&real, 2.5, other);
     shmem_ctx_float_p(SHMEM_CTX_DEFAULT, &small, 0.25f, other);
+    for (int i = 0; i < 50; i++) {
+        shmem_long_test(&counter, SHMEM_CMP_EQ, -1);
+    }
     shmem_long_atomic_add(&counter, 7, other);
     shmem_barrier_all();
     shmem_getmem(back, numbers + 2, sizeof(back), other);

@@ -1,16 +1,25 @@
 """Calls of MPI and OpenSHMEM, from each language and on each library."""
 
+import itertools
 import os
 import re
-import shutil
 import signal
 import time
 from collections import Counter
 
+import pandas as pd
 import pytest
-from support import eztrace, need, run, run_cli, run_python
-from support.mpi import STAND_IN_OUTPUT, assert_stand_in_is_traced, compile_mpi, mpich, open_mpi_4, open_mpi_5
-from support.programs import next_report, recording, rows, traced, untraced
+from support import run, run_cli, run_python
+from support.mpi import (
+    SHARED_MEMORY,
+    STAND_IN_OUTPUT,
+    Library,
+    assert_stand_in_is_traced,
+    compile_mpi,
+    counts,
+    open_mpi_4,
+)
+from support.programs import next_report, recording, rows, traced
 from support.ucx_builds import PROGRAMS, compile_c
 
 import ucxlab
@@ -18,44 +27,16 @@ from ucxlab.native import probe
 from ucxlab.trace.format.v2 import layout
 from ucxlab.trace.record import manifest
 
-SHARED_MEMORY = {"UCX_TLS": "self,posix,sysv,cma", "UCX_NET_DEVICES": "lo"}
 KNOWN_CALLS = {
-    **dict.fromkeys(["Init", "Finalize", "Sendrecv", "Sendrecv_replace", "Waitany", "Waitsome", "Barrier"], 1),
+    **dict.fromkeys(
+        ["Init", "Finalize", "Sendrecv", "Sendrecv_replace", "Waitany", "Waitsome", "Barrier"], 1
+    ),
     **dict.fromkeys(["Mprobe", "Mrecv", "Bcast", "Allreduce", "Gather", "Alltoallv", "Iallreduce", "Put"], 1),
     **dict.fromkeys(["Intercomm_create", "Win_allocate", "Win_lock", "Win_unlock", "Win_free"], 1),
     **dict.fromkeys(["Startall", "Comm_split", "Comm_dup", "Comm_free", "Win_fence"], 2),
     **{"Rget_accumulate": 1, "Isend": 3, "Irecv": 3, "Wait": 3, "Waitall": 4, "Test": 500, "Iprobe": 500},
     **{"Recv_init": 20, "Send_init": 20, "Request_free": 40},
 }
-
-
-class Library:
-    """How to build for one MPI, and run two ranks on it."""
-
-    def __init__(self, name):
-        if name.startswith("mpich"):
-            mpi, self.fortran = mpich(), ["-lmpifort"]
-            self.prefix, self.env = mpi.prefix, {"MPIR_CVAR_NOLOCAL": "1"} if name == "mpich" else {}
-        else:
-            mpi = open_mpi_4() if name == "open_mpi_4" else open_mpi_5()
-            self.fortran = ["-lmpi_usempif08", "-lmpi_usempi_ignore_tkr", "-lmpi_mpifh"]
-            self.prefix, self.env = mpi.ucx.prefix, mpi.env
-        self.name, self.launcher, self.env = name, mpi.mpirun(2), self.env | SHARED_MEMORY
-
-    def compile(self, source, *flags):
-        fortran, lib = source.endswith("F90"), self.prefix / "lib"
-        if fortran:
-            need(shutil.which("gfortran"), "gfortran (.ci/setup.d/30-mpi-peers.sh)")
-            flags += ("-w", "-fallow-argument-mismatch")
-        if self.name == "open_mpi_4":
-            return compile_c("/usr/bin/mpifort" if fortran else "/usr/bin/mpicc", source, *flags)
-        flags += (f"-I{self.prefix / 'include'}", f"-I{lib}", f"-L{lib}", f"-Wl,-rpath,{lib}")
-        return compile_c("gfortran" if fortran else "cc", source, *flags, *self.fortran * fortran, "-lmpi")
-
-
-def counts(trace, process=None):
-    calls = trace.calls if process is None else trace.calls.query("process == @process")
-    return calls.groupby("name", observed=True)["count"].sum().to_dict()
 
 
 def assert_known_counts(trace):
@@ -88,7 +69,7 @@ def test_alternating_polls_make_a_row_each(known):
     assert rows(runs, "process", "name", "count") == [
         (rank, name, 500) for rank in range(2) for name in ["MPI_Test", "MPI_Iprobe"]
     ]
-    assert (0 < runs.time_ns).all() and (runs.time_ns < runs.end_ns - runs.start_ns).all()
+    assert (runs.time_ns > 0).all() and (runs.time_ns < runs.end_ns - runs.start_ns).all()
 
 
 def test_each_request_has_its_envelope_and_its_wait(known):
@@ -133,7 +114,7 @@ def test_ops_and_messages_belong_to_their_calls(known):
     trace = known.trace
     requests = trace.requests.query("kind in ['send', 'receive']")
     if not known.through_ucx:
-        assert requests.op_id.isna().all() and trace.messages.empty
+        assert requests.op_id.isna().all() and trace.messages.internal.all()
         return
     ops = trace.ops.set_index("op_id").loc[requests.op_id].rename(columns={"mpi_tag": "tag", "tag": "raw"})
     columns = ["call_id", "wait_call_id", "tag", "nbytes"]
@@ -152,13 +133,23 @@ def test_a_selection_keeps_its_calls(known):
     assert rows(ucxlab.load(known.trace.path, processes=[1]).calls, *columns) == rows(calls, *columns)
 
 
+def test_a_dataset_keeps_the_calls(known, tmp_path):
+    trace = known.trace
+    dataset = ucxlab.load(ucxlab.export(trace, tmp_path / "dataset"))
+    for name in ["calls", "requests", "communicators", "ops", "messages"]:
+        pd.testing.assert_frame_equal(dataset.frame(name), trace.frame(name))
+    later = trace.calls.query("process == 1").iloc[5:]
+    part = ucxlab.load(dataset.path, processes=[1], start_ns=later.start_ns.min())
+    assert part.calls.call_id.tolist() == later.call_id.tolist()
+
+
 @pytest.mark.parametrize(
     ("library", "binding"),
-    [("open_mpi_4", 77), ("open_mpi_4", 90), ("open_mpi_4", 2008), ("open_mpi_5", 2008), ("mpich", 77)],
+    list(itertools.product(["open_mpi_4", "open_mpi_5", "mpich"], [77, 90, 2008])),
 )
 def test_fortran(library, binding, tmp_path):
     mpi = Library(library)
-    program = mpi.compile("mpi_calls.F90", f"-DBINDING={binding}")
+    program = mpi.compile("mpi_calls.F90", f"-DBINDING={binding}", *mpi.older_modules(tmp_path))
     done = traced(tmp_path, *mpi.launcher, program, tmp_path / "a file", env=mpi.env)
     assert done.output == "got 4 2 3\n" * 2 and (tmp_path / "a file").exists()
     calls = done.trace.calls.query("process == 0")
@@ -182,7 +173,8 @@ probe = ctypes.CDLL({probe.PATH!r}, ctypes.RTLD_GLOBAL)
 from mpi4py import MPI
 copies = [MPI.COMM_WORLD.Dup() for _ in range(2)]
 rank = MPI.COMM_WORLD.rank
-assert not probe.ucxlab_probe_start(sys.argv[1].encode() + b"r%d-" % rank, {layout.LEVEL_EVENTS}, ctypes.c_uint64(1 << 24))
+prefix = sys.argv[1].encode() + b"r%d-" % rank
+assert not probe.ucxlab_probe_start(prefix, {layout.LEVEL_EVENTS}, ctypes.c_uint64(1 << 24))
 for copy in copies[::1 - 2 * rank]:
     copy.Iprobe()
     MPI.COMM_WORLD.Barrier()
@@ -195,7 +187,12 @@ probe.ucxlab_probe_stop()
     first, second = calls.communicator[:2]
     assert first != second and rows(calls, "process", "name", "communicator") == [
         *((0, "MPI_Iprobe", first), (0, "MPI_Iprobe", second), (0, "MPI_Send", second)),
-        *((1, "MPI_Iprobe", second), (1, "MPI_Iprobe", first), (1, "MPI_Mprobe", second), (1, "MPI_Mrecv", second)),
+        *(
+            (1, "MPI_Iprobe", second),
+            (1, "MPI_Iprobe", first),
+            (1, "MPI_Mprobe", second),
+            (1, "MPI_Mrecv", second),
+        ),
     ]
     assert rows(calls.dropna(subset="nbytes"), "peer", "tag") == [(1, 3), (0, 3)]
 
@@ -207,7 +204,9 @@ def test_another_tool_keeps_working(place, tmp_path):
     extra = {"preloaded": [], "linked": [tool], "in the program": [PROGRAMS / "mpi_tool.c"]}[place]
     env = mpi.env | ({"LD_PRELOAD": str(tool)} if place == "preloaded" else {})
     done = traced(tmp_path, *mpi.launcher, mpi.compile("mpi_calls.c", *extra), env=env)
-    assert sorted(re.findall("tool: (.*)", done.output)) == [f"{n} sends, 2 copies, 0 questions" for n in (2, 5)]
+    assert sorted(re.findall("tool: (.*)", done.output)) == [
+        f"{n} sends, 2 copies, 0 questions" for n in (2, 5)
+    ]
     if place == "in the program":
         # Its calls cannot be told from the program's own.
         assert counts(done.trace)["MPI_Send"] == 7 and counts(done.trace)["MPI_Iprobe"] == 1000 + 7
@@ -246,7 +245,11 @@ def test_openshmem(tmp_path):
         *(("shmem_long_atomic_add", 1, 8), ("shmem_getmem", 1, 16), ("shmem_double_g", 1, 8)),
         ("shmem_long_atomic_compare_swap", 1, 8),
     ]
-    assert calls.name[calls.peer.isna()].tolist() == ["shmem_init", *["shmem_barrier_all"] * 2, "shmem_finalize"]
+    assert rows(calls[calls.peer.isna()], "name", "count") == [
+        *(("shmem_init", 1), ("shmem_long_test", 50), *[("shmem_barrier_all", 1)] * 2, ("shmem_finalize", 1))
+    ]
+    own = with_names(done.trace, done.trace.ops.query("process == 0 and op in ['put', 'get', 'atomic']"))
+    assert own.posted.tolist() == calls.name[calls.peer.notna()].tolist() and not own.internal.any()
 
 
 def test_a_program_without_mpi_sees_none(tmp_path):
@@ -281,29 +284,12 @@ def test_a_hang_reads_in_the_programs_words(layer, tmp_path):
     receive, barrier = "in MPI_Recv from rank 0, tag 7", "in MPI_Barrier"
     spin = "polling with MPI_Test (outstanding: MPI_Irecv from rank 2, tag 8)"
     for findings in (live, killed):
-        plain = findings.detail.str.replace(r",? at [^:]*mpi_hang.c:\d+|,? for [\d.]+ s| In UCX.*", "", regex=True)
+        plain = findings.detail.str.replace(
+            r",? at [^:]*mpi_hang.c:\d+|,? for [\d.]+ s| In UCX.*", "", regex=True
+        )
         assert sorted(plain) == [
             f"Rank 0 and rank 1 have been {barrier}, while rank 2 is {receive}, and rank 3 is {spin}.",
             f"Rank 2 has been {receive}, while rank 0 is {barrier}.",
             f"Rank 3 has been {spin}, while rank 2 is {receive}.",
         ]
         assert findings.advice.str.contains("rank 2 → rank 0 → rank 2").any()
-
-
-def test_lammps_agrees_with_eztrace_and_with_itself(tmp_path):
-    need(shutil.which("lmp"), "LAMMPS (.ci/setup.d/30-lammps.sh)")
-    mpi, script = Library("open_mpi_4"), tmp_path / "melt"
-    script.write_text(
-        "lattice fcc 0.8442\nregion box block 0 5 0 5 0 5\ncreate_box 1 box\ncreate_atoms 1 box\nmass 1 1\n"
-        "velocity all create 3 1 loop geom\npair_style lj/cut 2.5\npair_coeff 1 1 1 1\nfix 1 all nve\nrun 40\n"
-        'print "energy $(pe:%.17g)"\n'
-    )
-    command = ["lmp", "-log", "none", "-in", script]
-    done = traced(tmp_path, *mpi.launcher, *command, env=mpi.env)
-    (energy,) = re.findall("(?m)^energy .*", done.output)
-    assert energy in untraced(*mpi.launcher, *command, env=mpi.env)
-    ours, theirs = counts(done.trace), eztrace.counts(tmp_path / "ez", mpi.launcher, *command, env=mpi.env)
-    # EZTrace gives no event to starting, ending and making communicators.
-    kinds = done.trace.calls.groupby("name", observed=True).kind.first()
-    assert {name: ours[name] for name in ours if kinds[name] not in ("setup", "communicator")} == theirs
-    assert theirs["MPI_Send"] > 100

@@ -7,10 +7,13 @@ from collections import Counter
 from support import need, run
 
 
-def counts(folder, launcher, *command, **options):
-    """Calls by function, over all ranks."""
+def command(folder):
+    """Goes between the launcher and the program."""
     need(shutil.which("eztrace") and shutil.which("otf2-print"), "EZTrace (.ci/setup.d/30-mpi-peers.sh)")
-    run(*launcher, "eztrace", "-o", folder, "-t", "openmpi", *command, **options)
+    return ["eztrace", "-o", folder, "-t", "openmpi"]
+
+
+def counts(folder):
+    """Calls by function, over all ranks. It gives no event to starting and ending MPI."""
     (anchor,) = folder.rglob("*.otf2")
-    listing = run("otf2-print", anchor).stdout
-    return Counter(re.findall(r'(?m)^ENTER .*Region: "(MPI_\w+)"', listing))
+    return Counter(re.findall(r'(?m)^ENTER .*Region: "(MPI_\w+)"', run("otf2-print", anchor).stdout))

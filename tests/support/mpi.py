@@ -1,5 +1,7 @@
 """Open MPI and MPICH over UCX, with all of their traffic on loopback."""
 
+import gzip
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from support import TOOLS, need
 from support.programs import rows, traced
 from support.ucx_builds import INSTALLER, Build, build, compile_c
 
+SHARED_MEMORY = {"UCX_TLS": "self,posix,sysv,cma", "UCX_NET_DEVICES": "lo"}
 _COMMON = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -76,6 +79,44 @@ def mpich():
     """conda-forge's, on UCX 1.22, with the Hydra launcher."""
     need((TOOLS / "mpich" / ".installed").exists(), f"MPICH ({INSTALLER})")
     return Mpich(TOOLS / "mpich")
+
+
+class Library:
+    """How to build for one MPI, and run two ranks on it."""
+
+    def __init__(self, name):
+        if name.startswith("mpich"):
+            mpi, self.fortran = mpich(), ["-lmpifort"]
+            self.prefix, self.env = mpi.prefix, {"MPIR_CVAR_NOLOCAL": "1"} if name == "mpich" else {}
+        else:
+            mpi = open_mpi_4() if name == "open_mpi_4" else open_mpi_5()
+            self.fortran = ["-lmpi_usempif08", "-lmpi_usempi_ignore_tkr", "-lmpi_mpifh"]
+            self.prefix, self.env = mpi.ucx.prefix, mpi.env
+        self.name, self.launcher, self.env = name, mpi.mpirun(2), self.env | SHARED_MEMORY
+
+    def older_modules(self, folder):
+        """MPICH's come from gfortran 15, and use nothing that Debian's older one cannot read."""
+        if not self.name.startswith("mpich"):
+            return []
+        for module in (self.prefix / "include").glob("*.mod"):
+            text = gzip.decompress(module.read_bytes()).replace(b"version '16'", b"version '15'", 1)
+            (folder / module.name).write_bytes(gzip.compress(text, 1))
+        return [f"-I{folder}"]
+
+    def compile(self, source, *flags):
+        fortran, lib = source.endswith("F90"), self.prefix / "lib"
+        if fortran:
+            need(shutil.which("gfortran"), "gfortran (.ci/setup.d/30-mpi-peers.sh)")
+            flags += ("-w", "-fallow-argument-mismatch")
+        if self.name == "open_mpi_4":
+            return compile_c("/usr/bin/mpifort" if fortran else "/usr/bin/mpicc", source, *flags)
+        flags += (f"-I{self.prefix / 'include'}", f"-I{lib}", f"-L{lib}", f"-Wl,-rpath,{lib}")
+        return compile_c("gfortran" if fortran else "cc", source, *flags, *self.fortran * fortran, "-lmpi")
+
+
+def counts(trace, process=None):
+    calls = trace.calls if process is None else trace.calls.query("process == @process")
+    return calls.groupby("name", observed=True)["count"].sum().to_dict()
 
 
 STAND_IN_OUTPUT = "1 2 3 4 5 6 7 8 9 10 11 12 13 30 3.75\n"

@@ -30,7 +30,8 @@ def select(
         for column in frame.columns.intersection(["process", "sender", "receiver"]):
             keep &= frame[column].isin(chosen).to_numpy()
         if window and name != "processes":
-            for column in frame.columns.intersection(["start_ns", "time_ns"]):
+            # Beside a start, `time_ns` is a duration.
+            for column in [each for each in ("start_ns", "time_ns") if each in frame][:1]:
                 keep &= frame[column].between(*window, inclusive="left").to_numpy()
         return frame[keep].reset_index(drop=True)
 

@@ -27,7 +27,7 @@ _FORMATS = ("parquet", "csv", "perfetto")
 _SPLIT_BY = dict.fromkeys(
     ("ops", "control", "transfers", "segments", "registrations", "unexpected", "polling", "gaps"), "process"
 )
-_SPLIT_BY["messages"] = "sender"
+_SPLIT_BY |= {"calls": "process", "requests": "process", "messages": "sender"}
 _MOST_LISTED = 8
 
 

@@ -41,6 +41,7 @@ def unfinished(trace: TraceFrames) -> Iterator[Finding]:
 
 
 def _beneath(trace: TraceFrames, ops: pd.DataFrame) -> Iterator[str]:
+    op: Any
     for op in ops.head(1).itertuples():
         transfers = trace.transfers
         steps = transfers["kind"][transfers["op_id"].isin([op.op_id])].tolist() or [None]

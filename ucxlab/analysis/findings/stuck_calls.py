@@ -96,17 +96,18 @@ class _Scene:
             oldest = next(requests.itertuples())
             (posting,) = self.calls[self.calls["call_id"] == oldest.call_id].itertuples()
             more = f" and {plural(len(requests) - 1, 'other request')}" * (len(requests) > 1)
-            what = f"{posting.name}{self.envelope(oldest, oldest.kind == 'receive')}{self.place(posting)}"
+            what = f"{posting.name}{self.envelope(oldest)}{self.place(posting)}"
             return f"{text}{self.place(call)} (outstanding: {what.rstrip(',')}{more})"
         if call.kind == "sendrecv":
-            halves = [self.envelope(each, each.kind == "receive") for each in requests.itertuples()]
+            halves = [self.envelope(each) for each in requests.itertuples()]
             text += " and".join(halves)
         elif call.kind in ("send", "receive", "probe", "iprobe", "one_sided", "synchronization"):
-            text += self.envelope(call, call.kind in ("receive", "probe", "iprobe"))
+            text += self.envelope(call)
         return f"{text}{self.place(call)}".rstrip(",")
 
-    def envelope(self, row: Any, receives: bool) -> str:
+    def envelope(self, row: Any) -> str:
         """Such as ` from rank 0, tag 7,`. The rank is the process's, which its communicator may number otherwise."""
+        receives = row.kind in ("receive", "probe", "iprobe")
         known = receives and pd.notna(row.communicator)
         if pd.notna(row.peer):
             peer = who(self.trace, row.peer)
@@ -130,7 +131,9 @@ class _Scene:
             return members[~members.isin(self.calls["process"][self.calls["name"] == call.name])].tolist()
         if call.kind in _TOGETHER or call.name == "MPI_Win_fence":
             return self.absent(call)
-        return pd.Series([*self.requests_of(call)["peer"], call.peer], dtype="Int32").dropna().unique().tolist()
+        return (
+            pd.Series([*self.requests_of(call)["peer"], call.peer], dtype="Int32").dropna().unique().tolist()
+        )
 
     def absent(self, call: Any) -> list[int]:
         """The members that have not made this call on its communicator as often."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from ucxlab.trace.format.events import Events
 from ucxlab.trace.format.table import NONE, filled, is_any, nones, pick
-from ucxlab.trace.format.vocabulary import CallFlag, Op
+from ucxlab.trace.format.vocabulary import CallFlag, Op, OpFlag
 from ucxlab.trace.joins.communicators import Numbering, number_communicators
 from ucxlab.trace.joins.keys import combine, latest, line_up
 from ucxlab.trace.joins.requests import RECEIVE, Requests, call_at, follow_requests, of_kind
@@ -42,6 +42,8 @@ def link_calls(events: Events, peer: np.ndarray) -> CallLinks:
     # MPICH may serve some of one call's requests without UCX.
     meant, reached = numbering.process_of(requests.communicator, requests.peer), pick(peer, request_op)
     request_op[(meant >= 0) & (reached >= 0) & (meant != reached)] = NONE
+    # It posts a receive from any source there too, and withdraws that if the message comes another way.
+    request_op[(requests.nbytes >= 0) & ((pick(ops.flags, request_op, 0) & OpFlag.WITHDRAWN) != 0)] = NONE
     found = np.flatnonzero(request_op >= 0)
     own = request_op[found]
 
@@ -49,7 +51,9 @@ def link_calls(events: Events, peer: np.ndarray) -> CallLinks:
     for_itself = of_kind(kind, "collective", "icollective", "communicator", "setup", "io")
     one_sided = of_kind(kind, "one_sided") & is_any(ops.kind, Op.PUT, Op.GET, Op.ATOMIC)
     understood = (calls.flags[call] & CallFlag.OPAQUE) == 0
-    internal = np.select([call < 0, for_itself | (tagged & understood), one_sided], [NONE, 1, 0], NONE)
+    # The receiving half of an MPI_Isendrecv has no request.
+    unknown = (call < 0) | (of_kind(kind, "isend") & (ops.kind == Op.TAG_RECV))
+    internal = np.select([unknown, for_itself | (tagged & understood), one_sided], [NONE, 1, 0], NONE)
     internal[own] = 0
     mpi_tag = nones(len(ops))
     mpi_tag[own] = requests.tag[found]

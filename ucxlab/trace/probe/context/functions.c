@@ -21,17 +21,25 @@ struct row {
 #define MAKES(name, signature) {#name, "communicator", signature, CHANGES_COMMUNICATORS}
 #define SYNCHRONIZES(name, signature) {#name, "synchronization", signature, 0}
 #define FILE_CALL(name) {"File_" #name, "io", "", 0}
+#define FILE_CALLS(verb)                                                                                     \
+    FILE_CALL(verb), FILE_CALL(verb##_at), FILE_CALL(verb##_all), FILE_CALL(verb##_at_all),                  \
+        FILE_CALL(verb##_shared)
+#define TWO_PARTS(name) FILE_CALL(name##_begin), FILE_CALL(name##_end)
 
 /* clang-format off */
 static const struct row mpi_rows[] = {
     {"Init", "setup", "", STARTS_LIBRARY | CHANGES_COMMUNICATORS},
     {"Init_thread", "setup", "", STARTS_LIBRARY | CHANGES_COMMUNICATORS},
     {"Finalize", "setup", "", 0}, {"Abort", "setup", "c", 0}, {"Buffer_detach", "setup", "", 0},
+    {"Session_init", "setup", "", 0}, {"Session_finalize", "setup", "", 0},
 
     SEND(Send, Isend), SEND(Ssend, Issend), SEND(Bsend, Ibsend), SEND(Rsend, Irsend),
     {"Recv", "receive", "...pgcs", RECEIVES}, {"Mrecv", "receive", "...hs", RECEIVES},
     {"Irecv", "ireceive", "...pgcr", RECEIVES}, {"Imrecv", "ireceive", "...hr", RECEIVES},
     {"Recv_init", "persistent", "...pgcr", RECEIVES},
+    {"Psend_init", "persistent", "....pgc.r", 0}, {"Precv_init", "persistent", "....pgc.r", RECEIVES},
+    {"Pready", "request", "", 0}, {"Pready_range", "request", "", 0}, {"Pready_list", "request", "", 0},
+    {"Parrived", "test", "..f", POLLS},
     {"Sendrecv", "sendrecv", ".ntpg...PGcs", 0}, {"Sendrecv_replace", "sendrecv", ".ntpgPGcs", 0},
     {"Isendrecv", "isend", ".ntpg.....cr", 0}, {"Isendrecv_replace", "isend", ".ntpg..cr", 0},
     {"Probe", "probe", "pgcs", 0}, {"Iprobe", "iprobe", "pgcfs", POLLS},
@@ -88,17 +96,20 @@ static const struct row mpi_rows[] = {
     MAKES(Cart_create, "c....z"), MAKES(Cart_sub, "c.z"), MAKES(Graph_create, "c....z"),
     MAKES(Dist_graph_create, "c.......z"), MAKES(Dist_graph_create_adjacent, "c........z"),
     MAKES(Comm_spawn, ".....c"), MAKES(Comm_spawn_multiple, "......c"),
-    MAKES(Comm_accept, "...c"), MAKES(Comm_connect, "...c"),
+    MAKES(Comm_accept, "...c"), MAKES(Comm_connect, "...c"), MAKES(Comm_join, ""),
+    MAKES(Comm_create_from_group, ""), MAKES(Intercomm_create_from_groups, ""),
     MAKES(Comm_free, "x"), MAKES(Comm_disconnect, "x"),
     MAKES(Win_create, "....cy"), MAKES(Win_create_dynamic, ".cy"),
     MAKES(Win_allocate, "...c.y"), MAKES(Win_allocate_shared, "...c.y"), MAKES(Win_free, "x"),
 
     {"File_open", "io", "c", 0}, FILE_CALL(close), FILE_CALL(sync), FILE_CALL(set_view), FILE_CALL(set_size),
-    FILE_CALL(read), FILE_CALL(read_at), FILE_CALL(read_all), FILE_CALL(read_at_all),
-    FILE_CALL(write), FILE_CALL(write_at), FILE_CALL(write_all), FILE_CALL(write_at_all),
+    FILE_CALLS(read), FILE_CALLS(write), FILE_CALLS(iread), FILE_CALLS(iwrite),
+    FILE_CALL(read_ordered), TWO_PARTS(read_all), TWO_PARTS(read_at_all), TWO_PARTS(read_ordered),
+    FILE_CALL(write_ordered), TWO_PARTS(write_all), TWO_PARTS(write_at_all), TWO_PARTS(write_ordered),
+    FILE_CALL(preallocate), FILE_CALL(seek_shared), FILE_CALL(set_atomicity),
 };
 
-/* A name is shmem_[ctx_][TYPE_]NAME[mem|BITS][_nbi]. "=" is a value, which takes no place if it is real. */
+/* A name is shmem_[ctx_][TYPE_]NAME[mem|BITS][_signal][_nbi]. "=" is a value, which takes no place if real. */
 static const struct row shmem_rows[] = {
     {"init", "setup", "", 0}, {"init_thread", "setup", "", 0},
     {"finalize", "setup", "", 0}, {"malloc", "setup", "", 0}, {"calloc", "setup", "", 0},
@@ -119,11 +130,17 @@ static const struct row shmem_rows[] = {
     {"barrier_all", "collective", "", ALL_PES}, {"sync_all", "collective", "", ALL_PES},
     {"barrier", "collective", "", 0}, {"sync", "collective", "", 0}, {"broadcast", "collective", "", 0},
     {"collect", "collective", "", 0}, {"fcollect", "collective", "", 0}, {"alltoall", "collective", "", 0},
-    {"sum_to_all", "collective", "", 0}, {"prod_to_all", "collective", "", 0},
-    {"min_to_all", "collective", "", 0}, {"max_to_all", "collective", "", 0},
+    {"alltoalls", "collective", "", 0}, {"team_sync", "collective", "", 0},
+    {"sync_deprecated", "collective", "", 0},
+#define REDUCES(name) {#name "_to_all", "collective", "", 0}, {#name "_reduce", "collective", "", 0}
+    REDUCES(sum), REDUCES(prod), REDUCES(min), REDUCES(max), REDUCES(and), REDUCES(or), REDUCES(xor),
+    {"team_split_strided", "communicator", "", 0}, {"team_split_2d", "communicator", "", 0},
+    {"team_destroy", "communicator", "", 0},
     {"quiet", "synchronization", "", ALL_PES}, {"fence", "synchronization", "", 0},
     {"set_lock", "synchronization", "", 0}, {"clear_lock", "synchronization", "", 0},
-    {"wait", "wait", "", 0}, {"wait_until", "wait", "", 0},
+    {"wait", "wait", "", 0}, {"wait_until", "wait", "", 0}, {"signal_wait_until", "wait", "", 0},
+    {"wait_until_all", "wait", "", 0}, {"wait_until_any", "wait", "", 0}, {"wait_until_some", "wait", "", 0},
+    {"test", "test", "", POLLS}, {"test_all", "test", "", POLLS},
 };
 
 /* Not long double, which travels in registers and stack slots of its own. */
@@ -186,11 +203,15 @@ static struct function *intern(struct function made, const struct row *row, int 
     return &functions[count++];
 }
 
+bool team_contexts;
+
 static struct function *shmem_named(const char *symbol)
 {
     struct function made = {.flags = SHMEM};
     const char *rest = symbol + strlen("shmem_");
-    int place = 1 + skip(&rest, "ctx_");
+    team_contexts |= !strcmp(rest, "team_create_ctx");
+    made.flags |= skip(&rest, "ctx_") ? ON_CONTEXT : 0;
+    int place = made.flags & ON_CONTEXT ? 2 : 1;
     bool real = false;
     EACH(type, shmem_types)
     {
@@ -205,12 +226,14 @@ static struct function *shmem_named(const char *symbol)
     if (chop(name, "_nbi") && skip(&rest, "atomic_")) {
         place++;
     }
+    bool signals = chop(name, "_signal");
     EACH(size, shmem_sizes)
     {
         if (!made.element_bytes && chop(name, size->prefix)) {
             made.element_bytes = size->bytes;
         }
     }
+    strcat(name, signals ? "_signal" : "");
     EACH(row, shmem_rows)
     {
         if (!strcmp(name, row->name)) {
@@ -241,6 +264,7 @@ struct function *function_named(const char *symbol, uint8_t *spelling)
         if (!chop(name, "__") && !chop(name, "_")) {
             return NULL;
         }
+        *spelling |= chop(name, "_large") ? LARGE_COUNT : 0;
         (void)(chop(name, "_f08") || chop(name, "_f08ts") || chop(name, "_fts") || chop(name, "_cptr"));
     }
     *spelling |= (lower ? FORTRAN : 0) | (chop(name, "_c") ? LARGE_COUNT : 0);

@@ -47,6 +47,7 @@ enum function_flag {
     COLLECTIVE = 128,
     ON_WINDOW = 256,
     CHANGES_COMMUNICATORS = 512,
+    ON_CONTEXT = 1024,
 };
 
 struct function {
@@ -64,6 +65,9 @@ enum spelling {
     LARGE_COUNT = 2, /* MPI_Send_c */
     FORTRAN = 4,
 };
+
+/* Whether the program can make an OpenSHMEM context for a team, which numbers its PEs in its own way. */
+extern bool team_contexts;
 
 /* The function that a symbol names, or NULL. Only one thread may call it at a time. */
 struct function *function_named(const char *symbol, uint8_t *spelling);

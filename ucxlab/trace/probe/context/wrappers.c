@@ -220,7 +220,9 @@ static void begin_plainly(struct call *call, const struct arguments *arguments, 
     if (!(function->flags & SHMEM)) {
         call->row.flags = CALL_OPAQUE;
     } else if (has(arguments, PEER) || function->flags & ALL_PES) {
-        call->row.communicator = communicator_id(communicator_adopt(arguments->library, ALL_PES_HANDLE));
+        if (!(function->flags & ON_CONTEXT && team_contexts)) {
+            call->row.communicator = communicator_id(communicator_adopt(arguments->library, ALL_PES_HANDLE));
+        }
         if (has(arguments, PEER)) {
             call->row.peer = (int)argument(arguments, PEER) < 0 ? PEER_NONE : (int)argument(arguments, PEER);
             call->row.nbytes =
@@ -237,8 +239,9 @@ static __attribute__((noinline)) word call_plainly(const struct import *import,
     struct call call = call_of(thread, import->function);
     begin_plainly(&call, arguments, caller);
     word result = pass_on(import, arguments, value);
-    if (call.function->flags & POLLS && !(int)result &&
-        *(int *)(argument(arguments, FLAG) | argument(arguments, INDEX_COUNT)) <= 0) {
+    /* OpenSHMEM's tests return their answer. */
+    const int *found = (int *)(argument(arguments, FLAG) | argument(arguments, INDEX_COUNT));
+    if (call.function->flags & POLLS && !(int)result && (!found || *found <= 0)) {
         call.row.flags |= CALL_FRUITLESS;
     }
     call_end(&call, ticks());
