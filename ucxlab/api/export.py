@@ -23,7 +23,7 @@ def export(
     Args:
         source: A `Trace`, `Results`, or the folder of either.
         out: A new folder, or for Perfetto a new file.
-        to: `parquet`, `csv` or, for a trace, `perfetto`.
+        to: `parquet`, `csv` or, for a trace, `perfetto` or `otf2`.
         anonymize: Remove hosts, users, paths, command lines, and whatever else a user named.
         overwrite: Replace an earlier export. A folder that holds anything else is never replaced.
         description: Markdown for the top of the data card.

@@ -1,6 +1,7 @@
 """A trace or a sweep as files that other tools read."""
 
 import datetime
+import importlib.util
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -22,7 +23,7 @@ from ucxlab.trace.frames import TraceFrames
 from ucxlab.trace.schema import FRAMES
 from ucxlab.version import __version__
 
-_FORMATS = ("parquet", "csv", "perfetto")
+_FORMATS = ("parquet", "csv", "perfetto", "otf2")
 # These grow with the events, and are split by process. The others grow only with the processes.
 _SPLIT_BY = dict.fromkeys(
     ("ops", "control", "transfers", "segments", "registrations", "unexpected", "polling", "gaps"), "process"
@@ -45,7 +46,7 @@ def write(
     if storage not in _FORMATS:
         raise Error(f"Cannot export to {to!r}.{suggest(storage, _FORMATS)} Choose {', '.join(_FORMATS)}.")
     out = user_path(out)
-    if storage == "perfetto" and not isinstance(source, TraceFrames):
+    if storage in ("perfetto", "otf2") and not isinstance(source, TraceFrames):
         raise Error(
             "A sweep has no timeline. Export it to parquet or csv, or give one point's trace: "
             "results.trace(...), or a folder under the sweep's traces/."
@@ -55,9 +56,21 @@ def write(
         if isinstance(source, TraceFrames) and storage == "perfetto":
             with draft.open("wb") as file:
                 perfetto.write(anonymous_trace(source) if anonymize else source, file)
+        elif isinstance(source, TraceFrames) and storage == "otf2":
+            _write_otf2(anonymous_trace(source) if anonymize else source, draft)
         else:
             _write_dataset(source, draft, storage, anonymize, description)
     return out
+
+
+def _write_otf2(trace: TraceFrames, folder: Path) -> None:
+    if importlib.util.find_spec("otf2") is None:
+        raise Error("Writing OTF2 needs the otf2 package. Run `pip install otf2`.")
+    if not (trace.processes["level"] == "events").any():
+        raise Error("This trace has no events, so it has no timeline. Record with --level events.")
+    from ucxlab.formats.otf2 import archive
+
+    archive.write(trace, folder)
 
 
 def _write_dataset(

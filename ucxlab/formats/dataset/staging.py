@@ -2,12 +2,15 @@
 
 import contextlib
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from ucxlab.errors import Error
 from ucxlab.formats.dataset import manifest
+
+_OTF2_FILE = re.compile(r"traces(\.otf2|\.def|/\d+\.(evt|def))?")
 
 
 @contextlib.contextmanager
@@ -36,6 +39,14 @@ def staged(out: Path, *, folder: bool, overwrite: bool, source: Path | None) -> 
         raise Error(f"Cannot export to {out}: {reason}. Nothing was changed; choose another place.") from None
 
 
+def _foreign_file(out: Path) -> Path | None:
+    anchor = out / "traces.otf2"
+    if not (anchor.is_file() and b"ucxlab " in anchor.read_bytes()):
+        return manifest.foreign_file(out)
+    entries = (entry.relative_to(out) for entry in out.rglob("*"))
+    return next((entry for entry in entries if not _OTF2_FILE.fullmatch(str(entry))), None)
+
+
 def _check(out: Path, folder: bool, overwrite: bool, source: Path | None) -> None:
     if not out.exists():
         return
@@ -50,7 +61,7 @@ def _check(out: Path, folder: bool, overwrite: bool, source: Path | None) -> Non
             raise Error(f"An export is a folder of its own, and {out} is the one you are in. Name a new one.")
         if not any(out.iterdir()):
             return
-        if foreign := manifest.foreign_file(out):
+        if foreign := _foreign_file(out):
             raise Error(
                 f"{out} holds {foreign}, which is not part of an export, so it is never overwritten. "
                 "Choose another folder."
