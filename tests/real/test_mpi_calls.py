@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 import signal
+import sys
 import time
 from collections import Counter
 
@@ -164,6 +165,21 @@ def test_fortran(library, binding, tmp_path):
     ]
 
 
+@pytest.mark.parametrize("library", ["open_mpi_4", "open_mpi_5", "mpich"])
+def test_python(library, tmp_path):
+    """With mpi4py's wheel, which chooses and loads an MPI as it is imported."""
+    mpi, program = Library(library), PROGRAMS / "mpi_calls.py"
+    libmpi = "libmpi.so.40" if library == "open_mpi_4" else str(mpi.prefix / "lib" / "libmpi.so")
+    done = traced(tmp_path, *mpi.launcher, sys.executable, program, env=mpi.env | {"MPI4PY_LIBMPI": libmpi})
+    assert done.output == "got b'abc' 1\n" * 2
+    calls = done.trace.calls.query("process == 0")
+    assert [(name[4:], count) for name, count in rows(calls, "name", "count")] == [
+        *(("Init_thread", 1), ("Comm_dup", 1), ("Irecv", 1), ("Test", 50), ("Barrier", 1), ("Send", 1)),
+        *(("Wait", 1), ("Allreduce", 1), ("Comm_free", 1), ("Finalize", 1)),
+    ]
+    assert rows(done.trace.messages.query("not internal"), "mpi_tag", "nbytes") == [(4, 3)] * 2
+
+
 def test_recording_from_inside_mpi4py(tmp_path):
     """MPI is loaded late and locally, and its communicators are older than the recording."""
     mpi = Library("open_mpi_5")
@@ -292,4 +308,5 @@ def test_a_hang_reads_in_the_programs_words(layer, tmp_path):
             f"Rank 2 has been {receive}, while rank 0 is {barrier}.",
             f"Rank 3 has been {spin}, while rank 2 is {receive}.",
         ]
+        assert (findings.cost_ns > 0).all()
         assert findings.advice.str.contains("rank 2 → rank 0 → rank 2").any()

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from ucxlab.analysis.findings.cost import Price, price
 from ucxlab.analysis.findings.facts import losing_events, unseen_calls
 from ucxlab.analysis.findings.finding import Finding, sentence, who
 from ucxlab.analysis.findings.stuck_calls import STUCK_NS, stuck_calls
@@ -35,7 +36,7 @@ def unfinished(trace: TraceFrames) -> Iterator[Finding]:
         detail = " ".join([each.detail, *_beneath(trace, own)])
         circles = (_circle(trace, each.call.process, peer, waits) for peer in each.awaited[:_MOST_TRIED])
         advice = " ".join([*itertools.islice(filter(None, circles), 1), each.advice])
-        yield Finding(detail, advice, own["op_id"])
+        yield Finding(detail, advice, own["op_id"], *each.price)
     if len(ops):
         yield from _unfinished_ops(trace, ops)
 
@@ -74,11 +75,13 @@ def _unfinished_ops(trace: TraceFrames, ops: pd.DataFrame) -> Iterator[Finding]:
     partly_seen = _partly_seen(trace)
 
     for _, group in ops.groupby(["process", "peer", "op"], observed=True, dropna=False):
-        oldest = next(group.nsmallest(1, "start_ns").itertuples())
+        oldest: Any = next(group.nsmallest(1, "start_ns").itertuples())
         yield Finding(
             _describe(trace, oldest, len(group), steps.get(oldest.op_id), oldest.process in partly_seen),
             _advise(trace, oldest, waits),
             group["op_id"],
+            # What a program that ended well left behind held nothing up.
+            *(Price() if processes["ended"][oldest.process] == "clean" else price(trace, group["op_id"])),
         )
 
 

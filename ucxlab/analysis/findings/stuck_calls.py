@@ -1,12 +1,14 @@
 """Calls of MPI and OpenSHMEM that never returned, in the program's own words."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import pandas as pd
 
+from ucxlab.analysis.findings.cost import Price
 from ucxlab.analysis.findings.facts import losing_events
 from ucxlab.analysis.findings.finding import sentence, who
+from ucxlab.analysis.sites import site_names
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_time, plural
 
@@ -24,6 +26,7 @@ class Stuck(NamedTuple):
     awaited: list[int]
     detail: str
     advice: str
+    price: Price
 
 
 def stuck_calls(trace: TraceFrames) -> Iterator[Stuck]:
@@ -44,7 +47,10 @@ def stuck_calls(trace: TraceFrames) -> Iterator[Stuck]:
             + (f" for {format_time(age)}" if age >= STUCK_NS else "")
             + scene.meanwhile([each for each in awaited if each not in members])
         )
-        yield Stuck(call, members, awaited, sentence(f"{detail}."), _advise(call))
+        # The program may have worked between its polls.
+        lost = int(group["time_ns"].fillna(group["age_ns"]).sum())
+        price = Price(lost, None if pd.isna(call.site) else cast(int, call.site))
+        yield Stuck(call, members, awaited, sentence(f"{detail}."), _advise(call), price)
 
 
 class _Scene:
@@ -52,7 +58,9 @@ class _Scene:
 
     def __init__(self, trace: TraceFrames, processes: pd.DataFrame) -> None:
         self.trace, self.ended, self.calls = trace, processes["ended"], trace.calls
-        self.sites: dict[int, str] = {}
+        # A line needs no function beside it.
+        sites = trace.sites
+        self.sites = site_names(sites.assign(function=sites["function"].where(sites["line"].isna())))
         self.lost = losing_events(trace)
         calls = self.calls
         # Only UCX's progress shows life, but a process that still runs is as old as any other.
