@@ -48,8 +48,8 @@ def stuck_calls(trace: TraceFrames) -> Iterator[Stuck]:
             + scene.meanwhile([each for each in awaited if each not in members])
         )
         # The program may have worked between its polls.
-        lost = int(group["time_ns"].fillna(group["age_ns"]).sum())
-        price = Price(lost, None if pd.isna(call.site) else cast(int, call.site))
+        lost = int(group["time_ns"].fillna(group["age_ns"]).clip(0).sum())
+        price = Price(lost or None, None if pd.isna(call.site) else cast(int, call.site))
         yield Stuck(call, members, awaited, sentence(f"{detail}."), _advise(call), price)
 
 
@@ -63,7 +63,7 @@ class _Scene:
         self.sites = site_names(sites.assign(function=sites["function"].where(sites["line"].isna())))
         self.lost = losing_events(trace)
         calls = self.calls
-        # Only UCX's progress shows life, but a process that still runs is as old as any other.
+        # A call that blocks outside UCX shows no life, but a process that still runs is as old as any other.
         latest = max(processes["end_ns"].max(), calls["end_ns"].fillna(0).max())
         seen = processes["end_ns"].mask(self.ended == "running", latest)
         seen_ns = seen.reindex(calls["process"]).to_numpy()

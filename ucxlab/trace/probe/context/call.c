@@ -26,6 +26,12 @@ void call_interrupt(struct thread *thread)
     calls->open = NULL;
 }
 
+void call_show_life(struct thread *thread, uint64_t now)
+{
+    thread->calls.last_seen = now;
+    header_seen((struct file_header *)thread->writer.base, clock_read_both());
+}
+
 void call_resume(struct call *call, uint64_t now)
 {
     struct call_state *calls = &call->thread->calls;

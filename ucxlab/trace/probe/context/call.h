@@ -17,6 +17,7 @@ struct call {
 /* Ends the open call's row here: its callback is calling MPI, or it was left by an exception or a longjmp. */
 void call_interrupt(struct thread *thread);
 void call_end_poll(struct thread *thread, struct call_record *row);
+void call_show_life(struct thread *thread, uint64_t now);
 void call_resume(struct call *call, uint64_t now);
 
 INLINE struct call_record *call_write(struct thread *thread, const struct call_record *row)
@@ -90,6 +91,10 @@ INLINE bool call_end(struct call *call, uint64_t now)
     }
     calls->open = NULL;
     calls->last_end = now;
+    /* An MPI that goes round UCX makes no progress call that would show life. */
+    if (UNLIKELY(now > calls->last_seen + 100 * session.millisecond)) {
+        call_show_life(thread, now);
+    }
     return true;
 }
 

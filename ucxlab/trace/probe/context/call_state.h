@@ -12,7 +12,7 @@ struct call_state {
     struct call_record *open;
     const char *stack; /* how deep the open call's wrapper is, */
     const void *real;  /* and what it called */
-    uint64_t begun, last_end;
+    uint64_t begun, last_end, last_seen;
     /* A Fortran binding that has yet to call its C function. */
     const struct function *fortran;
     const void *fortran_caller;
