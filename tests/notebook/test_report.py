@@ -24,7 +24,7 @@ def opened(page, path):
     page.goto(path.as_uri())
     assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    assert page.locator("h2").first.inner_text() == "Findings"
+    assert page.locator("h2").first.inner_text() in ("Where the time went", "Findings")
     return page.locator("body").text_content()
 
 
@@ -33,7 +33,9 @@ def test_the_report_of_a_trace(page, tmp_path):
     text = opened(page, tmp_path / "new" / "trace.html")
     assert "8 operations" in text and "rndv/rkey_ptr" in text
     captions = " ".join(page.locator("figcaption").all_inner_texts())
-    assert all(kind in captions for kind in ("timeline", "anatomy", "phases", "queue", "segments"))
+    assert all(
+        kind in captions for kind in ("time_split", "timeline", "anatomy", "phases", "queue", "segments")
+    )
 
 
 def test_the_report_of_a_sweep(page, tmp_path):

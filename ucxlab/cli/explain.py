@@ -10,13 +10,17 @@ _IDS_SHOWN = 6
 @click.command("explain")
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 def command(folder: Path) -> None:
-    """Say what slowed or stopped a traced program, with evidence and advice."""
+    """Say where a traced program's time went, and what slowed or stopped it."""
     from ucxlab import load
     from ucxlab.analysis.findings import for_reading
+    from ucxlab.analysis.time_spent import time_spent
     from ucxlab.cli._tables import account, paragraph, printable
 
     trace = load(folder)
     coverage, findings = trace.coverage(), for_reading(trace)
+    for heading, lines in time_spent(trace):
+        click.secho(heading, bold=True)
+        click.echo("\n".join(paragraph(line, "- ") for line in lines) + "\n")
     click.echo(account(coverage) + "\n")
     for kind, price, detail, advice, op_ids in findings[
         ["kind", "price", "detail", "advice", "op_ids"]

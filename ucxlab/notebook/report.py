@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ucxlab.analysis.coverage import coverage
+from ucxlab.analysis.time_spent import time_spent
 from ucxlab.errors import Error
 from ucxlab.experiments.results.view import ResultsView
 from ucxlab.notebook import results_page, trace_page
@@ -30,6 +31,7 @@ def write(subject: TraceFrames | ResultsView, path: Path) -> None:
         name=Path(subject.path).name if subject.path else "",
         findings=page.findings(subject),
         coverage=coverage(subject) if isinstance(subject, TraceFrames) else None,
+        sections=time_spent(subject) if isinstance(subject, TraceFrames) else [],
         figures=[
             (plot.source(name), base64.b64encode(plot.image(subject, "svg")).decode())
             for plot in page.plots(subject)

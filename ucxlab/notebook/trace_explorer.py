@@ -97,7 +97,7 @@ class TraceExplorer(viewer.Viewer):
         if changed == "kind":
             c["value"].options, c["value"].disabled = view.values, not view.values
             c["value"].index = 0 if view.values else None
-            for name in (*_LISTS, "nbytes"):
+            for name in (*_LISTS, "nbytes", "time_ns"):
                 c[name].disabled = name not in view.filters
         options = {name: value for name, value in self._filters().items() if name in view.filters}
         if c["value"].index:

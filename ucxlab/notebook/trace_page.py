@@ -5,6 +5,7 @@ import pandas as pd
 from ucxlab.analysis.control import control_times
 from ucxlab.analysis.findings import for_reading
 from ucxlab.analysis.summary import completion_times
+from ucxlab.analysis.waits import LOST, places
 from ucxlab.notebook.calls import Plot
 from ucxlab.notebook.pages import Columns, Finding, Table, count, listed, table
 from ucxlab.plot.columns import size_range
@@ -121,7 +122,13 @@ def details(trace: TraceFrames, limit: int) -> list[Table]:
 def plots(trace: TraceFrames) -> list[Plot]:
     """Those that have something to show."""
     ops, messages, segments = trace.ops, trace.messages, trace.segments
+    spent = places(trace)
+    waited = (spent["state"].isin(LOST) & (spent["cause_process"] != spent["process"])).any()
     wanted = [
+        (len(spent), Plot("time_split", {})),
+        (len(spent), Plot("waits", {})),
+        (waited, Plot("culprits", {})),
+        (waited, Plot("critical_path", {})),
         (len(ops), Plot("timeline", {})),
         (messages["total_ns"].notna().any(), Plot("phases", {})),
         (len(ops), Plot("anatomy", {})),

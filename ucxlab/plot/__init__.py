@@ -9,10 +9,11 @@ from ucxlab.plot.colors import color
 from ucxlab.plot.distributions import completion, segments
 from ucxlab.plot.filters import narrow
 from ucxlab.plot.lines import bandwidth, curves, latency, speedup
-from ucxlab.plot.matrices import traffic
+from ucxlab.plot.matrices import culprits, traffic
 from ucxlab.plot.queues import queue
 from ucxlab.plot.result_views import results
 from ucxlab.plot.shares import methods, methods_by_size, phases
+from ucxlab.plot.states import critical_path, time_split, waits
 from ucxlab.plot.timelines import timeline
 from ucxlab.plot.trace_views import trace
 
@@ -21,6 +22,8 @@ __all__ = [
     "bandwidth",
     "color",
     "completion",
+    "critical_path",
+    "culprits",
     "curves",
     "latency",
     "methods",
@@ -31,7 +34,9 @@ __all__ = [
     "results",
     "segments",
     "speedup",
+    "time_split",
     "timeline",
     "trace",
     "traffic",
+    "waits",
 ]

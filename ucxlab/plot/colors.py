@@ -28,6 +28,19 @@ _TRANSPORTS = {
     "knem": "#661100",
     UNKNOWN: "#A8A8A8",
 }
+# What a thread was doing. Warm hues are waits for another process.
+ACTIVITIES = {
+    "outside": "#DDE8D6",
+    "late_sender": "#EE6677",
+    "late_receiver": "#EE9944",
+    "collective": "#AA3377",
+    "no_progress": "#EEDD55",
+    "connection": "#997755",
+    "registration": "#44AA99",
+    "backpressure": "#66CCEE",
+    "transfer": "#4477AA",
+    UNKNOWN: "#A8A8A8",
+}
 # For any other name, such as an imported cluster's: hues that the transports of one host leave free.
 _OTHERS = ("#762A83", "#B8860B", "#C51B7D", "#8C510A", "#9970AB", "#6B6B00", "#E07B91")
 

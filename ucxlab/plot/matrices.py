@@ -1,4 +1,4 @@
-"""Who sent how much to whom."""
+"""Who sent how much to whom, and who waited for whom."""
 
 import numpy as np
 import pandas as pd
@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm, Normalize, to_hex
 from matplotlib.ticker import NullLocator
 
+from ucxlab.analysis.waits import LOST
 from ucxlab.plot import colors, style
 from ucxlab.plot.columns import choose, require
 
@@ -16,9 +17,30 @@ def traffic(matrix: pd.DataFrame, value: str = "nbytes", *, ax: style.Where = No
     """A heat map of `trace.traffic_matrix(value)`: a row per source and a column per destination."""
     choose("value", value, ("nbytes", "count"))
     require(matrix, [], "trace.traffic_matrix()")
+    title = "Payload between processes" if value == "nbytes" else "Operations between processes"
+    labels = ("To process", "From process")
+    return _heat_map(matrix, value, labels, title, "No traffic between processes.", ax)
+
+
+def culprits(waits: pd.DataFrame, *, ax: style.Where = None) -> Axes:
+    """A heat map of how long each process (rows) waited because of each other (columns)."""
+    require(waits, ["process", "cause_process", "state", "wait_ns"], "trace.waits")
+    waits = waits[waits["state"].isin(LOST) & waits["cause_process"].notna()]
+    sums = waits.groupby(["process", "cause_process"])["wait_ns"].sum().unstack()
+    everyone = sums.index.union(sums.columns)
+    matrix, labels = (
+        sums.reindex(index=everyone, columns=everyone),
+        ("Because of process", "Process that waited"),
+    )
+    return _heat_map(matrix, "wait_ns", labels, "Who waits for whom", "No process waited for another.", ax)
+
+
+def _heat_map(
+    matrix: pd.DataFrame, value: str, labels: tuple[str, str], title: str, nothing: str, ax: style.Where
+) -> Axes:
     cells = np.ma.masked_less_equal(np.nan_to_num(matrix.to_numpy(dtype=float, na_value=np.nan)), 0)
     if not cells.count():
-        return style.empty(ax, "No traffic between processes.")
+        return style.empty(ax, nothing)
     ax = style.axes_for(ax, min(2.6 + 0.4 * len(matrix), 6))
     low, high = float(cells.min()), float(cells.max())
     wide = high > 100 * low
@@ -40,7 +62,7 @@ def traffic(matrix: pd.DataFrame, value: str = "nbytes", *, ax: style.Where = No
         axis.set_ticks(shown, [style.plain(names[place], 8) for place in shown])
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
-    ax.set(xlabel="To process", ylabel="From process")
+    ax.set(xlabel=labels[0], ylabel=labels[1])
     base = 4.0 if value == "nbytes" else 10.0
     ticks = base ** np.arange(33) if wide else style.amount_ticks(high, value)
     ticks = ticks[(ticks >= (low if wide else 0)) & (ticks <= high)]
@@ -49,5 +71,5 @@ def traffic(matrix: pd.DataFrame, value: str = "nbytes", *, ax: style.Where = No
     bar.ax.yaxis.set_minor_locator(NullLocator())
     bar.ax.tick_params(labelsize=9)
     bar.ax.spines[:].set_visible(False)
-    style.title(ax, "Payload between processes" if value == "nbytes" else "Operations between processes")
+    style.title(ax, title)
     return ax

@@ -228,7 +228,8 @@ def clock_axis(ax: Axes, label: str, first: float, last: float) -> None:
 
 
 def amount_format(value: str) -> FuncFormatter:
-    return FuncFormatter(lambda number, _: format_size(number) if value == "nbytes" else f"{number:,.0f}")
+    word = format_size if value == "nbytes" else format_time if value.endswith("_ns") else "{:,.0f}".format
+    return FuncFormatter(lambda number, _: word(number))
 
 
 def amount_ticks(highest: float, value: str) -> Any:

@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ucxlab.analysis import waits
 from ucxlab.analysis.summary import traffic_matrix
 from ucxlab.errors import Error, checks_keywords
-from ucxlab.plot import anatomies, distributions, queues, shares, style, timelines
+from ucxlab.plot import anatomies, distributions, queues, shares, states, style, timelines
 from ucxlab.plot.columns import choose
-from ucxlab.plot.filters import FILTERS, Labels, Processes, Sizes, Span, narrow
-from ucxlab.plot.matrices import traffic
+from ucxlab.plot.filters import FILTERS, Labels, Processes, Sizes, Span, as_list, narrow
+from ucxlab.plot.matrices import culprits, traffic
 from ucxlab.trace.frames import TraceFrames
 
 
@@ -19,6 +21,17 @@ class View(NamedTuple):
     draw: Callable[..., Axes]
     values: tuple[str, ...] = ()  # What `value=` may be; the first is the default.
     filters: tuple[str, ...] = FILTERS
+    whole: bool = False  # Whether it applies the filters itself: a wait's cause lies outside them.
+
+
+def _of(frame: pd.DataFrame, process: Processes) -> pd.DataFrame:
+    return frame if process is None else frame[frame["process"].isin(as_list(process))]
+
+
+def _critical_path(trace: TraceFrames, process: Processes, **how: Any) -> Axes:
+    return states.critical_path(
+        _of(waits.critical_path(trace), process), _of(waits.waits(trace), process), **how
+    )
 
 
 VIEWS = {
@@ -37,6 +50,19 @@ VIEWS = {
     "queue": View(
         lambda t, **how: queues.queue(t.unexpected, **how), ("depth", "nbytes"), ("process", "time_ns")
     ),
+    "time_split": View(
+        lambda t, process, ax: states.time_split(_of(waits.time_split(t), process), ax=ax),
+        (),
+        ("process",),
+        True,
+    ),
+    "waits": View(
+        lambda t, process, ax: states.waits(_of(waits.places(t), process), ax=ax), (), ("process",), True
+    ),
+    "culprits": View(
+        lambda t, process, ax: culprits(_of(waits.places(t), process), ax=ax), (), ("process",), True
+    ),
+    "critical_path": View(_critical_path, (), ("process", "time_ns"), True),
 }
 
 
@@ -56,7 +82,8 @@ def trace(
     value: str | None = None,
     op_id: int | None = None,
 ) -> Axes:
-    """Draw a `timeline`, `anatomy`, `phases`, `completion`, `methods`, `segments`, `traffic` or `queue`.
+    """Draw a `timeline`, `anatomy`, `phases`, `completion`, `methods`, `segments`, `traffic` or `queue`;
+    or where the time went: `time_split`, `waits`, `culprits` or `critical_path`.
 
     The filters are those of `narrow`. `value` is for the kinds that show one of two things, and
     `op_id` for an anatomy. The plot goes on `ax`, or fills an empty `figure`, or else a new pyplot figure.
@@ -85,6 +112,8 @@ def trace(
         return style.empty(
             where, f"This trace holds only {kept}. Plot 'methods', or record at level 'events'."
         )
+    if view.whole:
+        return view.draw(trace, **how, **{name: options.get(name) for name in view.filters})
     if kind in ("timeline", "queue"):
         how["time_ns"] = time_ns
     if kind == "anatomy":

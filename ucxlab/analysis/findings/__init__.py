@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ucxlab.analysis.findings import failures, hangs, queues, routes, waits
+from ucxlab.analysis.findings import failures, hangs, imbalance, queues, routes, waits
 from ucxlab.analysis.findings.facts import of_ops
 from ucxlab.analysis.findings.finding import Finding
 from ucxlab.analysis.sites import name_sites
@@ -14,6 +14,7 @@ _RULES = (
     failures.failed,
     routes.tcp_on_one_host,
     routes.emulated_rma,
+    imbalance.load_imbalance,
     waits.late_receiver,
     waits.progress_gap,
     queues.unexpected_backlog,

@@ -5,11 +5,12 @@ import pandas as pd
 from ucxlab.analysis.waits.account import account
 from ucxlab.analysis.waits.arrays import LOST, STATES
 from ucxlab.analysis.waits.path import critical_path, critical_sites
+from ucxlab.analysis.waits.places import places
 from ucxlab.analysis.waits.pop import efficiency
 from ucxlab.analysis.waits.split import time_split
 from ucxlab.trace.frames import TraceFrames
 
-__all__ = ["LOST", "STATES", "critical_path", "critical_sites", "efficiency", "time_split", "waits"]
+__all__ = ["LOST", "STATES", "critical_path", "critical_sites", "efficiency", "places", "time_split", "waits"]
 
 
 def waits(trace: TraceFrames) -> pd.DataFrame:

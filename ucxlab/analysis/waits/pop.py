@@ -1,7 +1,5 @@
 """The efficiencies of the POP method, and the run on an ideal network that two of them need."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
@@ -9,6 +7,7 @@ from ucxlab.analysis.intervals import Intervals
 from ucxlab.analysis.waits.account import Account, account
 from ucxlab.analysis.waits.arrays import COLLECTIVE, UNKNOWN, among, greatest
 from ucxlab.analysis.waits.collectives import FROM_ROOT, named
+from ucxlab.analysis.waits.split import Span, working_span
 from ucxlab.analysis.waits.stretches import Facts
 from ucxlab.trace.format.table import NONE, pick
 from ucxlab.trace.frames import TraceFrames
@@ -16,29 +15,6 @@ from ucxlab.trace.frames import TraceFrames
 # With more unexplained time than this, what an ideal network would leave of the run cannot be told.
 _MOST_UNKNOWN = 0.05
 _RATIOS = ("load_balance", "serialisation", "transfer", "communication", "parallel")
-
-
-class Span(NamedTuple):
-    start: int
-    end: int
-
-    @property
-    def length(self) -> int:
-        return max(self.end - self.start, 1)
-
-
-def working_span(facts: Facts) -> Span:
-    """From the first return of MPI_Init to the last call of MPI_Finalize; without them, all of the trace."""
-    process = facts.of("processes", "process")
-    if not len(process):
-        return Span(0, 0)
-    began, ended = facts.began.copy(), facts.ended.copy()
-    starts, stops = (named(facts, f"(?i)(MPI|shmem)_{name}") for name in ("init(_thread)?", "finalize"))
-    # Rows are in order of time, and OpenSHMEM's own start and stop enclose MPI's.
-    began[facts.of("calls", "process")[starts][::-1]] = facts.end_of("calls")[starts][::-1]
-    ended[facts.of("calls", "process")[stops]] = facts.of("calls", "start_ns")[stops]
-    start = int(began[process].min())
-    return Span(start, max(int(ended[process].max()), start))
 
 
 class Work:

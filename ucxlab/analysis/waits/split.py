@@ -1,14 +1,41 @@
 """Each process's time, by state."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from ucxlab.analysis.waits.account import Account, account
 from ucxlab.analysis.waits.arrays import STATES, UNKNOWN, apart
+from ucxlab.analysis.waits.collectives import named
+from ucxlab.analysis.waits.stretches import Facts
 from ucxlab.errors import Error
 from ucxlab.trace.frames import TraceFrames
 
 STATE_COLUMNS = [f"{state}_ns" for state in STATES]
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+    @property
+    def length(self) -> int:
+        return max(self.end - self.start, 1)
+
+
+def working_span(facts: Facts) -> Span:
+    """From the first return of MPI_Init to the last call of MPI_Finalize; without them, all of the trace."""
+    process = facts.of("processes", "process")
+    if not len(process):
+        return Span(0, 0)
+    began, ended = facts.began.copy(), facts.ended.copy()
+    starts, stops = (named(facts, f"(?i)(MPI|shmem)_{name}") for name in ("init(_thread)?", "finalize"))
+    # Rows are in order of time, and OpenSHMEM's own start and stop enclose MPI's.
+    began[facts.of("calls", "process")[starts][::-1]] = facts.end_of("calls")[starts][::-1]
+    ended[facts.of("calls", "process")[stops]] = facts.of("calls", "start_ns")[stops]
+    start = int(began[process].min())
+    return Span(start, max(int(ended[process].max()), start))
 
 
 def _extents(known: Account) -> tuple[np.ndarray, np.ndarray]:
@@ -30,13 +57,15 @@ def seen_spans(known: Account) -> tuple[np.ndarray, np.ndarray]:
     return began, np.where(facts.watched, np.maximum(ended, began), began)
 
 
-def time_split(trace: TraceFrames, by: str = "process") -> pd.DataFrame:
+def time_split(trace: TraceFrames, by: str = "process", span: Span | None = None) -> pd.DataFrame:
     """`total_ns` is the sum of `outside_ns` and the states' columns."""
     if by not in ("process", "thread"):
         raise Error(f"Time is split by 'process' or by 'thread', not by {by!r}.")
     known = account(trace)
     facts, rows = known.facts, known.rows
-    owner, length = facts.lane(rows.start), rows.end - rows.start
+    span = span or Span(0, 1 << facts.bits)
+    since, until = (np.clip(facts.time(at), *span) for at in (rows.start, rows.end))
+    owner, length = facts.lane(rows.start), until - since
     if by == "thread":
         places, process = np.arange(len(facts.process)), facts.process
         names = {"process": process, "thread": facts.thread}
@@ -45,7 +74,7 @@ def time_split(trace: TraceFrames, by: str = "process") -> pd.DataFrame:
         names, owner = {"process": process}, facts.process[owner]
     sums = np.zeros((max(facts.count, len(facts.process)), len(STATES)), np.int64)
     if by == "process" and len(np.unique(facts.process)) < len(facts.process):
-        start, end = (facts.key(owner, facts.time(at)) for at in (rows.start, rows.end))
+        start, end = facts.key(owner, since), facts.key(owner, until)
         # Where threads overlap, a wait with a reason counts before one without, and then the earlier.
         told = rows.state != UNKNOWN
         np.add.at(sums[:, UNKNOWN], owner, _own_lengths(start, end))
@@ -56,7 +85,10 @@ def time_split(trace: TraceFrames, by: str = "process") -> pd.DataFrame:
     sums = sums[places]
 
     (first, last), (began, ended) = _extents(known), seen_spans(known)
-    total = (np.maximum(facts.ended, last) - np.minimum(facts.began, first))[process]
+    first, last, began, ended = np.clip(
+        [np.minimum(facts.began, first), np.maximum(facts.ended, last), began, ended], *span
+    )
+    total = (last - first)[process]
     sums[:, UNKNOWN] += total - (ended - began)[process]
     columns = {name: values.astype(np.int32) for name, values in names.items()}
     columns |= {"total_ns": total, "outside_ns": total - sums.sum(axis=1)}
