@@ -139,6 +139,7 @@ def test_another_hosts_clock_is_found_from_the_messages(trace, tmp_path, skew_ns
         b"far",
         int(header["wall_ns"][0]) + skew_ns,
     )
+    header["sum"] = 0
     content.tofile(file)
 
     moved = ucxlab.load(folder)

@@ -151,8 +151,9 @@ never = worker.tag_recv(bytearray(8), tag=9)
 os.kill(os.getpid(), 9)
 """
     assert python(tmp_path, code, "--max-size", "128KiB", check=False).returncode == -signal.SIGKILL
-    assert_said(tmp_path, "events lost", "size cap", "A hang after that would not show", "killed or crashed")
+    assert_said(tmp_path, "events lost", "size cap", "still open are kept", "killed or crashed")
     assert "events lost" in printed("top", tmp_path)
+    assert "unfinished tag_recv. It (tag 9)" in printed("explain", tmp_path)
 
 
 def test_a_failed_connection(tmp_path):

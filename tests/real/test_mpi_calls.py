@@ -190,7 +190,7 @@ from mpi4py import MPI
 copies = [MPI.COMM_WORLD.Dup() for _ in range(2)]
 rank = MPI.COMM_WORLD.rank
 prefix = sys.argv[1].encode() + b"r%d-" % rank
-assert not probe.ucxlab_probe_start(prefix, {layout.LEVEL_EVENTS}, ctypes.c_uint64(1 << 24))
+assert not probe.ucxlab_probe_start(prefix, {layout.LEVEL_EVENTS}, ctypes.c_uint64(1 << 24), False)
 for copy in copies[::1 - 2 * rank]:
     copy.Iprobe()
     MPI.COMM_WORLD.Barrier()

@@ -206,42 +206,14 @@ def test_corrupt_bytes_change_nothing_of_the_other_processes(which, seed, count,
         assert rows(got, *columns) == rows(expected, *columns) != []
 
 
-@pytest.fixture(scope="module")
-def steady(tmp_path_factory):
-    """Equal messages, over several chunks: a record that is lost unnoticed shifts their pairs."""
-    folder = tmp_path_factory.mktemp("steady")
-    with ucxlab.record(folder) as trace, connected("self") as pair:
-        for _ in range(1000):
-            pair.ep.tag_send(bytes(8)).wait()
-            pair.receiver.tag_recv(bytearray(8)).wait()
-    assert len(trace.messages) == 1000 and trace.losses.empty
-    return trace
-
-
-@pytest.mark.parametrize("stream", [layout.STREAM_OP, layout.STREAM_ARRIVAL])
-@pytest.mark.parametrize("place", ["tail", "hole", "end of a chunk", "chunk header", "last chunk"])
-def test_zeros_are_damage_and_shift_no_pair(steady, tmp_path, stream, place):
-    (path,) = shutil.copytree(steady.path, tmp_path / "copy").glob("*.ucxtrace")
-    chunks = File(path).chunks
-    first, last = chunks[stream][1].offset, max(each[-1].offset for each in chunks.values() if each)
-    start, end = {
-        "tail": (first + 2000, None),
-        "hole": (first + 2000, first + 2512),
-        "end of a chunk": (first + 7000, first + 8192 - layout.CHUNK_HEADER.itemsize),
-        "chunk header": (first - 100, first + 412),
-        "last chunk": (last + 100, None),
-    }[place]
-    content = np.fromfile(path, "u1")
-    content[start:end] = 0
-    content.tofile(path)
-    with pytest.warns(ucxlab.TraceWarning, match="zeros|damaged"):
-        trace = ucxlab.load(path.parent)
-        assert trace.losses.kind.tolist() == ["damaged"]
-    assert (
-        set()
-        < set(rows(trace.messages, "send_op", "recv_op"))
-        < set(rows(steady.messages, "send_op", "recv_op"))
-    )
+def test_zeros_among_the_records_of_format_1_are_damage(copy):
+    folder, files = copy
+    first = File(files[0]).chunks[layout.STREAM_TEXT][0].offset
+    content = np.fromfile(files[0], "u1")
+    content[first + 1024 : first + 1536] = 0
+    content.tofile(files[0])
+    with pytest.warns(ucxlab.TraceWarning, match="zeros"):
+        assert ucxlab.load(folder).losses.kind.tolist() == ["damaged"]
 
 
 def test_a_selection_of_processes_keeps_their_numbers():

@@ -12,11 +12,13 @@ from support.ucx_builds import build, compile_c
 import ucxlab
 from ucxlab.trace.format import timeline
 from ucxlab.trace.format.run import Run, _open
-from ucxlab.trace.format.v2 import layout
+from ucxlab.trace.format.v1 import layout
 from ucxlab.trace.format.v2.file import File
+from ucxlab.trace.format.v2.layout import STREAM_MARK
+from ucxlab.trace.format.v2.span import Span
 
 HERE = Path(__file__).parent
-MESSAGES = 5001
+MESSAGES = 30_001
 
 
 def suffer(folder, trouble, *options):
@@ -37,10 +39,10 @@ def suffer(folder, trouble, *options):
 @pytest.mark.parametrize(
     ("trouble", "options", "cause"),
     [
-        ("none", ["--max-size", "200KiB"], "it reached the size cap"),
+        ("none", ["--max-size", "300KiB"], "it reached the size cap"),
         ("file_size", [], "ulimit -f"),
         ("descriptors", [], "ulimit -n"),
-        ("moved", [], "its file was moved, removed or replaced"),
+        ("closed_and_moved", [], "its file was moved, removed or replaced"),
     ],
 )
 def test_dropped_events_have_their_cause_and_time(tmp_path, trouble, options, cause):
@@ -53,7 +55,7 @@ def test_dropped_events_have_their_cause_and_time(tmp_path, trouble, options, ca
     assert trace.ops.start_ns.max() <= process.dropped_from_ns < process.end_ns
 
 
-@pytest.mark.parametrize("trouble", ["none", "address_space", "cancel"])
+@pytest.mark.parametrize("trouble", ["none", "address_space", "cancel", "moved", "closed"])
 def test_what_costs_neither_the_program_nor_an_event(tmp_path, trouble):
     status, process = suffer(tmp_path, trouble)
     assert (status, process.ended, process.dropped) == (0, "clean", 0)
@@ -81,11 +83,13 @@ def test_the_core_needs_nothing_of_ucx(tmp_path):
     assert [path for path in headers if {"ucp", "uct", "ucs", ".."} & set(Path(path).parts)] == []
 
     run(
-        compile_c("cc", HERE / "core_alone.c", f"-I{tmp_path}", *sources, "-pthread"), f"{tmp_path}/", 200_000
+        compile_c("cc", HERE / "core_alone.c", f"-I{tmp_path}", *sources, "-pthread"),
+        f"{tmp_path}/",
+        1_000_000,
     )
     (path,) = tmp_path.glob("*.ucxtrace")
-    process, kept = describe(path), len(File(path).read(layout.STREAM_MARK))
-    assert (process.ended, kept + process.dropped) == ("clean", 200_000)
+    process, kept = describe(path), len(Span(File(path)).read(STREAM_MARK))
+    assert (process.ended, kept + process.dropped) == ("clean", 1_000_000)
     assert "ulimit -v" in process.drop_cause
 
 

@@ -40,7 +40,7 @@ __attribute__((destructor)) static void end(void)
     }
 }
 #else
-enum { MESSAGES = 5000 };
+enum { MESSAGES = 30000 };
 
 static loop_t loop;
 
@@ -71,11 +71,14 @@ int main(int argc, char **argv)
     loop.worker = open_worker(loop.context, UCS_THREAD_MODE_SERIALIZED);
     loop.ep = connect_workers(loop.worker, loop.worker);
     loop_message(loop, 8, 7, &plain);
+    if (IS("descriptors") || IS("closed") || IS("closed_and_moved")) {
+        close(1000);
+    }
     if (IS("file_size")) {
-        limit(RLIMIT_FSIZE, 200000);
+        limit(RLIMIT_FSIZE, 300000);
     } else if (IS("descriptors")) {
         limit(RLIMIT_NOFILE, 3);
-    } else if (IS("moved")) {
+    } else if (IS("moved") || IS("closed_and_moved")) {
         CHECK(!rename("trace", "elsewhere"));
     } else if (IS("address_space")) {
         CHECK(mmap(NULL, 1ul << 30, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
@@ -90,7 +93,7 @@ int main(int argc, char **argv)
     } else {
         exchange(NULL);
     }
-    if (IS("moved")) {
+    if (IS("moved") || IS("closed_and_moved")) {
         CHECK(!rename("elsewhere", "trace"));
     }
     return 0;

@@ -18,15 +18,16 @@ def record(
     level: str = "events",
     *,
     max_bytes: int = options.DEFAULT_MAX_BYTES,
+    keep: str = "first",
     overwrite: bool = False,
 ) -> Iterator[Trace]:
     """Trace what UCX does in this process during a `with` block, and give the `Trace`.
 
     Without `path`, the files are temporary and go with the trace; `trace.save(path)` keeps them.
     Level "counts" keeps only `counts` and `processes`, and "profile" also `totals`, both in constant space.
-    Events stop when the file reaches `max_bytes`; counts go on.
+    At `max_bytes`, events stop, or with `keep="last"` replace the oldest. Counts and open operations are kept.
     """
-    recording = Recording(path, level, max_bytes=max_bytes, overwrite=overwrite)
+    recording = Recording(path, level, max_bytes=max_bytes, keep=keep, overwrite=overwrite)
     trace = Trace.of_recording(recording)
     with recording:
         yield trace

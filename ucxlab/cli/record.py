@@ -20,9 +20,18 @@ from ucxlab.trace.record import launch, options, signals
     help="In constant space, counts keeps totals of packets, and profile also those of calls, with times.",
 )
 @click.option("--max-size", default="1GiB", show_default=True, help="Cap on each process's events.")
+@click.option(
+    "--keep",
+    type=click.Choice(options.KEEPS, case_sensitive=False),
+    default="first",
+    show_default=True,
+    help="Which events to keep within the cap. Open operations are always kept.",
+)
 @click.option("--overwrite", is_flag=True, help="Replace a trace that is in DIR already.")
 @click.argument("program", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- COMMAND [ARG]...")
-def command(out: Path, level: str, max_size: str, overwrite: bool, program: tuple[str, ...]) -> None:
+def command(
+    out: Path, level: str, max_size: str, keep: str, overwrite: bool, program: tuple[str, ...]
+) -> None:
     """Trace any program and its children, and exit as it does.
 
     Put it before mpirun to trace one host, or after mpirun or srun to trace every rank into a shared DIR.
@@ -30,7 +39,7 @@ def command(out: Path, level: str, max_size: str, overwrite: bool, program: tupl
     from ucxlab.units import parse_size
 
     try:
-        outcome = launch.run(program, out, level, parse_size(max_size), overwrite)
+        outcome = launch.run(program, out, level, parse_size(max_size), overwrite, keep)
     except launch.CannotRun as error:
         click.echo(f"Error: {error}", err=True)
         sys.exit(error.returncode)

@@ -20,9 +20,11 @@ class Processes(Table):
     process: np.ndarray
     clock: np.ndarray  # equal for processes that read one counter
     start: np.ndarray
+    end: np.ndarray  # NEVER, unless it stopped recording. Only what was open is known outside the two
     rank: np.ndarray
     whole: np.ndarray  # whether the events hold all that the process did up to its end
     cut: np.ndarray  # whether they begin later than its recording did
+    knows_open: np.ndarray  # if so, whether they hold every op that was open when they begin
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class Endpoints(Table):
     address: np.ndarray
     peer_device_address: np.ndarray
     peer_address: np.ndarray
+    sent: np.ndarray  # the last `sequence` of its transfers
 
 
 @dataclass(frozen=True)
@@ -142,6 +145,7 @@ class Transfers(Work):
     label: np.ndarray  # the tag, the active-message header or the receiver's request id
     id: np.ndarray  # the sender's request or message id
     size: np.ndarray  # the whole message's payload
+    sequence: np.ndarray  # counts its endpoint's packets from 1, in 32 bits; 0 if it is not counted
 
 
 @dataclass(frozen=True)
@@ -154,7 +158,9 @@ class Arrivals(Table):
     iface: np.ndarray
     worker: np.ndarray
     socket: np.ndarray  # 1 + the descriptor that the thread read last
-    waits: np.ndarray  # seen to find no receive; looked for only on a worker older than the recording
+    waits: np.ndarray  # seen to find no receive; looked for only where earlier receives may be unseen
+    alone: np.ndarray  # seen to find no message with its tag waiting. Then `waits` is known too
+    sequence: np.ndarray  # counts the packets that reached its interface
     packet: np.ndarray
     label: np.ndarray
     id: np.ndarray

@@ -65,6 +65,8 @@ class Process:
     counts: tuple[Count, ...]
     counts_exact: bool
     event_cost_ns: int | None
+    keeps_open: bool = False  # whether an unfinished operation is known even while events are dropped
+    kept_from_ns: int | None = None  # a flight recorder overwrote what ended before
     totals: Totals | None = None  # at level profile
 
 
@@ -87,7 +89,7 @@ class Reader(Protocol):
         """It reads no events."""
 
     def time_after(self, clock: Clock, nbytes: int) -> int | None:
-        """When the file had grown to that size, if it did."""
+        """When its events had grown to that size, unpacked, if they did."""
 
     def open_ops(self, clock: Clock, settled: set[int], most: int) -> list[OpenOp]:
         """At least the `most` oldest. Skips the pieces of the file in `settled`, and adds those that now are."""

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 NONE = -1
+NEVER = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ucxlab.native.releases import MEMORY_TYPES
 from ucxlab.trace.format.run import Run
-from ucxlab.trace.format.table import is_any, nones, pick
+from ucxlab.trace.format.table import NEVER, is_any, nones, pick
 from ucxlab.trace.format.vocabulary import (
     CONTROL_CALLS,
     IN_PROGRESS,
@@ -24,7 +24,6 @@ from ucxlab.trace.joins import call_frames, losses, overview, packets, phases, s
 from ucxlab.trace.joins.clocks import Alignment, align
 from ucxlab.trace.joins.columns import frame, labels, statuses
 from ucxlab.trace.joins.join import Joined, join
-from ucxlab.trace.joins.matching import NEVER
 from ucxlab.trace.joins.totals import totals_and_histograms
 from ucxlab.trace.schema import FRAMES
 

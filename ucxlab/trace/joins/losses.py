@@ -55,12 +55,23 @@ def _of_files(run: Run) -> Iterator[_Row]:
         if each.damage:
             yield number, "damaged", f"Process {number}: its file {each.damage}."
     for number, each in chosen.items():
-        if each.dropped:
+        if each.dropped and each.kept_from_ns is not None and each.dropped_from_ns is None:
+            yield (
+                number,
+                "dropped",
+                f"Process {number}: {each.dropped:,} events before {format_time(each.kept_from_ns)} were "
+                f"overwritten, because {each.drop_cause}. Operations that were still open are kept.",
+            )
+        elif each.dropped:
             since = "" if each.dropped_from_ns is None else f" from {format_time(each.dropped_from_ns)} on"
             yield (
                 number,
                 "dropped",
                 f"Process {number}: {each.dropped:,} events went unrecorded{since}, because {each.drop_cause}. "
-                "A hang after that would not show"
+                + (
+                    "Of the later ones, only those still open are kept"
+                    if each.keeps_open
+                    else "A hang after that would not show"
+                )
                 + ("; `counts` is still exact." if each.counts_exact else "."),
             )

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ucxlab.trace.format.events import Events, Marks, Ops
-from ucxlab.trace.format.table import NONE, Table, filled, is_any, nones, pick, updated
+from ucxlab.trace.format.table import NEVER, NONE, Table, filled, is_any, nones, pick, updated
 from ucxlab.trace.format.vocabulary import (
     FULL_MASK,
     Mark,
@@ -17,13 +17,13 @@ from ucxlab.trace.format.vocabulary import (
     UctOp,
 )
 from ucxlab.trace.joins import packets
+from ucxlab.trace.joins.anchors import anchor_tags
 from ucxlab.trace.joins.causes import Cause
 from ucxlab.trace.joins.keys import Queues, combine, latest, line_up, mixed_blocks
 from ucxlab.trace.joins.routes import Routes
 
 # No resource, no memory, an invalid parameter: the call took no message. Any other error came with one.
 _REFUSED = (-2, -4, -5)
-NEVER = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
@@ -147,6 +147,7 @@ def _match_tags(events: Events, claims: Marks, routes: Routes, cause: Cause) -> 
     unknown = takers.take(np.flatnonzero(takers.mask != FULL_MASK))
     if len(unknown):
         takers = takers.take(np.flatnonzero(takers.mask == FULL_MASK))
+    takers, came, anchored = _in_view(events, takers, came)
     queues = line_up(combine(takers.worker, takers.tag), combine(arrivals.worker[came], arrivals.label[came]))
     takers, arrival = takers.take(queues.left), pick(came, queues.right)
 
@@ -163,7 +164,8 @@ def _match_tags(events: Events, claims: Marks, routes: Routes, cause: Cause) -> 
         | (whole & (came_at > takers.posted))
     )
     wrong |= _may_follow(unknown, takers.worker, takers.tag, takers.start)
-    doubtful = queues.onwards(wrong) | _may_be_shifted(events, cause, queues, takers, came, end)
+    doubtful = queues.onwards(wrong)
+    doubtful |= _may_be_shifted(events, cause, queues, takers, came, end) & ~anchored[queues.left]
     doubtful |= pick(_offloading(events, routes), takers.worker, True)
     spoilt = np.zeros(len(queues.surplus), bool)
     spoilt[queues.group[doubtful]] = True
@@ -190,6 +192,25 @@ def _match_tags(events: Events, claims: Marks, routes: Routes, cause: Cause) -> 
     return replace(
         ops, arrival=updated(ops.arrival, op, arrival), nbytes=updated(ops.nbytes, op, sizes)
     ), taken
+
+
+def _in_view(events: Events, takers: _Takers, came: np.ndarray) -> tuple[_Takers, np.ndarray, np.ndarray]:
+    """Leaves out those whose partners may lie outside the trace. Also tells which takers then surely line up."""
+    processes, arrivals = events.processes, events.arrivals
+    if not processes.cut.any() and (processes.end == NEVER).all():
+        return takers, came, np.zeros(len(takers), bool)
+    keys = combine(takers.worker, takers.tag)
+    anchors = anchor_tags(events, keys, takers.start, takers.posted, pick(events.ops.end, takers.op))
+    after = anchors.reindex(keys, fill_value=NONE).to_numpy()
+    process = pick(events.workers.process, takers.worker, 0)
+    kept = (takers.start > after) & (takers.start >= processes.start[process])
+    kept &= takers.start <= processes.end[process]
+    came_after = anchors.reindex(combine(arrivals.worker[came], arrivals.label[came]), fill_value=NONE)
+    return (
+        takers.take(np.flatnonzero(kept)),
+        came[arrivals.start[came] > came_after.to_numpy()],
+        after[kept] >= 0,
+    )
 
 
 def _may_follow(unknown: _Takers, worker: np.ndarray, tag: np.ndarray, time: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from ucxlab.trace.format.vocabulary import (
     ObjectFlag,
     Packet,
 )
+from ucxlab.trace.joins.anchors import anchor_packets
 from ucxlab.trace.joins.keys import Queues, combine, latest, line_up, look_up, mixed_blocks
 from ucxlab.trace.joins.links import Links
 from ucxlab.trace.joins.routes import Routes
@@ -39,12 +40,18 @@ def pair_packets(events: Events, links: Links, routes: Routes, wanted: tuple[int
     """Pairs the packets of the `wanted` kinds. Equal packets from one endpoint arrive in order."""
     transfers, arrivals = events.transfers, events.arrivals
     to_iface = pick(links.to_iface, routes.endpoint)
-    sent = np.flatnonzero(is_any(transfers.packet, *wanted) & (to_iface >= 0))
+    sent_keys, came_keys = _key(transfers, to_iface), _key(arrivals, arrivals.iface)
+    sent, came = is_any(transfers.packet, *wanted) & (to_iface >= 0), is_any(arrivals.packet, *wanted)
+    exact = np.zeros(len(events.ifaces), bool)
+    # A send that was killed inside its call may have arrived, and left no transfer.
+    if events.processes.cut.any() or (events.ops.posted < 0).any():
+        anchors = anchor_packets(events, links, routes.endpoint, sent_keys, came_keys)
+        sent, came, exact = sent & anchors.sent, came & anchors.came, anchors.exact
+    sent, came = np.flatnonzero(sent), np.flatnonzero(came)
     if not is_sorted(start := transfers.start[sent]):
         sent = sent[np.argsort(start, kind="stable")]
-    came = np.flatnonzero(is_any(arrivals.packet, *wanted))
-    sent_keys, came_keys = _key(transfers, to_iface)[sent], _key(arrivals, arrivals.iface)[came]
-    pairs = _pair(events, routes, to_iface, sent, sent_keys, came, came_keys)
+    sent_keys, came_keys = sent_keys[sent], came_keys[came]
+    pairs = _pair(events, routes, to_iface, exact, sent, sent_keys, came, came_keys)
     over_tcp = pick(_on(events, ("tcp",)), arrivals.iface[came], False)
     if len(pairs) == len(came) or not over_tcp.any():
         return pairs
@@ -53,7 +60,7 @@ def pair_packets(events: Events, links: Links, routes: Routes, wanted: tuple[int
     def with_sources(pairs: Pairs, of_sent: np.ndarray, of_came: np.ndarray) -> Pairs:
         known = over_tcp & (of_came >= 0)
         keys = combine(came_keys, of_came)[known]
-        more = _pair(events, routes, to_iface, sent, combine(sent_keys, of_sent), came[known], keys)
+        more = _pair(events, routes, to_iface, exact, sent, combine(sent_keys, of_sent), came[known], keys)
         new = ~np.isin(more.sent, pairs.sent) & ~np.isin(more.came, pairs.came)
         return Pairs(
             np.concatenate([pairs.sent, more.sent[new]]), np.concatenate([pairs.came, more.came[new]])
@@ -100,6 +107,7 @@ def _pair(
     events: Events,
     routes: Routes,
     to_iface: np.ndarray,
+    exact: np.ndarray,
     sent: np.ndarray,
     sent_keys: np.ndarray,
     came: np.ndarray,
@@ -117,13 +125,15 @@ def _pair(
     source = routes.endpoint[sent]
     # A packet that was under way when the trace began shifts the rest, unless its id cannot be in use twice.
     may_lag = is_any(transfers.packet[sent], *_WITHOUT_ID) & ~_on(events, ("self",))[to_iface[sent]]
+    unanchored = ~exact[to_iface[sent]]
+    may_lag &= unanchored
     if processes.cut.any():
         doubtful |= may_lag & processes.cut[sender]
     if queues.surplus.any():
         surplus = queues.surplus[queues.group]
         # More arrived than left: some came from outside the trace. Fewer: the first may have come too early.
         doubtful |= (surplus > 0) & (processes.whole[sender] | processes.cut[sender])
-        doubtful |= (surplus < 0) & (left_at < processes.start[receiver])
+        doubtful |= (surplus < 0) & unanchored & (left_at < processes.start[receiver])
         doubtful |= (surplus != 0) & may_lag & ((events.endpoints.flags[source] & ObjectFlag.EARLIER) != 0)
     doubtful = queues.anywhere(doubtful)
 

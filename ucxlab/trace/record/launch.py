@@ -22,12 +22,15 @@ class CannotRun(Error):
         self.returncode = 127 if isinstance(error, FileNotFoundError) else 126
 
 
-def environment_for(prefix: Path, level: str, max_bytes: int, library: str) -> dict[str, str]:
+def environment_for(
+    prefix: Path, level: str, max_bytes: int, library: str, keep: str = "first"
+) -> dict[str, str]:
     """The variables that make every process record to files whose paths start with `prefix`."""
     return preload.variables(library, prefix.parent) | {
         "UCXLAB_RECORD": str(prefix),
         "UCXLAB_RECORD_LEVEL": level,
         "UCXLAB_RECORD_MAX_BYTES": str(max_bytes),
+        "UCXLAB_RECORD_KEEP": keep,
     }
 
 
@@ -45,8 +48,9 @@ def run(
     level: str = "events",
     max_bytes: int = options.DEFAULT_MAX_BYTES,
     overwrite: bool = False,
+    keep: str = "first",
 ) -> Outcome:
-    options.check(level, max_bytes)
+    options.check(level, max_bytes, keep)
     if not os.path.exists(probe.PATH):
         raise Error(f"The probe is missing ({probe.PATH}). Install ucxlab again.")
     folder = folder.absolute()
@@ -54,7 +58,7 @@ def run(
     run_id = manifest.new_run() if rank is None else launchers.job_id(os.environ)
     prefix = manifest.claim(folder, run_id, overwrite=overwrite, rank=rank)
     try:
-        added = environment_for(folder / prefix, level, max_bytes, probe.PATH)
+        added = environment_for(folder / prefix, level, max_bytes, probe.PATH, keep)
         try:
             returncode = signals.supervise(command, _own_environment() | added)
         except OSError as error:

@@ -7,12 +7,17 @@ from ucxlab.trace.record import launchers
 from ucxlab.units import format_size
 
 LEVELS = ("counts", "profile", "events")
+KEEPS = ("first", "last")
 DEFAULT_MAX_BYTES = 1 << 30
-# Records name each other by 32-bit offsets, in units of 8 bytes.
+# The probe sets aside addresses for the whole file.
 _SMALLEST_CAP, _LARGEST_CAP = 64 << 10, 31 << 30
 
 
-def check(level: str, max_bytes: int) -> None:
+def check(level: str, max_bytes: int, keep: str = "first") -> None:
+    if keep not in KEEPS:
+        raise Error(
+            f"A trace keeps the 'first' or the 'last' events, not {keep!r}.{suggest(str(keep), KEEPS)}"
+        )
     if level not in LEVELS:
         raise Error(
             f"The level is 'counts', 'profile' or 'events', not {level!r}.{suggest(str(level), LEVELS)}"

@@ -31,16 +31,18 @@ class Recording:
         level: str = "events",
         *,
         max_bytes: int = options.DEFAULT_MAX_BYTES,
+        keep: str = "first",
         overwrite: bool = False,
         join: bool = False,
     ) -> None:
-        options.check(level, max_bytes)
+        options.check(level, max_bytes, keep)
         self._probe = probe.library()
         if path is None:
             path = tempfile.mkdtemp(prefix="ucxlab-")
             weakref.finalize(self, _remove_own, path, os.getpid())
         self.path = user_path(path).absolute()
         self.running = False
+        self._keep = keep
         self._level, self._max_bytes, self._overwrite, self._join = level, max_bytes, overwrite, join
 
     def start(self) -> None:
@@ -51,6 +53,7 @@ class Recording:
             os.fsencode(self.path / prefix),
             1 + options.LEVELS.index(self._level),
             ctypes.c_uint64(self._max_bytes),
+            self._keep == "last",
         )
         if error:
             raise Error(

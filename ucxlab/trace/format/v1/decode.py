@@ -17,7 +17,7 @@ from ucxlab.trace.format.events import (
     Transfers,
     Workers,
 )
-from ucxlab.trace.format.table import NONE, is_sorted, nones, pick
+from ucxlab.trace.format.table import NEVER, NONE, is_sorted, nones, pick
 from ucxlab.trace.format.timeline import Clock
 from ucxlab.trace.format.v1 import layout
 from ucxlab.trace.format.v1.file import File, Records, overlapping, text_of
@@ -146,6 +146,8 @@ class Decoder:
             process=self._own(start),
             clock=np.array([self.clock.number]),
             start=np.maximum(start, self.window[0]) if self.window else start,
+            end=np.array([NEVER]),
+            knows_open=np.array([False]),
             rank=np.array([NONE if rank is None else rank]),
             whole=np.array([whole and self.part.selected]),
             cut=np.array([bool(self.window and self.window[0] > start[0])]),
@@ -184,6 +186,7 @@ class Decoder:
             process=self._own(fields),
             iface=self._by_id("ifaces", fields["iface"]),
             start=self.clock.ns(fields["start"]),
+            sent=np.zeros(len(fields), np.uint32),
             **{name: fields[name] for name in copied},
         )
 
@@ -231,6 +234,7 @@ class Decoder:
             "packet": fields["packet"].copy(),
             "label": fields["wire"]["label"].copy(),
             "id": fields["wire"]["id"].copy(),
+            "sequence": np.zeros(len(fields), np.uint32),
             "size": self._widen(records, fields["wire"]["size"], layout.SPILL_SIZE),
         }
 
@@ -297,6 +301,7 @@ class Decoder:
             ref=records.ref,
             socket=fields["socket"].copy(),
             waits=fields["kind"] == layout.ARRIVAL_WAITS,
+            alone=np.zeros(len(fields), bool),
             worker=pick(ifaces.worker, np.maximum(wire["iface"] - self.before["ifaces"], NONE)),
             **wire,
         )

@@ -53,7 +53,7 @@ def calls(records: Records, lines: list[str], communicator: np.ndarray, clock: C
     time[runs] = time[runs] * inside.clip(0, 1)
     return Calls(
         process=np.full(len(records), part.process, np.int32),
-        call_id=records.ref.view(np.int64) + part.first_op_id,
+        call_id=records.serial + (part.first_op_id - 1),
         thread=records.thread,
         function=pick(names, records["function"].astype(np.int32)),
         kind=kinds[records["function"]],

@@ -20,12 +20,13 @@ from ucxlab.trace.format.events import (
     Transfers,
     Workers,
 )
-from ucxlab.trace.format.table import NONE, is_sorted, nones, pick
+from ucxlab.trace.format.table import NEVER, NONE, is_any, is_sorted, nones, pick
 from ucxlab.trace.format.timeline import Clock
 from ucxlab.trace.format.v2 import calls as mpi
 from ucxlab.trace.format.v2 import layout
-from ucxlab.trace.format.v2.file import File, overlapping
+from ucxlab.trace.format.v2.file import FOREVER, File
 from ucxlab.trace.format.v2.records import Records, text_of
+from ucxlab.trace.format.v2.span import Span
 from ucxlab.trace.format.vocabulary import IN_PROGRESS, Mark, Method, OpFlag, Origin, Packet, UctOp
 
 
@@ -35,10 +36,12 @@ class Decoder:
         self.names, self.window, self.before = part.names, part.window, part.rows_before
         known = [self.names.protocol.code(name) for name in file.texts[layout.TEXT_PROTOCOLS][:255]]
         self.protocols = np.array([NONE, *known] + [NONE] * (255 - len(known)), np.int16)
+        # A microsecond more on each side, since the two directions of the clock round differently.
+        bounds = (clock.ticks(self.window[0] - 1e3), clock.ticks(self.window[1] + 1e3)) if self.window else ()
+        self.span = Span(file, *bounds) if part.selected else None
 
     def events(self, rank: int | None) -> Events:
-        marks = self._read(layout.STREAM_MARK)
-        # Events first: in a running process, the objects that they name are then all written.
+        marks = self._with_connections(self._read(layout.STREAM_MARK))
         ops, control, transfers, arrivals, registrations = (
             self._read(stream)
             for stream in (
@@ -49,22 +52,21 @@ class Decoder:
                 layout.STREAM_REGISTRATION,
             )
         )
-        # Steps first, so that their calls have been written.
         steps, mpi_calls = self._read(layout.STREAM_REQUEST), self._read(layout.STREAM_CALL)
         texts = self.file.texts
         communicators, ids = mpi.communicators(texts[layout.TEXT_COMMUNICATOR], self.part)
         used = _find(ids, mpi_calls["communicator"], self.before["communicators"])
         self.refs = {"ops": ops.ref, "arrivals": arrivals.ref}
         workers, ifaces, endpoints = self._workers(), self._ifaces(), self._endpoints()
-        calls = self._ops(ops)
+        calls, process = self._ops(ops), self._process(rank)
         return Events(
-            processes=self._process(rank),
+            processes=process,
             workers=workers,
             ifaces=ifaces,
             endpoints=endpoints,
             ops=calls,
             control=self._control(control),
-            transfers=self._with_folded(self._transfers(transfers), calls),
+            transfers=self._with_folded(self._transfers(transfers), calls, ops["sequence"], process),
             arrivals=self._arrivals(arrivals, ifaces),
             registrations=self._registrations(registrations),
             marks=self._marks(marks),
@@ -80,17 +82,20 @@ class Decoder:
 
     def _read(self, stream: int) -> Records:
         """The events that were asked for, in order of time."""
-        chunks = self.file.chunks[stream] if self.part.selected else []
-        if self.window:
-            chunks = overlapping(
-                chunks, self.clock.ticks(self.window[0]), self.clock.ticks(self.window[1] + 1e9)
-            )
-        records = self.file.read(stream, chunks)
+        records = self.span.read(stream) if self.span else self.file.read(stream).take(np.zeros(0, int))
         start = records["start"]
         if self.window or not is_sorted(start):
             rows = np.flatnonzero(self._inside(start))
             records = records.take(rows[np.argsort(start[rows], kind="stable")])
         return records
+
+    def _with_connections(self, marks: Records) -> Records:
+        """Those marks serve every later event, whenever they were made."""
+        lasting = self.file.read(layout.STREAM_CONNECTION)
+        if not len(lasting) or not self.part.selected:
+            return marks
+        marks = marks.followed_by(lasting)
+        return marks.take(np.argsort(marks["start"], kind="stable"))
 
     def _inside(self, ticks: np.ndarray) -> np.ndarray:
         if not self.window:
@@ -136,14 +141,20 @@ class Decoder:
     def _process(self, rank: int | None) -> Processes:
         header = self.file.header
         start = self.clock.ns(np.array([header["start"]["ticks"]]))
-        whole = not (header["dropped"] or self.file.running or self.file.damage or self.window)
+        since, until = (self.span.since, self.span.until) if self.span else (0, FOREVER)
+        begins = np.maximum(start, self.window[0]) if self.window else start
+        if since:
+            begins = np.maximum(begins, self.clock.ns(np.array([min(since, FOREVER >> 1)], np.uint64)))
+        whole = not (until < FOREVER or self.file.running or self.file.damage or self.window)
         return Processes(
             process=self._own(start),
             clock=np.array([self.clock.number]),
-            start=np.maximum(start, self.window[0]) if self.window else start,
+            start=begins,
+            end=self.clock.ns(np.array([until], np.uint64)) if until < FOREVER else np.array([NEVER]),
             rank=np.array([NONE if rank is None else rank]),
             whole=np.array([whole and self.part.selected]),
-            cut=np.array([bool(self.window and self.window[0] > start[0])]),
+            cut=begins > start,
+            knows_open=np.array([bool(since) and not (self.window or self.file.has_holes)]),
         )
 
     def _workers(self) -> Workers:
@@ -174,7 +185,7 @@ class Decoder:
 
     def _endpoints(self) -> Endpoints:
         records = self.file.read(layout.STREAM_ENDPOINT)
-        copied = ("flags", "key", "owner", "address", "peer_device_address", "peer_address")
+        copied = ("flags", "key", "owner", "address", "peer_device_address", "peer_address", "sent")
         return Endpoints(
             process=self._own(records),
             iface=self._by_id("ifaces", records["iface"]),
@@ -187,7 +198,7 @@ class Decoder:
         flags = copied["flags"]
         return Ops(
             process=self._own(records),
-            op_id=records.ref.view(np.int64) + self.part.first_op_id,
+            op_id=records.serial + (self.part.first_op_id - 1),
             thread=records.thread,
             nbytes=_sizes(records["nbytes"]),
             status=self._status(records),
@@ -221,6 +232,7 @@ class Decoder:
             "packet": records["packet"],
             "label": records["wire.label"],
             "id": records["wire.id"],
+            "sequence": records["wire.sequence"],
             "size": _sizes(records["wire.size"]),
         }
 
@@ -242,9 +254,12 @@ class Decoder:
             **self._times(records),
         )
 
-    def _with_folded(self, transfers: Transfers, ops: Ops) -> Transfers:
+    def _with_folded(
+        self, transfers: Transfers, ops: Ops, sequence: np.ndarray, process: Processes
+    ) -> Transfers:
         """Gives each inline send the transfer that its record stands for. Its interface is found later."""
         rows = np.flatnonzero(ops.flags & OpFlag.FOLDED).astype(np.int32)
+        rows = rows[slice(*np.searchsorted(ops.start[rows], [process.start[0], process.end[0]]))]
         if not len(rows):
             return transfers
         nbytes, posted = ops.nbytes[rows], ops.posted[rows]
@@ -261,6 +276,7 @@ class Decoder:
             "origin_kind": Origin.CAUSE,
             "op": rows + self.before["ops"],
             "key": ops.link[rows],
+            "sequence": sequence[rows],
             "label": ops.tag[rows],
             "size": nbytes,
             "nbytes": nbytes + 8,
@@ -287,7 +303,8 @@ class Decoder:
             start=self.clock.ns(records["start"]),
             ref=records.ref,
             socket=records["socket"],
-            waits=records["kind"] == layout.ARRIVAL_WAITS,
+            waits=is_any(records["kind"], layout.ARRIVAL_WAITS, layout.ARRIVAL_WAITS_FIRST),
+            alone=records["kind"] >= layout.ARRIVAL_WAITS_FIRST,
             worker=pick(ifaces.worker, np.maximum(wire["iface"] - self.before["ifaces"], NONE)),
             **wire,
         )

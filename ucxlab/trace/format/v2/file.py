@@ -3,45 +3,52 @@
 import os
 import time
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from ucxlab.errors import Error
 from ucxlab.trace.format.source import Source
-from ucxlab.trace.format.v2 import layout
-from ucxlab.trace.format.v2.records import Records, columns_of, text_of
+from ucxlab.trace.format.v2 import chunks, layout
+from ucxlab.trace.format.v2.records import Records, text_of
 
-_CHUNK = layout.CHUNK_HEADER
+FOREVER = 2**64 - 1
+NO_BLOCKS = np.zeros((0, layout.BLOCK_BYTES), np.uint8)
 # A process on another host counts as running if its file changed this recently.
 _RECENT_NS = 60 * 10**9
-# The first tally is never written, nor the record of a call that was killed. Storage loses 512 bytes or more.
-_LONGEST_GAP_BYTES = 256
-
-
-class Chunk(NamedTuple):
-    offset: int  # of its first record
-    capacity: int
-    thread: int
-    ticks: int
-    place: int  # of its first record among all that the stream has room for
+# A running flight recorder with no more blocks than this may overwrite them all before its events are asked for.
+_FEW_BLOCKS = 512
+_MOST_SERIALS = 1 << 48
 
 
 class File:
+    """`blocks` lists those that were kept, in order of writing. Times are ticks."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.damage: str | None = None
-        self.chunks: dict[int, list[Chunk]] = defaultdict(list)
-        self._filled: set[int] = set()  # offsets of chunks that their writer went on from
+        self.has_holes = False  # whether events are missing from among the others
+        self.horizon = FOREVER  # events that began later were still being written when it was opened
+        self._rings: dict[int, np.ndarray] = {}
+        self._unflushed = NO_BLOCKS
+        self._copies: np.ndarray | None = None
         self._source = Source(path)
         with self._source.open() as fd:
             self.header = self._read_header(fd)
             self.running = not self.header["flags"] & layout.FILE_CLOSED and self._is_running()
-            self.clock_pairs = [self.header["end"].item()]
             self._index(fd)
+            if self.running and len(self._open_block):
+                self._freeze(fd)
+            self._list_blocks()
+            if self.running and self.header["first_block"] and len(self.blocks) <= _FEW_BLOCKS:
+                self._copies = chunks.read_blocks(fd, self.blocks)
+        clocks = self.blocks["clock"]
+        spaced = np.unique(clocks["ns"] // 10**8, return_index=True)[1]
+        self.clock_pairs = [self.header["end"].item(), *clocks[spaced].tolist()]
         self.texts = self._read_texts()
+
+    def note(self, damage: str) -> None:
+        self.damage = self.damage or damage
 
     def _read_header(self, fd: int) -> np.void:
         raw = os.pread(fd, layout.FILE_HEADER.itemsize, 0)
@@ -49,8 +56,16 @@ class File:
             raise Error(f"{self.path} is cut off inside its header. Copy it again.")
         header = np.frombuffer(raw, layout.FILE_HEADER)[0]
         times = (header["wall_ns"], *header["start"].item(), *header["end"].item())
-        if not layout.LEVEL_COUNTS <= header["level"] <= layout.LEVEL_EVENTS or int(max(times)) >> 63:
+        known = layout.LEVEL_COUNTS <= header["level"] <= layout.LEVEL_EVENTS
+        if not known or int(max(times)) >> 63 or header["serials"].max() > _MOST_SERIALS:
             raise Error(f"{self.path} has a damaged header.")
+        unsealed = header.copy()
+        unsealed["sum"] = 0
+        if header["sum"] and header["sum"] != chunks.sum_of(0, unsealed.tobytes()):
+            self.note("has a damaged header, so its times and names may be wrong")
+        if header["flags"] & layout.FILE_FAULTED:
+            self.note("lost a page while its process ran")
+            self.has_holes = True
         return header
 
     def _is_running(self) -> bool:
@@ -69,80 +84,117 @@ class File:
     def _index(self, fd: int) -> None:
         size, written = os.fstat(fd).st_size, int(self.header["length"])
         if size < written:
-            self.damage = f"is cut off after {size:,} of {written:,} bytes"
-        offset = layout.BLOCK_BYTES
+            self.note(f"is cut off after {size:,} of {written:,} bytes")
+        # Past `written` lies a chunk that was still being made.
+        self._chunks = found = chunks.find(fd, min(size, written))
+        ends = np.append(np.uint64(layout.PAGE_BYTES), found["offset"] + found["length"])
+        if len(gaps := np.flatnonzero(ends != np.append(found["offset"], self.header["length"]))):
+            self._lose(int(ends[gaps[0]]))
+        self._pages = found[np.isin(found["type"], (layout.CHUNK_CELLS, layout.CHUNK_EVENTS))]
+        self._open_block = found[found["type"] == layout.CHUNK_OPEN_BLOCK][:1]
+        if not self.running:
+            self._read_open_block(fd)
+
+    def _lose(self, offset: int) -> None:
+        self.has_holes = True
         # A running process writes while we read, and NFS shows its pages in any order.
-        marked = self.header["flags"] & layout.FILE_END_MARKED and not self.running
-        last: dict[tuple[int, int], int] = {}
-        while len(raw := os.pread(fd, _CHUNK.itemsize, offset)) == _CHUNK.itemsize:
-            check, stream, length, thread, clock = np.frombuffer(raw, _CHUNK)[0].item()
-            whole = length >= layout.BLOCK_BYTES and length % layout.BLOCK_BYTES == 0
-            if (
-                check != layout.CHUNK_MAGIC ^ (offset >> 3) ^ stream ^ length
-                or stream not in layout.RECORDS
-                or not whole
-            ):
-                # Past `written` lies a chunk that was still being made.
-                if offset < written:
-                    self.damage = self.damage or f"is damaged at byte {offset:,}; what follows is left out"
-                elif marked and offset == written and not any(raw):
-                    self.damage = "ends in zeros, which may stand where records were"
-                return
-            first = offset + _CHUNK.itemsize
-            capacity = max(0, min(offset + length, size) - first) // layout.RECORDS[stream].itemsize
-            self.chunks[stream].append(Chunk(first, capacity, thread, clock[0], self.capacity(stream)))
-            # Only a writer's first chunk is one block long, and a thread's id may have been another's.
-            if length > layout.BLOCK_BYTES and (stream, thread) in last:
-                self._filled.add(last[stream, thread])
-            last[stream, thread] = first
-            self.clock_pairs.append(clock)
-            offset += length
+        if not self.running:
+            self.note(f"is damaged at byte {offset:,}; later events are left out")
 
-    def _before_hole(self, chunk: Chunk, written: np.ndarray, itemsize: int) -> int | None:
-        """How many of the chunk's written records precede the first stretch that was zeroed, if one was."""
-        room = chunk.capacity if chunk.offset in self._filled else written[-1] + 1 if len(written) else 0
-        if self.running or room == len(written):
-            return None
-        gaps = np.diff(written, prepend=-1, append=room) - 1
-        holes = np.flatnonzero(gaps > max(_LONGEST_GAP_BYTES // itemsize, 1))
-        return int(holes[0]) if len(holes) else None
+    def _read_open_block(self, fd: int) -> None:
+        self._unflushed = chunks.read_blocks(fd, self._open_block)
+        numbers = self._unflushed[:, : layout.CHUNK_HEADER.itemsize].view(layout.CHUNK_HEADER)["number"][:, 0]
+        whole = chunks.check_blocks(self._unflushed, numbers)
+        # With the last block's number, it has been written out and was about to be emptied.
+        written = int(self.header["blocks"])
+        for number in [] if self.running else numbers.tolist():
+            if number != written - 1 and (number != written or not whole[0]):
+                self._lose(int(self._open_block["offset"][0]))
 
-    def capacity(self, stream: int) -> int:
-        chunks = self.chunks[stream]
-        return chunks[-1].place + chunks[-1].capacity if chunks else 0
+    def _freeze(self, fd: int) -> None:
+        """Events move from the rings to the open block and on to the others. Read in that order, none is missed."""
+        streams = layout.RECORDS.keys() - layout.CELL_STREAMS
+        starts = (
+            slots["start"][slots["kind"] != 0]
+            for slots in (self._slots(fd, each)["record"] for each in streams)
+        )
+        self.horizon = int(max(self.header["end"]["ticks"], *(each.max(initial=0) for each in starts)))
+        self.header = self._read_header(fd)
+        self._index(fd)
+        for stream in streams:
+            before, slots, after = (self._slots(fd, stream) for _ in range(3))
+            if len(before) == len(slots) == len(after):
+                # A slot that was used again meanwhile may be torn, and its record is in a block by now.
+                slots["record"]["kind"][(before["ref"] != after["ref"]) | (before["record"]["kind"] == 0)] = 0
+                self._rings[stream] = slots
+        self._read_open_block(fd)
+        self.header = self._read_header(fd)
+        self.has_holes = False
+        self._index(fd)
 
-    def read(self, stream: int, chunks: Sequence[Chunk] | None = None) -> Records:
-        """The records of a stream, or of some of its chunks, in the file's order.
+    def _list_blocks(self) -> None:
+        first, end = int(self.header["first_block"]), int(self.header["blocks"])
+        found = self._chunks[self._chunks["type"] == layout.CHUNK_BLOCK]
+        found = found[(found["number"] >= first) & (found["number"] < end)]
+        self.blocks = found[np.unique(found["number"], return_index=True)[1]]
+        self.kept_from = int(self.header["kept_from"])  # no event that ended later was overwritten
+        if len(self.blocks) != end - first:
+            numbers = set(self.blocks["number"].tolist())
+            self._lose_block(next((n for n in range(end - 1, first, -1) if n not in numbers), first))
 
-        A thread's records end at a zeroed hole, since those after it would be paired out of turn.
-        """
-        kind = layout.RECORDS[stream]
-        chunks = self.chunks[stream] if chunks is None else chunks
-        raw = np.zeros(sum(chunk.capacity for chunk in chunks) * kind.itemsize, np.uint8)
-        fields = raw.view(kind)
-        ref, thread = (np.empty(len(fields), type) for type in (np.uint64, np.int32))
-        count, broken = 0, set()
+    def _lose_block(self, number: int) -> None:
+        """A flight recorder's window then begins after it."""
+        wraps = self.header["first_block"] or (self.running and self.header["flags"] & layout.FILE_KEEPS_LAST)
+        if not self.running:
+            self.note(
+                f"is damaged in block {number:,}; {'earlier' if wraps else 'later'} events are left out"
+            )
+        if not wraps:
+            self.has_holes = True
+            return
+        later = self.blocks["clock"]["ticks"][self.blocks["number"] >= number]
+        self.kept_from = max(self.kept_from, int(later[0]) if len(later) else FOREVER)
+
+    def load(self, first: float = 0, last: float = FOREVER) -> np.ndarray:
+        """The bytes of the blocks that may hold events which began from `first` to `last`."""
+        chosen = (self.blocks["first"] <= last) & (self.blocks["last"] >= first)
+        raw = self._load(chosen)
+        # Only all the blocks can tell which events precede a hole.
+        return self._load(np.ones_like(chosen)) if self.has_holes and not chosen.all() else raw
+
+    def _load(self, chosen: np.ndarray) -> np.ndarray:
+        blocks = self.blocks[chosen]
+        raw = np.empty((len(blocks) + len(self._unflushed), layout.BLOCK_BYTES), np.uint8)
+        if self._copies is None:
+            with self._source.open() as fd:
+                chunks.read_blocks(fd, blocks, raw)
+        else:
+            raw[: len(blocks)] = self._copies[chosen]
+        whole = chunks.check_blocks(raw[: len(blocks)], blocks["number"])
+        raw[len(blocks) :] = self._unflushed
+        if not whole.all():
+            self._lose_block(int(blocks["number"][~whole][-1]))
+        return raw
+
+    def _slots(self, fd: int, stream: int) -> np.ndarray:
+        pieces = [np.zeros(0, chunks.slot_of(stream))]
+        for page in self._pages[self._pages["stream"] == stream]:
+            if (slots := chunks.read_page(fd, page)) is None:
+                self._lose(int(page["offset"]))
+            else:
+                pieces.append(slots)
+        return np.concatenate(pieces)
+
+    def slots(self, stream: int) -> np.ndarray:
+        """Those of a stream's pages, written or not."""
+        if stream in self._rings:
+            return self._rings[stream]
         with self._source.open() as fd:
-            for chunk in chunks:
-                if chunk.thread in broken:
-                    continue
-                room = raw[count * kind.itemsize : (count + chunk.capacity) * kind.itemsize]
-                got = os.preadv(fd, [room.data], chunk.offset) // kind.itemsize
-                written = np.flatnonzero(fields["kind"][count : count + got])
-                if (kept := self._before_hole(chunk, written, kind.itemsize)) is not None:
-                    written = written[:kept]
-                    broken.add(chunk.thread)
-                    at = chunk.offset + (int(written[-1]) + 1 if kept else 0) * kind.itemsize
-                    self.damage = (
-                        self.damage or f"has zeros for records at byte {at:,}; later ones are left out"
-                    )
-                rows = slice(count, count + len(written))
-                if len(written) and written[-1] >= len(written):
-                    fields[rows] = fields[count + written]
-                ref[rows] = (chunk.offset >> 3) + written * (kind.itemsize >> 3)
-                thread[rows] = chunk.thread & 0x7FFFFFFF
-                count += len(written)
-        return Records(columns_of(fields[:count]), ref[:count], thread[:count])
+            return self._slots(fd, stream)
+
+    def read(self, stream: int) -> Records:
+        """The records in a stream's pages: all its cells, or its open events and the newest finished ones."""
+        return chunks.records_in(stream, self.slots(stream), NO_BLOCKS)[0]
 
     def _read_texts(self) -> dict[int, list[str]]:
         texts: dict[int, list[str]] = defaultdict(list)
@@ -154,14 +206,3 @@ class File:
                 texts[kind].append(b"".join(pieces).decode(errors="replace"))
                 pieces = []
         return texts
-
-
-def overlapping(chunks: list[Chunk], first: float, last: float) -> list[Chunk]:
-    """A thread fills a chunk from when it was made until its next one was."""
-    kept = []
-    filled_at: dict[int, int] = {}
-    for chunk in reversed(chunks):
-        if chunk.ticks <= last and filled_at.get(chunk.thread, first) >= first:
-            kept.append(chunk)
-        filled_at[chunk.thread] = chunk.ticks
-    return kept[::-1]

@@ -4,7 +4,9 @@ import errno
 import os
 import shlex
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,18 +15,22 @@ from ucxlab.trace.format.process import Count, Extents, Library, OpenOp, Process
 from ucxlab.trace.format.timeline import Clock, Readings
 from ucxlab.trace.format.v2 import layout
 from ucxlab.trace.format.v2.decode import Decoder
-from ucxlab.trace.format.v2.file import File
+from ucxlab.trace.format.v2.file import FOREVER, File
 from ucxlab.trace.format.v2.records import text_of
+from ucxlab.trace.format.v2.span import Span
 from ucxlab.trace.format.v2.totals import read_totals
-from ucxlab.trace.format.vocabulary import IN_PROGRESS, METHODS, OPS, UCT_OPS, ObjectFlag, Op, OpFlag, UctOp
+from ucxlab.trace.format.vocabulary import IN_PROGRESS, METHODS, OPS, UCT_OPS, ObjectFlag, Op, UctOp
 from ucxlab.trace.record import options
 
 _LARGEST = 2**62
+_TAGGED = (Op.TAG_SEND, Op.TAG_RECV, Op.AM_SEND)
+_KEPT_LAST = "it kept only the newest within the size cap"
 _STOPS = {
     layout.STOP_SIZE_CAP: "it reached the size cap",
     layout.STOP_ADDRESS_SPACE: "it had no address space for a longer file (see `ulimit -v`)",
     layout.STOP_FILE_SIZE_LIMIT: "it reached the limit on a file's size (see `ulimit -f`)",
     layout.STOP_FILE_GONE: "its file was moved, removed or replaced while it ran",
+    layout.STOP_FILE_CHANGED: "its file was cut short or overwritten while it ran",
     layout.STOP_TOO_MANY_OBJECTS: "it opened more than 65,535 workers or interfaces",
 }
 _ERRORS = {
@@ -42,7 +48,7 @@ class Reader:
         self._header = header = file.header
         self._environment = dict(line.partition("=")[::2] for line in file.texts[layout.TEXT_ENVIRONMENT])
         self.rank = options.rank_in(self._environment)
-        self.op_ids = int(header["length"]) >> 3
+        self.op_ids = int(header["serials"].max()) + 1
         self.readings = Readings(
             counter=(text_of(header["boot"]), text_of(header["clock"])),
             wall_ns=int(header["wall_ns"]),
@@ -66,7 +72,11 @@ class Reader:
         )
         if flags & layout.FILE_TOTALS_INCOMPLETE:
             lacking.append("`totals` lacks operations or calls, because there was no room for their rows")
-        return Process(
+        if flags & layout.FILE_OPEN_INCOMPLETE:
+            lacking.append(
+                "some unfinished operations may be missing, because there was no room even for them"
+            )
+        process = Process(
             path=file.path,
             host=text_of(header["host"]),
             pid=int(header["pid"]),
@@ -82,68 +92,65 @@ class Reader:
             start_ns=start,
             end_ns=end,
             ended="clean" if flags & layout.FILE_CLOSED else "running" if file.running else "unclean",
-            dropped=min(int(header["dropped"]), _LARGEST),
-            drop_cause=self._cause("events_stopped") if header["dropped"] else None,
-            dropped_from_ns=self._dropped_from(clock) if header["dropped"] else None,
-            damage=file.damage,
+            **self._losses(clock),
+            damage=None,
             unobserved=(*texts[layout.TEXT_UNOBSERVED], *lacking),
             counts=self._counts(),
             counts_exact=counts_exact,
             event_cost_ns=self._event_cost(clock.ns_per_tick),
             totals=read_totals(file, clock.ns_per_tick) if header["level"] == layout.LEVEL_PROFILE else None,
         )
+        # Reading the pages may have found some.
+        return replace(process, damage=file.damage)
 
     def _cause(self, stopped: str) -> str:
         _, cause, error = self._header[stopped].item()
         if cause == layout.STOP_SYSTEM_ERROR:
             return _ERRORS.get(error) or f"its file could not grow ({os.strerror(error & 0xFFFF)})"
-        # The first release's files name no cause.
-        capped = cause == layout.STOP_NONE and not self._header["flags"] & layout.FILE_DISK_FULL
-        return _STOPS.get(layout.STOP_SIZE_CAP if capped else cause, "its file could not grow")
+        return _STOPS.get(cause, "its file could not grow")
 
-    def _dropped_from(self, clock: Clock) -> int:
-        """Where the file does not say, the last time at which events are known to have been kept."""
-        ticks = int(self._header["events_stopped"]["ticks"]) or max(
-            (chunk.ticks for chunk in self._file.chunks[layout.STREAM_OP]),
-            default=int(self._header["start"]["ticks"]),
-        )
-        return int(clock.ns(np.array([ticks], np.uint64))[0])
+    def _losses(self, clock: Clock) -> dict[str, Any]:
+        file, stop = self._file, self._header["events_stopped"]
+        dropped = int(self._header["dropped"])
+        if stop["cause"] or file.kept_from:
+            dropped += Span(file, last=file.kept_from).left_out()
+        causes = [_KEPT_LAST] * bool(file.kept_from) + [self._cause("events_stopped")] * bool(stop["cause"])
+        ticks = np.array([stop["ticks"], min(file.kept_from, FOREVER >> 1)], np.uint64)
+        stopped, kept_from = clock.ns(ticks).tolist()
+        return {
+            "dropped": min(dropped, _LARGEST),
+            "drop_cause": ", and then ".join(causes or ["it had no room"]) if dropped else None,
+            "dropped_from_ns": stopped if dropped and stop["cause"] else None,
+            "keeps_open": not self._header["flags"] & layout.FILE_OPEN_INCOMPLETE,
+            "kept_from_ns": kept_from if file.kept_from else None,
+        }
 
     def events(self, clock: Clock, part: Part) -> Events:
         return Decoder(self._file, clock, part).events(self.rank)
 
     def extents(self, clock: Clock) -> Extents:
-        found = []
-        for stream, chunks in self._file.chunks.items():
-            filled_at: dict[int, int] = {}
-            for chunk in reversed(chunks if stream >= layout.STREAM_OP else []):
-                last = filled_at.get(chunk.thread, int(self._header["end"]["ticks"]))
-                found.append((chunk.ticks, max(last, chunk.ticks), chunk.capacity))
-                filled_at[chunk.thread] = chunk.ticks
-        first, until, rows = np.array(found, np.uint64).reshape(-1, 3).T
-        return Extents(clock.ns(first), clock.ns(until), rows.astype(np.int64))
+        file = self._file
+        starts = [file.read(stream)["start"] for stream in layout.RECORDS.keys() - layout.CELL_STREAMS]
+        loose = [(each.min(), each.max(), len(each)) for each in starts if len(each)]
+        found = np.array([*file.blocks[["first", "last", "records"]].tolist(), *loose], np.uint64)
+        first, last, rows = found.reshape(-1, 3).T
+        return Extents(clock.ns(first), clock.ns(last), rows.astype(np.int64))
 
     def time_after(self, clock: Clock, nbytes: int) -> int | None:
-        later = [
-            chunk.ticks for each in self._file.chunks.values() for chunk in each if chunk.offset > nbytes
-        ]
-        return int(clock.ns(np.array([min(later)], np.uint64))[0]) if later else None
+        blocks = self._file.blocks
+        later = blocks["clock"]["ticks"][np.cumsum(blocks["records"]) > nbytes // layout.OP_RECORD.itemsize]
+        return int(clock.ns(later[:1])[0]) if len(later) else None
 
     def open_ops(self, clock: Clock, settled: set[int], most: int) -> list[OpenOp]:
-        found = []
-        for chunk in self._file.chunks[layout.STREAM_OP]:
-            if chunk.offset in settled:
-                continue
-            ops = self._file.read(layout.STREAM_OP, [chunk])
-            pending = (ops["status"] == IN_PROGRESS) & ((ops["flags"] & OpFlag.UNFOLLOWED) == 0)
-            ops = ops.take(np.flatnonzero(pending & (ops["kind"] <= len(OPS)))[:most])
-            columns = ops["kind"], ops["tag"], ops["nbytes"].view(np.int64), clock.ns(ops["start"])
-            for kind, tag, nbytes, start in zip(*(each.tolist() for each in columns), strict=True):
-                tagged = kind in (Op.TAG_SEND, Op.TAG_RECV, Op.AM_SEND)
-                found.append(
-                    OpenOp(OPS[kind - 1], tag if tagged else None, nbytes if nbytes >= 0 else None, start)
-                )
-        return found
+        """They never leave the pages, so there is little to read."""
+        ops = self._file.read(layout.STREAM_OP)
+        rows = np.flatnonzero(ops.open & (ops["status"] == IN_PROGRESS) & (ops["kind"] <= len(OPS)))
+        ops = ops.take(rows[np.argsort(ops["start"][rows])[:most]])
+        columns = ops["kind"], ops["tag"], ops["nbytes"].view(np.int64), clock.ns(ops["start"])
+        return [
+            OpenOp(OPS[kind - 1], tag if kind in _TAGGED else None, nbytes if nbytes >= 0 else None, start)
+            for kind, tag, nbytes, start in zip(*(each.tolist() for each in columns), strict=True)
+        ]
 
     def _counts(self) -> tuple[Count, ...]:
         totals: dict[tuple[str, str, int, int], np.ndarray] = defaultdict(lambda: np.zeros(3, np.int64))
@@ -159,10 +166,10 @@ class Reader:
         )
 
     def _event_cost(self, ns_per_tick: float) -> int | None:
-        """A hook timed as recording began, plus an op record's share of the time spent in growing the file."""
+        """A hook timed as recording began, plus an event's share of the time spent in packing and writing."""
         header = self._header
         if header["level"] != layout.LEVEL_EVENTS:
             return None
-        growth = int(header["growth_ticks"]) / max(int(header["length"]), 1)
-        ticks = int(header["ticks_per_1000_events"]) / 1000 + growth * layout.OP_RECORD.itemsize
+        packing = int(header["packing_ticks"]) / max(int(header["serials"].sum()), 1)
+        ticks = int(header["ticks_per_1000_events"]) / 1000 + packing
         return round(min(ticks * ns_per_tick, _LARGEST))

@@ -14,6 +14,11 @@ class Records:
     fields: dict[str, np.ndarray]
     ref: np.ndarray  # what other records call each by
     thread: np.ndarray
+    open: np.ndarray
+
+    @property
+    def serial(self) -> np.ndarray:
+        return (self.ref >> np.uint64(8)).view(np.int64)
 
     def __len__(self) -> int:
         return len(self.ref)
@@ -21,9 +26,14 @@ class Records:
     def __getitem__(self, name: str) -> np.ndarray:
         return self.fields[name]
 
+    def followed_by(self, other: Self) -> Self:
+        fields = {name: np.append(column, other[name]) for name, column in self.fields.items()}
+        pairs = (self.ref, other.ref), (self.thread, other.thread), (self.open, other.open)
+        return type(self)(fields, *map(np.concatenate, pairs))
+
     def take(self, rows: np.ndarray) -> Self:
         fields = {name: column[rows] for name, column in self.fields.items()}
-        return type(self)(fields, self.ref[rows], self.thread[rows])
+        return type(self)(fields, self.ref[rows], self.thread[rows], self.open[rows])
 
 
 def leaves(record: np.dtype) -> Iterator[tuple[str, np.dtype, int]]:
@@ -33,10 +43,6 @@ def leaves(record: np.dtype) -> Iterator[tuple[str, np.dtype, int]]:
             yield from ((f"{name}.{inner}", leaf, offset + within) for inner, leaf, within in leaves(kind))
         else:
             yield name, kind, offset
-
-
-def columns_of(structs: np.ndarray) -> dict[str, np.ndarray]:
-    return {name: structs.getfield(kind, offset).copy() for name, kind, offset in leaves(structs.dtype)}
 
 
 def text_of(raw: bytes) -> str:

@@ -212,7 +212,7 @@ void communicator_publish(struct communicator *communicator)
         communicator_adopt(library, library->family == OPENSHMEM ? ALL_PES_HANDLE : library->world);
     char *line;
     lock();
-    if (world && communicator->generation != session.generation && !session.full) {
+    if (world && communicator->generation != session.generation && !session.stopped_at) {
         int length = asprintf(&line, "%u\t%" PRIx64 "\t%" PRIx64 "\t%s\t%d\t%s\t%s", communicator->id,
                               communicator->key, mix(job_key(), world->key), family_names[library->family],
                               world->rank, communicator->name, communicator->members);

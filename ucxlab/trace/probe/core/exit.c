@@ -1,7 +1,7 @@
 /*
  * Marks the file as closed when the process exits, and as late as it can, so that a crash or a hang on the
  * way out is not taken for a clean end. exit() runs handlers and destructors, and then flushes streams:
- * the mark is made by the flush of a stream of our own. Recording goes on throughout.
+ * the mark is made by the flush of a stream of our own. Recording goes on until then.
  */
 #include "core/probe.h"
 
@@ -10,20 +10,10 @@
 
 static FILE *last_stream;
 
-/* No lock: its holder may never run again. */
-static void mark_closed(void)
-{
-    struct file_header *header = __atomic_load_n(&session.header, __ATOMIC_ACQUIRE);
-    if (header) {
-        header_seen(header, clock_read_both());
-        header_flag(header, FILE_CLOSED);
-    }
-}
-
 static ssize_t on_flush(void *cookie, const char *bytes, size_t length)
 {
     (void)cookie, (void)bytes;
-    mark_closed();
+    session_exit();
     return length;
 }
 
@@ -40,7 +30,7 @@ static void after_destructors(int status, void *unused)
 {
     (void)status, (void)unused;
     if (!last_stream || fputc_unlocked(0, last_stream) == EOF) {
-        mark_closed();
+        session_exit();
     }
 }
 

@@ -1,10 +1,12 @@
 /*
- * The trace file: mapped, so that it outlives SIGKILL, and handed to threads a chunk at a time.
+ * The trace file. All of it is mapped, but only its header and its pages are touched that way: blocks are
+ * written.
  *
  * Mappings are made by raw system calls because UCX watches libc's, and its handlers take locks that the
- * calling thread may hold. No descriptor is kept, because the program may close it and reuse its number.
+ * calling thread may hold. The descriptor is checked before each use, because the program may close it and
+ * reuse its number.
  */
-#include "core/probe.h"
+#include "core/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,22 +24,22 @@
 #endif
 
 enum {
-    LARGEST_CHUNK = 256 << 10,
-    /* A long file grows by aligned steps, which the kernel can back with one huge page instead of 512. */
+    /* A multiple of every size of page. */
     STEP = 2 << 20,
-    STEPS_FROM = 4 * STEP,
-    /* Tallies are set aside before any event, so that counts stay exact on a full disk. */
-    TALLY_CHUNK = 32 << 10,
-    /* Room for tallies and text, which the size cap does not stop. */
+    /* Blocks leave an eighth of the cap, or this much, to the pages that are made later. */
+    LARGEST_RESERVE = 1 << 20,
+    /* Room for pages, which the size cap does not stop. */
     BEYOND_CAP = 4 << 20,
+    /* Out of the way of the numbers that a program expects to get. */
+    HIGH_DESCRIPTOR = 1000,
     ARENA_RECORDINGS = 8,
     MAX_FILES_PER_PID = 10000,
 };
 
 static char path[PATH_MAX];
 static struct stat identity;
-/* Bytes handed out, bytes in the file, and the most that events may take. */
-static size_t length, allocated, cap;
+static int descriptor = -1;
+static size_t length, cap;
 static enum stop_cause cap_cause;
 
 /*
@@ -45,11 +47,6 @@ static enum stop_cause cap_cause;
  * so a thread that still holds one of its records writes to no effect.
  */
 static char *arena, *arena_next, *arena_end;
-
-static size_t round_up(size_t bytes, size_t unit)
-{
-    return (bytes + unit - 1) / unit * unit;
-}
 
 static void *map(void *at, size_t bytes, int protection, int flags, int fd)
 {
@@ -93,77 +90,139 @@ static char *arena_room(size_t span, bool repeatedly)
     return NULL;
 }
 
-/*
- * A write fills the page cache in large pieces, where faults would read it in page by page. On a file system
- * that copies on write, it is also the first to learn that there is no room. Returns an errno.
- */
-static int cache_zeros(int fd, size_t until)
+bool file_maps(const void *address)
 {
-    static char zeros[STEP];
-    size_t bytes = until - allocated;
-    bool failed = syscall(SYS_pwrite64, fd, zeros, bytes < STEP ? bytes : STEP, allocated) < 0;
-    return failed && (errno == ENOSPC || errno == EDQUOT || errno == EIO) ? errno : 0;
+    return (const char *)address >= arena && (const char *)address < arena_end;
 }
 
 static struct stop system_error(int error)
 {
-    return (struct stop){.cause = error ? STOP_SYSTEM_ERROR : STOP_NONE, .error = error};
+    return (struct stop){.cause = STOP_SYSTEM_ERROR, .error = error};
 }
 
-static struct stop reserve_blocks(int fd, size_t until)
+static bool is_ours(int fd, struct stat *now)
 {
-    struct stat now;
-    if (fstat(fd, &now)) {
-        return system_error(errno);
-    }
-    if (now.st_ino != identity.st_ino || now.st_dev != identity.st_dev) {
-        return (struct stop){.cause = STOP_FILE_GONE, .error = ENOENT};
-    }
-    int error = EINTR;
-    for (int tries = 0; tries < 100 && error == EINTR; tries++) {
-        error = posix_fallocate(fd, allocated, until - allocated);
-    }
-    return system_error(error ?: cache_zeros(fd, until));
+    return !fstat(fd, now) && now->st_ino == identity.st_ino && now->st_dev == identity.st_dev;
 }
 
-/* The blocks are allocated first: a write to a hole on a full disk would be SIGBUS. */
-static struct stop allocate(size_t until)
+static void keep_descriptor(int fd)
 {
     struct rlimit limit;
-    if (until > session.span) {
-        return (struct stop){.cause = cap_cause, .error = EFBIG};
+    bool roomy = getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_cur > HIGH_DESCRIPTOR;
+    descriptor = fcntl(fd, F_DUPFD_CLOEXEC, roomy ? HIGH_DESCRIPTOR : (int)limit.rlim_cur - 1);
+    if (descriptor < 0) {
+        descriptor = fd;
+    } else {
+        close(fd);
     }
-    if (!getrlimit(RLIMIT_FSIZE, &limit) && until > limit.rlim_cur) {
-        return (struct stop){.cause = STOP_FILE_SIZE_LIMIT, .error = EFBIG};
+}
+
+static struct stop check_descriptor(void)
+{
+    const struct stop gone = {.cause = STOP_FILE_GONE, .error = ENOENT};
+    struct stat now;
+    if (!is_ours(descriptor, &now)) {
+        int fd = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+        if (fd < 0) {
+            return errno == ENOENT || errno == ENOTDIR || errno == ESTALE ? gone : system_error(errno);
+        }
+        if (!is_ours(fd, &now)) {
+            close(fd);
+            return gone;
+        }
+        keep_descriptor(fd);
     }
-    int fd = open(path, O_RDWR | O_CLOEXEC);
-    if (fd < 0) {
-        bool gone = errno == ENOENT || errno == ENOTDIR || errno == ESTALE;
-        return (struct stop){.cause = gone ? STOP_FILE_GONE : STOP_SYSTEM_ERROR, .error = errno};
-    }
-    struct stop failure = reserve_blocks(fd, until);
-    close(fd);
+    bool cut = (size_t)now.st_size < length;
+    return !now.st_nlink ? gone : (struct stop){.cause = cut ? STOP_FILE_CHANGED : STOP_NONE};
+}
+
+size_t file_length(void)
+{
+    return length;
+}
+
+bool file_has_room(size_t bytes)
+{
+    return length + bytes + (cap / 8 < LARGEST_RESERVE ? cap / 8 : LARGEST_RESERVE) <= cap;
+}
+
+struct stop file_cap_reached(void)
+{
+    return (struct stop){.cause = cap_cause, .error = EFBIG};
+}
+
+struct stop file_write(const struct iovec parts[2], size_t offset)
+{
+    size_t bytes = parts[0].iov_len + parts[1].iov_len;
+    struct rlimit limit;
+    guard_renew();
+    struct stop failure = check_descriptor();
     if (failure.cause) {
         return failure;
     }
+    /* A write that began past this limit would raise SIGXFSZ. */
+    if (!getrlimit(RLIMIT_FSIZE, &limit) && offset + bytes > limit.rlim_cur) {
+        return (struct stop){.cause = STOP_FILE_SIZE_LIMIT, .error = EFBIG};
+    }
+    ssize_t written = pwritev(descriptor, parts, 2, offset);
+    for (int tries = 0; tries < 100 && written < 0 && errno == EINTR; tries++) {
+        written = pwritev(descriptor, parts, 2, offset);
+    }
+    if (written >= 0 && (size_t)written < bytes) {
+        /* Only the next write says why. */
+        errno = ENOSPC;
+        written = pwrite(descriptor, "", 1, offset + written) < 0 ? -1 : written;
+    }
+    return (size_t)written == bytes ? failure : system_error(errno);
+}
+
+struct stop file_read(void *bytes, size_t count, size_t offset)
+{
+    struct stop failure = check_descriptor();
+    return failure.cause || pread(descriptor, bytes, count, offset) == (ssize_t)count ? failure
+                                                                                      : system_error(EIO);
+}
+
+/* The zeros are written, so that a full disk is an error here, and no fault later. */
+struct stop file_reserve(size_t bytes, struct chunk_header **chunk)
+{
+    static char zeros[64 << 10];
+    if (length + bytes > session.span) {
+        return file_cap_reached();
+    }
+    for (size_t done = 0; done < bytes; done += sizeof(zeros)) {
+        size_t part = bytes - done < sizeof(zeros) ? bytes - done : sizeof(zeros);
+        struct stop failure = file_write((struct iovec[]){{zeros, part}, {zeros, 0}}, length + done);
+        if (failure.cause) {
+            return failure;
+        }
+    }
     /* One call instead of a fault per page. Kernels before 5.14 say EINVAL, and take the faults. */
-    size_t from = allocated - allocated % getpagesize();
-    if (syscall(SYS_madvise, (char *)session.header + from, until - from, MADV_POPULATE_WRITE) &&
+    size_t from = length - length % getpagesize();
+    if (syscall(SYS_madvise, (char *)session.header + from, length + bytes - from, MADV_POPULATE_WRITE) &&
         errno == EFAULT) {
         return system_error(EFAULT);
     }
-    allocated = until;
-    return system_error(0);
+    *chunk = (struct chunk_header *)((char *)session.header + length);
+    return (struct stop){0};
 }
 
-static struct stop extend(size_t bytes)
+void file_grew(size_t bytes)
 {
-    size_t needed = length + bytes + sizeof(struct chunk_header), stepped = round_up(needed, STEP);
-    bool in_steps = needed > STEPS_FROM && stepped <= cap;
-    bool has_room = needed <= allocated || (in_steps && !allocate(stepped).cause);
-    struct stop failure = has_room ? system_error(0) : allocate(needed);
-    length += failure.cause ? 0 : bytes;
-    return failure;
+    length += bytes;
+    /* A reader takes a chunk that is unfinished within this length for damage. */
+    COMMIT(session.header->length, length);
+}
+
+void file_publish(struct chunk_header *chunk, struct chunk_header fields)
+{
+    memcpy(chunk, &fields, offsetof(struct chunk_header, number));
+    COMMIT(chunk->check, chunk_check(fields, length));
+    if (fields.type != CHUNK_OPEN_BLOCK) {
+        seal_note_page(length, fields.length);
+    }
+    file_grew(fields.length);
+    __atomic_fetch_add(&session.header->pages, 1, __ATOMIC_RELEASE);
 }
 
 static int create(const char *prefix)
@@ -187,37 +246,41 @@ static int create(const char *prefix)
     return -1;
 }
 
-int file_open(const char *prefix, uint64_t max_bytes, bool repeatedly)
+int file_open(const char *prefix, enum level level, bool repeatedly)
 {
+    uint64_t max_bytes = level >= LEVEL_PROFILE ? session.max_bytes : 0;
     int fd = create(prefix);
     if (fd < 0) {
         return errno;
     }
     fstat(fd, &identity);
-    length = allocated = 0;
+    keep_descriptor(fd);
+    length = 0;
+    seal_begin();
     /* Under a limit on address space, a lower cap is better than no trace. */
     char *room;
     for (cap = max_bytes;; cap /= 2) {
-        session.span = round_up(cap + BEYOND_CAP, STEP);
+        session.span = round_up(cap + cap / 4 + BEYOND_CAP, STEP);
         if ((room = arena_room(session.span, repeatedly)) || !cap) {
             break;
         }
     }
     cap_cause = cap < max_bytes ? STOP_ADDRESS_SPACE : STOP_SIZE_CAP;
-    session.header = room ? map(room, session.span, PROT_READ | PROT_WRITE, MAP_SHARED, fd) : NULL;
-    int error = session.header ? (int)extend(BLOCK_BYTES).error : errno;
-    close(fd);
-    if (!error && session.span > STEPS_FROM) {
-        syscall(SYS_madvise, room + STEPS_FROM, session.span - STEPS_FROM, MADV_HUGEPAGE);
+    session.header = room ? map(room, session.span, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor) : NULL;
+    struct chunk_header *first;
+    struct stop failure = session.header ? file_reserve(PAGE_BYTES, &first) : system_error(errno);
+    length = PAGE_BYTES;
+    if (!failure.cause && level == LEVEL_EVENTS) {
+        failure = blocks_begin();
     }
-    if (error) {
-        file_detach();
+    if (failure.cause) {
+        file_detach(false);
         unlink(path);
     }
-    return error;
+    return failure.cause ? (int)failure.error ?: EIO : 0;
 }
 
-void file_detach(void)
+void file_detach(bool seal)
 {
     char *base = (char *)session.header;
     size_t used = round_up(length, STEP);
@@ -227,97 +290,12 @@ void file_detach(void)
         arena_next = base + used;
     }
     session.header = NULL;
-}
-
-static bool add_chunk(struct writer *writer, enum stream stream)
-{
-    struct cursor *cursor = &writer->cursors[stream];
-    bool capped = !streams[stream].cells;
-    size_t bytes = stream == STREAM_TALLY                ? TALLY_CHUNK
-                   : !cursor->chunk_bytes                ? BLOCK_BYTES
-                   : cursor->chunk_bytes < LARGEST_CHUNK ? 2 * cursor->chunk_bytes
-                                                         : LARGEST_CHUNK;
-    struct file_header *header = session.header;
-    struct chunk_header *chunk = (struct chunk_header *)((char *)header + length);
-    uint64_t began = ticks();
-    bool over_cap = capped && length + bytes + sizeof(*chunk) > cap;
-    struct stop failure = over_cap ? (struct stop){.cause = cap_cause} : extend(bytes);
-    if (failure.cause) {
-        session_stop_events(failure);
-        if (stream == STREAM_TALLY) {
-            stop_note(&header->counts_stopped, failure);
-        }
-        if (!over_cap) {
-            header_flag(header, FILE_DISK_FULL);
-        }
-        return false;
+    if (seal) {
+        seal_file();
     }
-    *chunk = (struct chunk_header){0, stream, bytes, writer->thread_id, clock_read_both()};
-    COMMIT(chunk->check, CHUNK_MAGIC ^ writer_ref(writer, chunk) ^ stream ^ bytes);
-    *cursor = (struct cursor){(char *)(chunk + 1), (char *)chunk + bytes, bytes};
-    ((struct chunk_header *)cursor->end)->length = UINT32_MAX;
-    /* A reader takes a chunk that is unfinished within this length for damage. */
-    COMMIT(header->length, length);
-    header_flag(header, FILE_END_MARKED);
-    header_seen(header, chunk->clock);
-    header->growth_ticks += capped ? ticks() - began : 0;
-    return true;
-}
-
-void writer_attach(struct writer *writer)
-{
-    memset(writer->cursors, 0, sizeof(writer->cursors));
-    writer->thread_id = syscall(SYS_gettid);
-    writer->base = (char *)session.header;
-    writer->span = session.span;
-    writer->generation = session.generation;
-}
-
-/* A thread's first chunks are made before its first clock read, or they would be timed as its first
- * operation. */
-void writer_prepare(struct writer *writer)
-{
-    for (int stream = 0; stream < STREAM_COUNT && !session.full; stream++) {
-        if (!streams[stream].cells) {
-            add_chunk(writer, stream);
-        }
+    struct stat now;
+    if (is_ours(descriptor, &now)) {
+        close(descriptor);
     }
-}
-
-void *writer_grow(struct writer *writer, enum stream stream, size_t size)
-{
-    struct cursor *cursor = &writer->cursors[stream];
-    bool capped = !streams[stream].cells;
-    void *record = NULL;
-    if (!capped || !session.full) {
-        int saved_errno = errno;
-        lock();
-        if (writer->generation == session.generation && session.header &&
-            ((size_t)(cursor->end - cursor->next) >= size || add_chunk(writer, stream))) {
-            record = cursor->next;
-            cursor->next += size;
-        }
-        unlock();
-        errno = saved_errno;
-    }
-    if (record) {
-        return record;
-    }
-    if (capped && writer->generation == session.generation) {
-        __atomic_fetch_add(&((struct file_header *)writer->base)->dropped, 1, __ATOMIC_RELAXED);
-    }
-    return memset(writer->scratch.bytes, 0, size);
-}
-
-void writer_retract(struct writer *writer, enum stream stream, void *record, size_t size)
-{
-    struct cursor *cursor = &writer->cursors[stream];
-    /* A release store holds back only what precedes it, and the fields must not be wiped before `kind`. */
-    __atomic_thread_fence(__ATOMIC_RELEASE);
-    memset(record, 0, size);
-    if (cursor->next == (char *)record + size) {
-        cursor->next = record;
-    } else if (record == writer->scratch.bytes && writer->generation == session.generation) {
-        __atomic_fetch_sub(&((struct file_header *)writer->base)->dropped, 1, __ATOMIC_RELAXED);
-    }
+    descriptor = -1;
 }

@@ -27,9 +27,10 @@ enum { LEVEL_FORKED = LEVEL_EVENTS + 1 };
 struct session {
     int level;
     unsigned generation; /* changes whenever a recording starts or stops */
-    bool full;
+    uint64_t stopped_at; /* if not 0, events that began after these ticks are kept only while open */
     uint64_t millisecond;
     uint64_t max_bytes;
+    bool keeps_last;
     struct file_header *header; /* the start of the mapped file */
     size_t span;
 };
@@ -45,23 +46,47 @@ struct stream_kind {
 
 extern const struct stream_kind streams[STREAM_COUNT];
 
+/* A run of free slots. */
 struct cursor {
     char *next, *end;
-    uint32_t chunk_bytes;
+};
+
+enum {
+    MAX_PAGES = 24,
+    SWEEP_SLOTS = PACK_ROWS,
+    PACK_ROOM = BLOCK_BYTES - sizeof(struct chunk_header),
+    LARGEST_SLOT = 2048,
+};
+
+struct page {
+    char *begin, *end;
+};
+
+/* One thread's pages of one stream. Of cells, only the last is remembered. */
+struct ring {
+    char *at, *swept; /* between them, slots are free unless they hold a record */
+    bool all_free;
+    unsigned page, count, pause;
+    size_t bytes;
+    size_t free, taken; /* slots, as this round has found them */
+    struct page pages[MAX_PAGES];
 };
 
 /* One thread's way into the file. */
 struct writer {
-    unsigned generation;
+    unsigned generation, rings_generation;
     uint32_t thread_id;
     char *base;
-    size_t span;
     struct cursor cursors[STREAM_COUNT];
+    struct ring rings[STREAM_COUNT];
     /* Takes the records that the file cannot, so that hooks need no second path. */
-    union {
-        struct total_record largest;
-        char bytes[1];
+    struct {
+        struct slot_header header;
+        char record[LARGEST_SLOT - sizeof(struct slot_header)];
     } scratch;
+    /* Not on the stack, which may be a fibre's. */
+    char *finished[SWEEP_SLOTS], *alike[SWEEP_SLOTS], *others[SWEEP_SLOTS];
+    uint64_t packed[PACK_ROOM / 8 + 1];
 };
 
 /* session.c. The lock guards starting, stopping, growing the file and the lists of objects: never an event.
@@ -69,14 +94,16 @@ struct writer {
 void lock(void);
 void unlock(void);
 void session_start_if_asked(void);
+/* Marks the file as closed. It waits for no lock, whose holder may never run again. */
+void session_exit(void);
 void session_note(enum text_kind kind, const char *text, size_t length);
 void session_note_unobserved(const char *what);
 void *session_append(enum stream stream, size_t size);
-/* Every stream stops at once: what is kept is then a prefix of the run, and can still be joined. */
+/* Every stream stops at once: what is kept is then a prefix of the run, and the events that are open. */
 void session_stop_events(struct stop why);
 void header_flag(struct file_header *header, enum file_flag flag);
 void header_seen(struct file_header *header, struct clock_pair now);
-/* Keeps the first. */
+/* Stops events, and keeps the first cause. */
 void stop_note(struct stop *place, struct stop why);
 
 /* Whatever is built on core/ defines these three, which are called with the lock held. */
@@ -88,16 +115,22 @@ void recording_ended(void);
 void exit_watch(void);
 
 /* file.c */
-int file_open(const char *prefix, uint64_t max_bytes, bool repeatedly);
-void file_detach(void);
-void writer_attach(struct writer *writer);
-void writer_prepare(struct writer *writer);
-void *writer_grow(struct writer *writer, enum stream stream, size_t size);
-/* Takes back the record that was appended last, whose `kind` is 0 again. */
-void writer_retract(struct writer *writer, enum stream stream, void *record, size_t size);
+int file_open(const char *prefix, enum level level, bool repeatedly);
+/* With `seal`, the header and the pages get their checksums. */
+void file_detach(bool seal);
 void *map_anonymous(void *at, size_t length, int protection);
 /* The most address space that one of the probe's mappings may take from the program. */
 size_t address_space_share(void);
+
+/* guard.c. Puts the probe's handler of SIGBUS in front again. Safe in a signal handler. */
+void guard_renew(void);
+
+/* writer.c */
+void writer_attach(struct writer *writer);
+void writer_prepare(struct writer *writer);
+char *writer_take_slowly(struct writer *writer, enum stream stream);
+/* Takes back a record that has been closed, and whose `kind` is 0 again. */
+void writer_retract(struct writer *writer, enum stream stream, void *record, size_t size);
 
 /* identity.c */
 void identity_fill(struct file_header *header);
@@ -109,6 +142,11 @@ INLINE int level(void)
     return __atomic_load_n(&session.level, __ATOMIC_RELAXED);
 }
 
+INLINE struct slot_header *slot_header_of(const void *record)
+{
+    return (struct slot_header *)record - 1;
+}
+
 /*
  * Space for one record, zeroed. It stays writable after the recording has stopped. An event must be finished
  * before this writer next appends to the same stream, for its space may then be used again.
@@ -116,32 +154,41 @@ INLINE int level(void)
 INLINE void *writer_append(struct writer *writer, enum stream stream, size_t size)
 {
     struct cursor *cursor = &writer->cursors[stream];
-    char *record = cursor->next;
-    if (UNLIKELY((size_t)(cursor->end - record) < size || session.full)) {
-        return writer_grow(writer, stream, size);
+    char *slot = cursor->next;
+    if (UNLIKELY(slot == cursor->end)) {
+        slot = writer_take_slowly(writer, stream);
+    } else {
+        cursor->next = slot + sizeof(struct slot_header) + size;
     }
-    cursor->next = record + size;
-    __builtin_prefetch(record + 256, 1);
-    return record;
+    /* Word by word: for more than 64 bytes, the compiler would choose a string instruction that is slow to
+     * start. */
+    uint64_t __attribute__((may_alias)) *words = (void *)(slot + sizeof(struct slot_header));
+#pragma GCC unroll 16
+    for (size_t i = 0; i < size / 8; i++) {
+        words[i] = 0;
+    }
+    return words;
 }
 
 /* The same for an event that stays in place, and may be changed, until `record_close`. */
 INLINE void *writer_append_open(struct writer *writer, enum stream stream, size_t size)
 {
-    return writer_append(writer, stream, size);
+    void *record = writer_append(writer, stream, size);
+    slot_header_of(record)->open = 1;
+    return record;
 }
 
 /* Once, on any thread. Its writer's thread may use the record until it next appends to that stream. */
 INLINE void record_close(void *record)
 {
-    (void)record;
+    COMMIT(slot_header_of(record)->open, 0);
 }
 
-/* 0 for anything that is not in this recording's file. */
+/* 0 for NULL, and for a record that the file could not take. */
 INLINE uint64_t writer_ref(const struct writer *writer, const void *record)
 {
-    size_t offset = (uintptr_t)record - (uintptr_t)writer->base;
-    return offset < writer->span ? offset >> 3 : 0;
+    (void)writer;
+    return record ? slot_header_of(record)->ref : 0;
 }
 
 INLINE uint32_t key_of(const void *object)

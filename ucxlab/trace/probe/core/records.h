@@ -8,21 +8,23 @@
 
 enum {
     FORMAT_VERSION = 2,
-    /* The header fills one block, and every chunk is a whole number of them. */
-    BLOCK_BYTES = 4096,
-    CHUNK_MAGIC = 0x4b4e4843,
+    /* The header fills one page, and every chunk is a whole number of them. */
+    PAGE_BYTES = 4096,
+    BLOCK_BYTES = 16384,
+    PACK_ROWS = 320,
+    PACK_GROUP = 32,
+    PACK_CHANGES = 16,
 };
 
 enum level { LEVEL_OFF, LEVEL_COUNTS, LEVEL_PROFILE, LEVEL_EVENTS };
 
-/* FILE_DISK_FULL: the file could not grow, for whichever reason. `events_stopped` has the reason. */
-/* FILE_END_MARKED: the room for a chunk header at `length` is never all zeros, which tells a zeroed tail. */
 enum file_flag {
     FILE_CLOSED = 1,
     FILE_COUNTS_INCOMPLETE = 2,
-    FILE_DISK_FULL = 4,
-    FILE_END_MARKED = 8,
-    FILE_TOTALS_INCOMPLETE = 128
+    FILE_OPEN_INCOMPLETE = 4, /* there was no room even for an open event */
+    FILE_FAULTED = 8,         /* a mapped page was lost, and may show an old state */
+    FILE_KEEPS_LAST = 16,
+    FILE_TOTALS_INCOMPLETE = 128,
 };
 
 /* The cycle counter and CLOCK_MONOTONIC, read together. */
@@ -39,6 +41,7 @@ enum stop_cause {
     STOP_FILE_GONE,        /* its path leads to nothing, or to another file */
     STOP_TOO_MANY_OBJECTS, /* the ids of workers or interfaces ran out */
     STOP_SYSTEM_ERROR,
+    STOP_FILE_CHANGED, /* it was cut short or overwritten */
 };
 
 /* When and why records began to be lost. `error` is Linux's errno, for STOP_SYSTEM_ERROR. */
@@ -61,13 +64,19 @@ struct file_header {
     struct clock_pair start;
     struct clock_pair end; /* until the file is closed: when the process was last seen */
     uint64_t ticks_per_1000_events;
-    uint64_t growth_ticks; /* spent in making the file longer */
+    uint64_t packing_ticks; /* spent in packing and writing */
     char host[72];
     char boot[40];
     char pid_namespace[32];
     char clock[64]; /* processes with equal `boot` and `clock` share a counter */
     struct stop events_stopped;
     struct stop counts_stopped;
+    uint64_t pages;       /* chunks that are not blocks */
+    uint64_t blocks;      /* written so far */
+    uint64_t first_block; /* those before it were overwritten, */
+    uint64_t kept_from;   /* and held only events that had ended by these ticks */
+    uint64_t sum;         /* of the rest of this header, once the file is sealed */
+    uint64_t serials[64]; /* given out so far, by stream */
 };
 
 enum stream {
@@ -86,20 +95,46 @@ enum stream {
     STREAM_REQUEST,
     STREAM_TOTAL,
     STREAM_POLLING,
+    STREAM_CONNECTION, /* marks that must outlast the events around them */
     STREAM_COUNT,
 };
 
-/*
- * A chunk holds records of one stream, from one thread. A record counts once its `kind` is not 0.
- * A `ref` is a record's offset in the file over 8. A `key` of an object is its address over 8, cut to 32
- * bits.
- */
+/* The first three are pages, which change in place. */
+enum chunk_type { CHUNK_CELLS = 1, CHUNK_EVENTS, CHUNK_OPEN_BLOCK, CHUNK_BLOCK };
+
 struct chunk_header {
-    uint32_t check; /* CHUNK_MAGIC xor the chunk's ref, stream and length */
-    uint32_t stream;
+    uint32_t check;
     uint32_t length;
+    uint16_t type;
+    /* Of a page of slots. */
+    uint16_t stream;
+    uint32_t slot_bytes;
+    /* Of a block. An open one has only `number`, `used` and `sum`, and a page a `sum` once it is sealed. */
+    uint64_t number;
+    uint64_t first;          /* the earliest start in it, */
+    uint64_t last;           /* and the latest */
+    struct clock_pair clock; /* when it was written */
+    uint64_t records;
+    uint32_t used;
+    uint32_t sum;
+};
+
+/*
+ * Precedes each record, which counts once its `kind` is not 0. A `ref` is 256 times a serial number, plus 1,
+ * plus the stream. A `key` of an object is its address over 8, cut to 32 bits.
+ */
+struct slot_header {
+    uint64_t ref;
     uint32_t thread;
-    struct clock_pair clock;
+    uint32_t open;
+};
+
+/* Precedes `count` packed slots of `words` 64-bit words each. */
+struct pack_header {
+    uint16_t stream;
+    uint16_t words;
+    uint16_t count;
+    uint16_t length;
 };
 
 enum text_kind {
@@ -215,6 +250,8 @@ struct endpoint_record {
     uint64_t address;
     uint64_t peer_device_address;
     uint64_t peer_address;
+    uint32_t sent; /* the last `sequence` */
+    uint32_t spare;
 };
 
 enum op_kind {
@@ -260,8 +297,8 @@ struct op_record {
     uint64_t end;
     uint64_t link;
     uint32_t object;
-    uint32_t site; /* 0 if none */
-    uint32_t sequence;
+    uint32_t site;     /* 0 if none */
+    uint32_t sequence; /* of the packet, if OP_FOLDED */
     uint8_t kind;
     int8_t status;
     uint8_t memory;
@@ -305,6 +342,8 @@ enum packet {
 /*
  * What a packet's protocol header says. `label` is the tag, the active-message header or the receiver's
  * request id; `id` the sender's request or message id, folded to 32 bits; `size` the whole message's payload.
+ * `sequence` counts UCP's active messages but wireup, from 1: those that left an endpoint, or reached an
+ * interface.
  */
 struct wire {
     uint64_t label;
@@ -337,8 +376,12 @@ struct transfer_record {
     uint8_t remote_memory;
 };
 
-/* Only on a worker older than the recording, whose earlier receives are unseen, is a wait looked for. */
-enum arrival_kind { ARRIVAL_PLAIN = 1, ARRIVAL_WAITS };
+/*
+ * Where earlier receives may be unseen, a wait is looked for: on a worker older than the recording, and by a
+ * flight recorder. Only the latter also finds that no message with the tag was waiting: this one is then the
+ * first to wait, or is taken at once.
+ */
+enum arrival_kind { ARRIVAL_PLAIN = 1, ARRIVAL_WAITS, ARRIVAL_WAITS_FIRST, ARRIVAL_TAKEN };
 
 struct arrival_record {
     uint64_t start;

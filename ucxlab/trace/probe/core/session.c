@@ -6,6 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 enum { MAX_UNOBSERVED = 16 };
 
@@ -21,7 +24,7 @@ static struct {
     char *prefix;
     int level;
     uint64_t max_bytes;
-    bool looked_at_environment, by_environment;
+    bool keep_last, looked_at_environment, by_environment;
 } wanted;
 
 /* A thread cancelled in one of the probe's system calls would keep this lock, and UCX's. */
@@ -54,10 +57,10 @@ void *session_append(enum stream stream, size_t size)
 void session_note(enum text_kind kind, const char *text, size_t length)
 {
     for (struct text_record *record; length && (record = session_append(STREAM_TEXT, sizeof(*record)));) {
-        record->length = length < sizeof(record->text) ? length : sizeof(record->text);
-        memcpy(record->text, text, record->length);
-        text += record->length;
-        length -= record->length;
+        size_t piece = record->length = length < sizeof(record->text) ? length : sizeof(record->text);
+        memcpy(record->text, text, piece);
+        text += piece;
+        length -= piece;
         record->continues = length > 0;
         COMMIT(record->kind, kind);
     }
@@ -78,8 +81,9 @@ void session_note_unobserved(const char *what)
 
 void stop_note(struct stop *place, struct stop why)
 {
+    session.stopped_at = session.stopped_at ?: ticks();
     if (!place->cause) {
-        place->ticks = ticks();
+        place->ticks = session.stopped_at;
         place->error = why.error;
         COMMIT(place->cause, why.cause);
     }
@@ -90,7 +94,6 @@ void session_stop_events(struct stop why)
     lock();
     if (session.header) {
         stop_note(&session.header->events_stopped, why);
-        session.full = true;
     }
     unlock();
 }
@@ -107,12 +110,11 @@ void header_seen(struct file_header *header, struct clock_pair now)
     *(volatile pair *)&header->end = (pair){now.ticks, now.ns};
 }
 
-static void detach(int next_level)
+static void detach(int next_level, bool seal)
 {
     COMMIT(session.level, next_level);
     session.generation++;
-    file_detach();
-    recording_ended();
+    file_detach(seal);
 }
 
 static void after_fork_in_child(void)
@@ -121,7 +123,8 @@ static void after_fork_in_child(void)
     lock_depth = 0;
     pthread_setcancelstate(cancel_state, NULL);
     if (session.header) {
-        detach(wanted.by_environment ? LEVEL_FORKED : LEVEL_OFF);
+        detach(wanted.by_environment ? LEVEL_FORKED : LEVEL_OFF, false);
+        recording_ended();
     }
 }
 
@@ -135,18 +138,20 @@ static int start(void)
 {
     session.millisecond = clock_choose();
     session.level = LEVEL_OFF;
-    session.full = false;
+    session.stopped_at = 0;
     session.max_bytes = wanted.max_bytes;
+    session.keeps_last = wanted.keep_last;
     uint64_t cost = wanted.level == LEVEL_EVENTS ? recording_measure_cost() : 0;
-    int error = file_open(wanted.prefix, wanted.level >= LEVEL_PROFILE ? wanted.max_bytes : 0,
-                          !wanted.by_environment);
+    int error = file_open(wanted.prefix, wanted.level, !wanted.by_environment);
     if (error) {
         return error;
     }
     struct file_header *header = session.header;
     *header = (struct file_header){.version = FORMAT_VERSION,
                                    .level = wanted.level,
-                                   .length = BLOCK_BYTES,
+                                   .flags = wanted.keep_last ? FILE_KEEPS_LAST : 0,
+                                   .length = header->length,
+                                   .pages = header->pages,
                                    .wall_ns = clock_ns(CLOCK_REALTIME),
                                    .ticks_per_1000_events = cost};
     header->start = header->end = clock_read_both();
@@ -177,8 +182,18 @@ static void read_environment(void)
                        : !strcmp(level, "profile") ? LEVEL_PROFILE
                                                    : LEVEL_EVENTS;
         wanted.max_bytes = strtoull(max_bytes, NULL, 10);
+        wanted.keep_last = !strcmp(getenv("UCXLAB_RECORD_KEEP") ?: "", "last");
         wanted.by_environment = true;
     }
+}
+
+/* Whether a message could take stderr past the limit on a file's size, which would raise SIGXFSZ. */
+static bool stderr_is_full(void)
+{
+    struct rlimit limit;
+    struct stat file;
+    return !getrlimit(RLIMIT_FSIZE, &limit) && !fstat(STDERR_FILENO, &file) && S_ISREG(file.st_mode) &&
+           file.st_size + strlen(wanted.prefix) + 256 > limit.rlim_cur;
 }
 
 void session_start_if_asked(void)
@@ -190,10 +205,11 @@ void session_start_if_asked(void)
         read_environment();
     }
     int error = (first && wanted.by_environment) || level() == LEVEL_FORKED ? start() : 0;
-    if (error) {
+    if (error && !stderr_is_full()) {
         fprintf(stderr, "ucxlab: this process runs untraced: cannot write %s*: %s\n", wanted.prefix,
                 strerror(error));
     }
+    guard_renew();
     unlock();
     errno = saved_errno;
 }
@@ -205,7 +221,7 @@ EXPORT int ucxlab_probe_busy(void)
 }
 
 /* Returns 0, or an errno: EBUSY while another recording runs. */
-EXPORT int ucxlab_probe_start(const char *prefix, int level, uint64_t max_bytes)
+EXPORT int ucxlab_probe_start(const char *prefix, int level, uint64_t max_bytes, bool keep_last)
 {
     int error = EBUSY;
     lock();
@@ -214,19 +230,46 @@ EXPORT int ucxlab_probe_start(const char *prefix, int level, uint64_t max_bytes)
         wanted.prefix = strdup(prefix);
         wanted.level = level;
         wanted.max_bytes = max_bytes;
+        wanted.keep_last = keep_last;
         error = wanted.prefix ? start() : ENOMEM;
     }
     unlock();
     return error;
 }
 
+static void mark_closed(struct file_header *header)
+{
+    guard_renew();
+    header_seen(header, clock_read_both());
+    header_flag(header, FILE_CLOSED);
+}
+
+void session_exit(void)
+{
+    struct file_header *header = __atomic_load_n(&session.header, __ATOMIC_ACQUIRE);
+    if (!header) {
+        return;
+    }
+    mark_closed(header);
+    if (pthread_mutex_trylock(&mutex)) {
+        return;
+    }
+    /* A child of vfork shares this memory, and must not end its parent's recording. */
+    if (!lock_depth && session.header && session.header->pid == (uint32_t)getpid()) {
+        lock();
+        detach(LEVEL_OFF, true);
+        unlock();
+    }
+    pthread_mutex_unlock(&mutex);
+}
+
 EXPORT void ucxlab_probe_stop(void)
 {
     lock();
     if (session.header && !wanted.by_environment) {
-        header_seen(session.header, clock_read_both());
-        header_flag(session.header, FILE_CLOSED);
-        detach(LEVEL_OFF);
+        mark_closed(session.header);
+        detach(LEVEL_OFF, true);
+        recording_ended();
     }
     unlock();
 }

@@ -22,4 +22,5 @@ const struct stream_kind streams[STREAM_COUNT] = {
     [STREAM_REQUEST] = EVENTS(request_record),
     [STREAM_TOTAL] = CELLS(total_record, LEVEL_PROFILE),
     [STREAM_POLLING] = EVENTS(polling_record),
+    [STREAM_CONNECTION] = CELLS(mark_record, LEVEL_EVENTS),
 };

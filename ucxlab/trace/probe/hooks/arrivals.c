@@ -21,20 +21,25 @@ static __attribute__((noinline)) ucs_status_t record_arrival(const struct arriva
     arrival->iface = handler->iface->facts.id;
     arrival->packet =
         wire_read_whole(arrival, &arrival->wire, handler->iface->packets, handler->id, data, length);
+    arrival->wire.sequence = handler->id == PACKET_WIREUP ? 0 : ++handler->iface->arrived;
     COMMIT(arrival->kind, ARRIVAL_PLAIN);
     struct worker *worker = begins_tag_message(arrival->packet) ? handler->iface->worker : NULL;
     worker_before_matching(worker);
 
     uint64_t tag = arrival->wire.label;
+    bool first = UNLIKELY(session.keeps_last) && worker && !worker_has_unexpected(worker, tag, UINT64_MAX);
     struct frame outer = enter(thread, IN_ARRIVAL, arrival);
     ucs_status_t status = handler->callback(handler->arg, data, length, flags);
     thread->frame = outer;
     thread->mapping_stack = NULL;
     /* No receive is posted for a tag that is in the unexpected queue, unless another has arrived since. */
-    if (worker && UNLIKELY(worker->facts.flags & OBJECT_EARLIER) &&
-        thread->writer.cursors[STREAM_ARRIVAL].next == (char *)(arrival + 1) &&
-        worker_has_unexpected(worker, tag, UINT64_MAX)) {
-        COMMIT(arrival->kind, ARRIVAL_WAITS);
+    if (worker && UNLIKELY(session.keeps_last || worker->facts.flags & OBJECT_EARLIER) &&
+        thread->writer.cursors[STREAM_ARRIVAL].next == (char *)(arrival + 1)) {
+        if (worker_has_unexpected(worker, tag, UINT64_MAX)) {
+            COMMIT(arrival->kind, first ? ARRIVAL_WAITS_FIRST : ARRIVAL_WAITS);
+        } else if (first) {
+            COMMIT(arrival->kind, ARRIVAL_TAKEN);
+        }
     }
     record_close(arrival);
     return status;

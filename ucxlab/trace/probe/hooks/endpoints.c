@@ -5,31 +5,38 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BUCKETS = 4093 };
+struct endpoint *endpoint_buckets[ENDPOINT_BUCKETS];
 
-static struct endpoint *buckets[BUCKETS];
-
-static struct endpoint **link_to(uct_ep_h handle)
+static void drop(struct endpoint *endpoint)
 {
-    struct endpoint **link = &buckets[key_of(handle) % BUCKETS];
-    while (*link && (*link)->handle != handle) {
-        link = &(*link)->next;
+    if (endpoint) {
+        COMMIT(endpoint->handle, NULL);
     }
-    return link;
 }
 
-static void drop(struct endpoint **link)
+/* Needs the lock. */
+static struct endpoint *add(uct_ep_h handle)
 {
-    struct endpoint *endpoint = *link;
-    if (endpoint) {
-        *link = endpoint->next;
-        free(endpoint);
+    struct endpoint **bucket = &endpoint_buckets[key_of(handle) % ENDPOINT_BUCKETS], *endpoint = *bucket;
+    drop(endpoint_find(handle));
+    while (endpoint && endpoint->handle) {
+        endpoint = endpoint->next;
     }
+    if (!endpoint && (endpoint = calloc(1, sizeof(*endpoint)))) {
+        endpoint->next = *bucket;
+        COMMIT(*bucket, endpoint);
+    }
+    if (endpoint) {
+        endpoint->facts = (struct endpoint_record){.key = key_of(handle)};
+        COMMIT(endpoint->handle, handle);
+    }
+    return endpoint;
 }
 
 static void endpoint_publish(struct endpoint *endpoint)
 {
     endpoint->record = NULL;
+    endpoint->facts.sent = 0;
     endpoint->facts.iface = endpoint->iface->facts.id;
     endpoint->facts.start = ticks();
     PUBLISH(endpoint, STREAM_ENDPOINT);
@@ -37,22 +44,22 @@ static void endpoint_publish(struct endpoint *endpoint)
 
 void endpoints_publish(void)
 {
-    for (int i = 0; i < BUCKETS; i++) {
-        for (struct endpoint *endpoint = buckets[i]; endpoint; endpoint = endpoint->next) {
-            endpoint->facts.flags |= OBJECT_EARLIER;
-            endpoint_publish(endpoint);
+    for (int i = 0; i < ENDPOINT_BUCKETS; i++) {
+        for (struct endpoint *endpoint = endpoint_buckets[i]; endpoint; endpoint = endpoint->next) {
+            if (endpoint->handle) {
+                endpoint->facts.flags |= OBJECT_EARLIER;
+                endpoint_publish(endpoint);
+            }
         }
     }
 }
 
 void endpoints_forget(const struct iface *iface)
 {
-    for (int i = 0; i < BUCKETS; i++) {
-        for (struct endpoint **link = &buckets[i]; *link;) {
-            if ((*link)->iface == iface) {
-                drop(link);
-            } else {
-                link = &(*link)->next;
+    for (int i = 0; i < ENDPOINT_BUCKETS; i++) {
+        for (struct endpoint *endpoint = endpoint_buckets[i]; endpoint; endpoint = endpoint->next) {
+            if (endpoint->iface == iface) {
+                drop(endpoint);
             }
         }
     }
@@ -107,23 +114,21 @@ static ucs_status_t on_create(const uct_ep_params_t *params, uct_ep_h *handle)
     struct iface *iface = iface_of(params->iface);
     last_dialed = 0;
     ucs_status_t status = iface->ops.ep_create(params, handle);
-    struct endpoint *endpoint = status == UCS_OK ? calloc(1, sizeof(*endpoint)) : NULL;
-    if (!endpoint) {
+    if (status != UCS_OK) {
         return status;
-    }
-    endpoint->handle = *handle;
-    endpoint->iface = iface;
-    endpoint->facts.key = key_of(*handle);
-    endpoint->facts.flags = this_thread && this_thread->opening_worker ? OBJECT_STAGING : 0;
-    if (params->field_mask & UCT_EP_PARAM_FIELD_DEV_ADDR &&
-        params->field_mask & UCT_EP_PARAM_FIELD_IFACE_ADDR) {
-        aim(endpoint, params->dev_addr, params->iface_addr, lengths_in(params), iface->address_bytes);
     }
     session_start_if_asked();
     lock();
-    drop(link_to(*handle));
-    *link_to(*handle) = endpoint;
-    endpoint_publish(endpoint);
+    struct endpoint *endpoint = add(*handle);
+    if (endpoint) {
+        endpoint->iface = iface;
+        endpoint->facts.flags = this_thread && this_thread->opening_worker ? OBJECT_STAGING : 0;
+        if (params->field_mask & UCT_EP_PARAM_FIELD_DEV_ADDR &&
+            params->field_mask & UCT_EP_PARAM_FIELD_IFACE_ADDR) {
+            aim(endpoint, params->dev_addr, params->iface_addr, lengths_in(params), iface->address_bytes);
+        }
+        endpoint_publish(endpoint);
+    }
     unlock();
     note_dialed(*handle);
     struct thread *thread = this_thread;
@@ -136,7 +141,7 @@ static ucs_status_t on_create(const uct_ep_params_t *params, uct_ep_h *handle)
 static void on_destroy(uct_ep_h handle)
 {
     lock();
-    drop(link_to(handle));
+    drop(endpoint_find(handle));
     unlock();
     iface_of(handle->iface)->ops.ep_destroy(handle);
 }
@@ -146,7 +151,7 @@ static ucs_status_t on_get_address(uct_ep_h handle, uct_ep_addr_t *address)
     struct iface *iface = iface_of(handle->iface);
     ucs_status_t status = iface->ops.ep_get_address(handle, address);
     lock();
-    struct endpoint *endpoint = *link_to(handle);
+    struct endpoint *endpoint = endpoint_find(handle);
     /* The first is the one that the peer connects by: tcp's changes once it is connected. */
     if (endpoint && status == UCS_OK && !endpoint->facts.address) {
         endpoint->facts.address = hash_bytes(address, iface->ep_address_bytes);
@@ -160,7 +165,7 @@ static ucs_status_t connected(uct_ep_h handle, const void *device, const void *a
                               ucs_status_t status)
 {
     lock();
-    struct endpoint *endpoint = *link_to(handle);
+    struct endpoint *endpoint = endpoint_find(handle);
     if (endpoint && status == UCS_OK) {
         aim(endpoint, device, address, given, endpoint->iface->ep_address_bytes);
         endpoint->facts.flags |= OBJECT_PEER_IS_EP;
@@ -226,7 +231,7 @@ ucs_status_t endpoints_create(struct ucp_library *ucp, ucp_worker_h worker, cons
     }
     lock();
     for (int i = 0; i < thread->lane_count; i++) {
-        struct endpoint *endpoint = *link_to(lanes[i]);
+        struct endpoint *endpoint = endpoint_find(lanes[i]);
         if (endpoint) {
             endpoint->facts.owner = key_of(*handle);
             PUBLISH(endpoint, STREAM_ENDPOINT);

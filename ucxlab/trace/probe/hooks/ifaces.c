@@ -51,6 +51,7 @@ static void iface_publish(struct iface *iface)
     iface->tally = tally_for(&iface->facts);
     iface->transport = transport_number(iface->facts.transport);
     iface->record = NULL;
+    iface->arrived = 0;
     iface->facts.id = session.header && session.header->level == LEVEL_EVENTS ? next_id(&iface_ids) : 0;
     iface->facts.worker = iface->worker ? iface->worker->facts.id : 0;
     iface->facts.start = ticks();

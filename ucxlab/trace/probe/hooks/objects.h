@@ -43,6 +43,7 @@ struct iface {
     const struct packet_map *packets; /* NULL unless UCP opened it: then all is payload */
     bool folds;                       /* an inline send may share its op's record */
     uint8_t transport;                /* its name's number in totals */
+    uint32_t arrived;                 /* the last `sequence` */
     bool completes_later[UOP_COUNT][METHOD_COUNT];
     uct_md_h device_domain; /* set for a transport that copies between the host's memory and a device's */
     struct iface_record facts;
@@ -55,6 +56,7 @@ struct iface {
     struct arrival_handler handlers[UCT_AM_ID_MAX];
 };
 
+/* Reused within its bucket and never freed, so that a bucket can be searched without the lock. */
 struct endpoint {
     struct endpoint *next;
     uct_ep_h handle;
@@ -63,6 +65,9 @@ struct endpoint {
     struct endpoint_record facts;
 };
 
+enum { ENDPOINT_BUCKETS = 4093 };
+
+extern struct endpoint *endpoint_buckets[ENDPOINT_BUCKETS];
 extern struct worker *workers;
 /* Set for good once a worker has been made that more than one thread may use. */
 extern bool threads_share_workers;
@@ -105,6 +110,24 @@ INLINE struct worker *worker_find(ucp_worker_h handle)
         thread->last_worker = worker;
     }
     return worker;
+}
+
+INLINE struct endpoint *endpoint_find(uct_ep_h handle)
+{
+    struct endpoint *endpoint =
+        __atomic_load_n(&endpoint_buckets[key_of(handle) % ENDPOINT_BUCKETS], __ATOMIC_ACQUIRE);
+    while (endpoint && __atomic_load_n(&endpoint->handle, __ATOMIC_RELAXED) != handle) {
+        endpoint = endpoint->next;
+    }
+    return endpoint;
+}
+
+/* Numbers a packet before it is sent, since a handler may send more inside the call. -1 takes that back. */
+INLINE uint32_t endpoint_count(uct_ep_h handle, int packets)
+{
+    struct endpoint *endpoint = endpoint_find(handle);
+    struct endpoint_record *record = endpoint ? endpoint->record : NULL;
+    return LIKELY(record) ? record->sent = endpoint->facts.sent += packets : 0;
 }
 
 /* Before the first tag message or receive of a recording, on a thread that may use the worker. */

@@ -149,13 +149,13 @@ void op_on_received(void *request, ucs_status_t status, size_t length, void *slo
 uint64_t recording_measure_cost(void)
 {
     enum { ROUNDS = 5, CALLS = 200 };
-    static struct op_record records[CALLS];
+    static uint64_t records[CALLS][(sizeof(struct slot_header) + sizeof(struct op_record)) / 8];
     static struct thread thread;
     static struct slot slot;
     const ucp_request_param_t param = {0};
     uint64_t best = UINT64_MAX;
     for (int round = 0; round < ROUNDS; round++) {
-        thread.writer.cursors[STREAM_OP] = (struct cursor){(char *)records, (char *)(records + CALLS), 0};
+        thread.writer.cursors[STREAM_OP] = (struct cursor){(char *)records, (char *)(records + CALLS)};
         uint64_t start = ticks();
         for (int i = 0; i < CALLS; i++) {
             struct op op;

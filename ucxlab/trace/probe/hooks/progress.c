@@ -22,6 +22,7 @@ static __attribute__((noinline)) unsigned record_progress(struct ucp_library *uc
     }
     /* Ties the counter to the monotonic clock, and shows life, in a run that writes little. */
     if (UNLIKELY(now > worker->last_seen + 1000 * session.millisecond)) {
+        guard_renew();
         header_seen((struct file_header *)thread->writer.base, clock_read_both());
         worker->last_seen = now;
     }

@@ -1,6 +1,7 @@
 /* Each thread's state. It is reused and never freed, since the thread's slots outlive it. */
 #include "hooks/thread.h"
 
+#include "context/call.h"
 #include "totals/table.h"
 
 #include <errno.h>
@@ -16,6 +17,12 @@ static void thread_retire(void *state)
     struct thread *thread = state;
     this_thread = NULL;
     lock();
+    if (thread->writer.generation == session.generation && !thread->totals.on) {
+        call_end_runs(&thread->calls, 0);
+        if (thread->polling.record) {
+            record_close(thread->polling.record);
+        }
+    }
     thread->next_idle = idle_threads;
     idle_threads = thread;
     unlock();

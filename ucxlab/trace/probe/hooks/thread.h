@@ -52,7 +52,6 @@ struct thread {
     uint64_t ops_begun;
     uint32_t socket;
     struct totals totals;
-    struct writer writer;
     struct worker *opening_worker;
     uct_ep_h *lanes; /* of the UCP endpoint being made */
     int lane_count;
@@ -64,6 +63,7 @@ struct thread {
     void *request_room; /* for the handles and statuses of a wait for many */
     size_t request_room_bytes;
     struct thread *next_idle;
+    struct writer writer;
     struct slot *returned_slots __attribute__((aligned(64)));
 };
 
@@ -127,7 +127,8 @@ INLINE struct mark_record *mark_fill(struct mark_record *record, struct mark_rec
 
 INLINE void mark(struct thread *thread, struct mark_record fields)
 {
-    mark_fill(append(thread, STREAM_MARK, sizeof(fields)), fields);
+    bool lasts = fields.kind == MARK_CONNECT || fields.kind == MARK_SOCKET || fields.kind == MARK_DIALED;
+    mark_fill(append(thread, lasts ? STREAM_CONNECTION : STREAM_MARK, sizeof(fields)), fields);
 }
 
 INLINE struct frame enter(struct thread *thread, enum frame_kind kind, void *cause)

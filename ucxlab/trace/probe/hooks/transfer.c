@@ -18,6 +18,7 @@ void transfer_record_begin(struct transfer *transfer, uct_ep_h ep, const void *p
     struct frame outer = transfer->outer = enter(thread, IN_NOTHING, NULL);
     struct transfer_record *record = transfer->record = append_open(thread, STREAM_TRANSFER, sizeof(*record));
     transfer->slot = NULL;
+    transfer->counted_on = NULL;
     transfer->without_completion = false;
     record->nbytes = record->posted = record->end = UNSET;
     record->endpoint = key_of(ep);
@@ -116,6 +117,9 @@ void transfer_record_finish(struct transfer *transfer, ucs_status_t status)
     if (status < 0) {
         /* A refused call is retried many times, so it must leave neither a record nor a hole. */
         COMMIT(record->kind, 0);
+        if (transfer->counted_on) {
+            endpoint_count(transfer->counted_on, -1);
+        }
         writer_retract(&transfer->thread->writer, STREAM_TRANSFER, record, sizeof(*record));
         return;
     }

@@ -18,6 +18,7 @@ struct transfer {
     struct thread *thread;
     struct transfer_record *record;
     struct slot *slot;
+    uct_ep_h counted_on;
     bool without_completion;
     struct frame outer;
 };

@@ -20,7 +20,14 @@ INLINE bool am_begin(struct transfer *transfer, uct_ep_h ep, uint8_t id, enum me
         transfer->packet = transfer->iface->packets->kinds[id];
         return UNLIKELY(tells_size(transfer->packet)) && route_unsized();
     }
-    return transfer->record && transfer->iface->packets;
+    if (!transfer->record || !transfer->iface->packets) {
+        return false;
+    }
+    if (transfer->iface->packets->kinds[id] && !transfer->wireup) {
+        transfer->counted_on = ep;
+        transfer->record->wire.sequence = endpoint_count(ep, 1);
+    }
+    return true;
 }
 
 /* With no record, the level is profile, and the header is wanted for the size of a generic datatype. */
@@ -77,12 +84,15 @@ static __attribute__((noinline)) ucs_status_t observe_am_short(uct_ep_h ep, uint
         }
         op = thread->frame.cause;
         op->link = key_of(ep);
+        op->sequence = endpoint_count(ep, 1);
     }
     ucs_status_t status = iface->ops.ep_am_short(ep, id, header, payload, length);
     tally(iface, id == PACKET_WIREUP ? UOP_WIREUP : UOP_AM, METHOD_SHORT, sizeof(header) + length, status);
     if (op && LIKELY(status == UCS_OK)) {
         op->nbytes = length;
         op->flags |= OP_FOLDED;
+    } else if (op) {
+        endpoint_count(ep, -1);
     }
     return status;
 }
