@@ -69,7 +69,8 @@ probe = Extension(
     include_dirs=["ucxlab/trace/probe"],
     libraries=["dl", "pthread"],
     extra_compile_args=[*PROBE_FLAGS],
-    extra_link_args=["-Wl,-z,nodelete", "-Wl,-z,now", "-Wl,-Bsymbolic-functions"],
+    # A preloaded libgcc_s would displace the newer one that a program brings.
+    extra_link_args=["-Wl,-z,nodelete", "-Wl,-z,now", "-Wl,-Bsymbolic-functions", "-static-libgcc"],
 )
 
 setup(

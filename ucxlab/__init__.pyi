@@ -13,6 +13,8 @@ from .api.magic import load_ipython_extension as load_ipython_extension
 from .api.opening import load as load
 from .api.panel import sweep_panel as sweep_panel
 from .api.record import record as record
+from .api.region import get_include as get_include
+from .api.region import region as region
 from .api.report import report as report
 from .api.results import Results as Results
 from .api.results import load_results as load_results

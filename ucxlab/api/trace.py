@@ -172,7 +172,7 @@ class Trace(TraceFrames):
         if folder.resolve() != self.path.resolve():
             renamed = manifest.claim(folder, manifest.new_run(), overwrite=overwrite)
             try:
-                for file in manifest.files(self.path, prefix):
+                for file in manifest.files(self.path, prefix, (manifest.SUFFIX, manifest.NAMES_SUFFIX)):
                     shutil.copyfile(file, folder / (renamed + file.name.removeprefix(prefix)))
             except OSError as error:
                 raise Error(f"Cannot save the trace to {folder}: {error.strerror}.") from None

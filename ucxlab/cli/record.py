@@ -27,10 +27,11 @@ from ucxlab.trace.record import launch, options, signals
     show_default=True,
     help="Which events to keep within the cap. Open operations are always kept.",
 )
+@click.option("--stacks", type=int, default=0, metavar="DEPTH", help="Record so many callers of each site.")
 @click.option("--overwrite", is_flag=True, help="Replace a trace that is in DIR already.")
 @click.argument("program", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- COMMAND [ARG]...")
 def command(
-    out: Path, level: str, max_size: str, keep: str, overwrite: bool, program: tuple[str, ...]
+    out: Path, level: str, max_size: str, keep: str, stacks: int, overwrite: bool, program: tuple[str, ...]
 ) -> None:
     """Trace any program and its children, and exit as it does.
 
@@ -39,10 +40,14 @@ def command(
     from ucxlab.units import parse_size
 
     try:
-        outcome = launch.run(program, out, level, parse_size(max_size), overwrite, keep)
+        outcome = launch.run(program, out, level, parse_size(max_size), overwrite, keep, stacks)
     except launch.CannotRun as error:
         click.echo(f"Error: {error}", err=True)
         sys.exit(error.returncode)
+    if outcome.files and level != "counts":
+        from ucxlab.trace.format.run import store_names
+
+        store_names(outcome.files)
     if outcome.remark:
         click.echo(f"ucxlab: {outcome.remark}", err=True)
     sys.exit(signals.exit_like(outcome.returncode))

@@ -26,7 +26,8 @@ from ucxlab.version import __version__
 _FORMATS = ("parquet", "csv", "perfetto", "otf2")
 # These grow with the events, and are split by process. The others grow only with the processes.
 _SPLIT_BY = dict.fromkeys(
-    ("ops", "control", "transfers", "segments", "registrations", "unexpected", "polling", "gaps"), "process"
+    ("ops", "control", "transfers", "segments", "registrations", "unexpected", "polling", "regions", "gaps"),
+    "process",
 )
 _SPLIT_BY |= {"calls": "process", "requests": "process", "messages": "sender"}
 _MOST_LISTED = 8

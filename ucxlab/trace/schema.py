@@ -33,7 +33,7 @@ _DERIVED = Column("boolean", "Whether `protocol` was derived from the traffic in
 _CARRIER = Column("category", "Transport that carried the payload, or most of it.")
 _COMMUNICATOR = Column("Int32", "Communicator or window; the same number in all its members.")
 _PEER_RANK = Column(
-    "Int32", "Destination, source, target or root, as a rank; a wildcard's once it has matched."
+    "Int32", "The rank sent to, received from or gathered at; a wildcard's once it has matched."
 )
 _MPI_TAG = Column("Int32", "The tag that the program gave MPI.")
 _SITE = Column("Int32", "Row of `sites`: where the program made the call.")

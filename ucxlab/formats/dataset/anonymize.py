@@ -84,6 +84,10 @@ class _Names:
             name, colon, port = label, "", ""
         return self._stand_in("device", name) + colon + port
 
+    def region(self, name: str) -> str:
+        given = self._stand_ins.setdefault("region", {})
+        return given.setdefault(name, f"region{len(given)}")
+
     def scrub(self, texts: pd.Series) -> pd.Series:
         """For sentences that ucxlab or UCX wrote."""
         names = _any_of(self._people_and_places | self._hidden)
@@ -130,9 +134,14 @@ class _AnonymousFrames:
         if name == "settings":
             return self._settings
         frame = self._trace.frame(name).copy(deep=False)
+        if name == "sites":
+            named = frame.columns.difference(["site", "caller"])
+            return frame.assign(**{each: pd.Series(pd.NA, frame.index, frame[each].dtype) for each in named})
         for column, dtype in frame.dtypes.items():
             if column in ("command", "ucx_path"):
                 frame[column] = pd.Series(pd.NA, frame.index, "string")
+            elif column == "region" or (name, column) == ("regions", "name"):
+                frame[column] = frame[column].cat.rename_categories(self._names.region)
             elif column == "host":
                 frame[column] = frame[column].astype(object).map(self._names.hosts).astype("category")
             elif column in _DEVICE_COLUMNS and len(frame[column].cat.categories):

@@ -86,6 +86,8 @@ class Ops(Table):
     memory: np.ndarray
     tag: np.ndarray
     mask: np.ndarray
+    site: np.ndarray  # NONE within a call of MPI, as is the region
+    region: np.ndarray
     start: np.ndarray
     posted: np.ndarray
     end: np.ndarray
@@ -199,6 +201,18 @@ class Polling(Table):
 
 
 @dataclass(frozen=True)
+class Regions(Table):
+    """Spans that the program named."""
+
+    process: np.ndarray
+    thread: np.ndarray
+    name: np.ndarray
+    depth: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+
+
+@dataclass(frozen=True)
 class Calls(Table):
     """Calls of MPI and OpenSHMEM. A run of fruitless polls is one row."""
 
@@ -208,7 +222,8 @@ class Calls(Table):
     function: np.ndarray
     kind: np.ndarray  # in CALL_KINDS
     flags: np.ndarray
-    site: np.ndarray  # the process's own number, or 0
+    site: np.ndarray
+    region: np.ndarray
     communicator: np.ndarray
     peer: np.ndarray  # a rank, or a code of `Peer`
     tag: np.ndarray
@@ -264,6 +279,7 @@ class Names:
     domain: Codes = field(default_factory=Codes)
     protocol: Codes = field(default_factory=Codes)
     function: Codes = field(default_factory=Codes)
+    region: Codes = field(default_factory=Codes)
 
 
 @dataclass(frozen=True)
@@ -282,6 +298,7 @@ class Events:
     marks: Marks
     names: Names
     polling: Polling = field(default_factory=Polling.empty)
+    regions: Regions = field(default_factory=Regions.empty)
     calls: Calls = field(default_factory=Calls.empty)
     request_steps: RequestSteps = field(default_factory=RequestSteps.empty)
     communicators: Communicators = field(default_factory=Communicators.empty)
@@ -300,6 +317,9 @@ class Part:
     first_op_id: int
     rows_before: Counter[str]  # by table
     names: Names  # which the reader adds to
+    # The trace's numbers, by the process's own.
+    sites: np.ndarray
+    regions: np.ndarray
 
 
 def stack(parts: Sequence[Events]) -> Events:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 from ucxlab.trace.format.events import Events, Part
+from ucxlab.trace.format.places.noted import Places
 from ucxlab.trace.format.timeline import Clock, Readings
 from ucxlab.trace.format.totals import Totals
 
@@ -82,6 +83,8 @@ class Reader(Protocol):
         """What is known so far: a hole among the records shows only when they are read."""
 
     def describe(self, clock: Clock) -> Process: ...
+
+    def places(self) -> Places: ...
 
     def events(self, clock: Clock, part: Part) -> Events: ...
 

@@ -1,6 +1,8 @@
 """The files of one run, and the part of them that was asked for."""
 
+import contextlib
 import copy
+import functools
 import numbers
 import warnings
 from collections import Counter
@@ -12,6 +14,8 @@ from typing import NamedTuple, Self
 from ucxlab.errors import Error, TraceWarning
 from ucxlab.trace.format import timeline
 from ucxlab.trace.format.events import Events, Names, Part, stack
+from ucxlab.trace.format.places import names as stored
+from ucxlab.trace.format.places.numbering import Numbering
 from ucxlab.trace.format.process import Extents, OpenOp, Reader
 from ucxlab.trace.format.source import version_of
 from ucxlab.trace.format.v1 import reader as v1
@@ -65,8 +69,14 @@ class Run:
         self.clocks = clocks
         self.processes = [reader.describe(clock) for reader, clock in zip(self._readers, clocks, strict=True)]
 
+    @functools.cached_property
+    def places(self) -> Numbering:
+        """The sites and regions' names of all processes, selected or not."""
+        return Numbering([each.path for each in self.processes], [each.places() for each in self._readers])
+
     def shifted(self, offsets_ns: Sequence[int]) -> Self:
         """The same run with each process's times made later by its offset. The window applies to the new times."""
+        _ = self.places  # so that both share them
         run = copy.copy(self)
         if any(offsets_ns):
             run._set_clocks([clock.shifted(by) for clock, by in zip(self.clocks, offsets_ns, strict=True)])
@@ -94,9 +104,11 @@ class Run:
         self, selected: Collection[int], windows: Sequence[tuple[int, int] | None], names: Names | None = None
     ) -> Events:
         parts, names, first_op_id = [], names or Names(), 0
+        names.region.update({name: code for code, name in enumerate(self.places.regions)})
         rows: Counter[str] = Counter()
         for number, reader in enumerate(self._readers):
-            part = Part(number, number in selected, windows[number], first_op_id, rows.copy(), names)
+            places = self.places.sites_of(number), self.places.regions_of(number)
+            part = Part(number, number in selected, windows[number], first_op_id, rows.copy(), names, *places)
             parts.append(reader.events(self.clocks[number], part))
             rows.update({name: len(table) for name, table in parts[-1].tables().items()})
             first_op_id += reader.op_ids
@@ -134,6 +146,16 @@ class Run:
             ]
         )
         _warn([f"Process {number}: {what}." for number, each in chosen.items() for what in each.unobserved])
+
+
+def store_names(files: Sequence[Path]) -> None:
+    """Look up the sites of these files of one run now, before the program can be rebuilt."""
+    places = []
+    for path in files:
+        with contextlib.suppress(Error):  # whoever loads the trace is told
+            places.append(_open(path).places())
+    if any(each.sites for each in places):
+        stored.Names(files[0]).complete(places)
 
 
 def _open(path: Path) -> Reader:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ucxlab.trace.format.table import NONE, filled, nones, pick
+from ucxlab.trace.format.table import NONE, filled, pick
 from ucxlab.trace.format.vocabulary import CALL_KINDS, CallFlag
 from ucxlab.trace.joins.columns import frame, labels
 from ucxlab.trace.joins.join import Joined
@@ -40,8 +40,7 @@ def calls(joined: Joined) -> pd.DataFrame:
             **_envelope(joined, **learnt),
             "name": labels(table.function, joined.events.names.function, keep_order=False),
             "kind": labels(table.kind, CALL_KINDS),
-            "site": nones(count),
-            "region": labels(nones(count), ()),
+            "region": labels(table.region, joined.events.names.region),
             "nbytes": nbytes,
             "fruitless": (table.flags & CallFlag.FRUITLESS) != 0,
             "failed": (table.flags & CallFlag.FAILED) != 0,

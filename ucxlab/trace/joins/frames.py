@@ -8,7 +8,7 @@ import pandas as pd
 
 from ucxlab.native.releases import MEMORY_TYPES
 from ucxlab.trace.format.run import Run
-from ucxlab.trace.format.table import NEVER, is_any, nones, pick
+from ucxlab.trace.format.table import NEVER, is_any, pick
 from ucxlab.trace.format.vocabulary import (
     CONTROL_CALLS,
     IN_PROGRESS,
@@ -19,8 +19,7 @@ from ucxlab.trace.format.vocabulary import (
     Op,
     OpFlag,
 )
-from ucxlab.trace.frames import empty_frame
-from ucxlab.trace.joins import call_frames, losses, overview, packets, phases, staging
+from ucxlab.trace.joins import call_frames, losses, overview, packets, phases, places, staging
 from ucxlab.trace.joins.clocks import Alignment, align
 from ucxlab.trace.joins.columns import frame, labels, statuses
 from ucxlab.trace.joins.join import Joined, join
@@ -51,8 +50,6 @@ class Frames(Mapping[str, pd.DataFrame]):
             return overview.clocks(self.run, self._alignment)
         if name in ("totals", "histograms"):
             return self._totals[name]
-        if name in ("sites", "regions"):
-            return empty_frame(name)
         if name in _OF_RUN:
             return _OF_RUN[name](self.run)
         built = _OF_EVENTS[name](self.joined)
@@ -93,8 +90,7 @@ def _ops(joined: Joined) -> pd.DataFrame:
             **{name: getattr(ops, name) for name in ("op_id", "process", "thread", "worker", "nbytes")},
             **call_frames.of_ops(joined, rows),
             "peer": joined.peer[rows],
-            "site": nones(len(ops)),
-            "region": labels(nones(len(ops)), ()),
+            **places.of_ops(joined, rows),
             "op": labels(ops.kind.astype(np.int16) - 1, OPS),
             "tag": pd.arrays.IntegerArray(ops.tag, ~tagged),
             "tag_mask": pd.arrays.IntegerArray(ops.mask, ~masked),
@@ -225,7 +221,7 @@ def _unexpected(joined: Joined) -> pd.DataFrame:
     )
 
 
-_OF_RUN = {"settings": overview.settings, "counts": overview.counts}
+_OF_RUN = {"settings": overview.settings, "counts": overview.counts, "sites": places.sites}
 _OF_EVENTS = {
     "ops": _ops,
     "control": _control,
@@ -239,5 +235,6 @@ _OF_EVENTS = {
     "unexpected": _unexpected,
     "workers": _workers,
     "polling": _polling,
+    "regions": places.regions,
     "gaps": _gaps,
 }

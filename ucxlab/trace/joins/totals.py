@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from ucxlab.trace.format.run import Run
-from ucxlab.trace.format.table import NONE
 from ucxlab.trace.format.totals import Totals, bucket_edges
 from ucxlab.trace.format.vocabulary import OPS, Op, Packet
 from ucxlab.trace.frames import empty_frame
@@ -21,9 +20,7 @@ _IDS_PER_PROCESS = 1 << 20
 
 def totals_and_histograms(run: Run) -> dict[str, pd.DataFrame]:
     """Threads' rows, and those of places that turn out to be one line, are added up."""
-    kept = {
-        number: each for number in sorted(run.selected) if len(each := run.processes[number].totals or ())
-    }
+    kept = {number: each for number in sorted(run.selected) if (each := run.processes[number].totals)}
     if not kept:
         return {name: empty_frame(name) for name in ("totals", "histograms")}
     process = np.repeat(list(kept), [len(each) for each in kept.values()])
@@ -34,6 +31,7 @@ def totals_and_histograms(run: Run) -> dict[str, pd.DataFrame]:
         }
     )
     protocol, derived = _protocols(cells)
+    places = run.places
     rows = frame(
         "totals",
         {
@@ -42,8 +40,11 @@ def totals_and_histograms(run: Run) -> dict[str, pd.DataFrame]:
             "process": process,
             "call": cells.call.tolist(),
             "kind": cells.kind.tolist(),
-            "site": np.full(len(cells), NONE),
-            "region": [None] * len(cells),
+            "site": np.concatenate([places.sites_of(number)[each.site] for number, each in kept.items()]),
+            "region": labels(
+                np.concatenate([places.regions_of(number)[each.region] for number, each in kept.items()]),
+                places.regions,
+            ),
             "op": labels(cells.op - 1, OPS),
             "protocol": protocol,
             "protocol_derived": derived,

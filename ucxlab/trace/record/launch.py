@@ -14,6 +14,7 @@ from ucxlab.trace.record import launchers, manifest, options, preload, signals
 class Outcome(NamedTuple):
     returncode: int  # negative for a signal
     remark: str | None  # why there is no trace
+    files: Sequence[Path] = ()
 
 
 class CannotRun(Error):
@@ -23,7 +24,7 @@ class CannotRun(Error):
 
 
 def environment_for(
-    prefix: Path, level: str, max_bytes: int, library: str, keep: str = "first"
+    prefix: Path, level: str, max_bytes: int, library: str, keep: str = "first", stacks: int = 0
 ) -> dict[str, str]:
     """The variables that make every process record to files whose paths start with `prefix`."""
     return preload.variables(library, prefix.parent) | {
@@ -31,6 +32,8 @@ def environment_for(
         "UCXLAB_RECORD_LEVEL": level,
         "UCXLAB_RECORD_MAX_BYTES": str(max_bytes),
         "UCXLAB_RECORD_KEEP": keep,
+        "UCXLAB_RECORD_STACKS": str(stacks),
+        options.NVTX_TOOL: os.environ.get(options.NVTX_TOOL, library),
     }
 
 
@@ -49,8 +52,9 @@ def run(
     max_bytes: int = options.DEFAULT_MAX_BYTES,
     overwrite: bool = False,
     keep: str = "first",
+    stacks: int = 0,
 ) -> Outcome:
-    options.check(level, max_bytes, keep)
+    options.check(level, max_bytes, keep, stacks)
     if not os.path.exists(probe.PATH):
         raise Error(f"The probe is missing ({probe.PATH}). Install ucxlab again.")
     folder = folder.absolute()
@@ -58,14 +62,14 @@ def run(
     run_id = manifest.new_run() if rank is None else launchers.job_id(os.environ)
     prefix = manifest.claim(folder, run_id, overwrite=overwrite, rank=rank)
     try:
-        added = environment_for(folder / prefix, level, max_bytes, probe.PATH, keep)
+        added = environment_for(folder / prefix, level, max_bytes, probe.PATH, keep, stacks)
         try:
             returncode = signals.supervise(command, _own_environment() | added)
         except OSError as error:
             raise CannotRun(command[0], error) from None
     finally:
         remark = _settle(folder, run_id, prefix, alone=rank is None)
-    return Outcome(returncode, remark)
+    return Outcome(returncode, remark, () if remark else manifest.files(folder, prefix))
 
 
 def _settle(folder: Path, run_id: str, prefix: str, alone: bool) -> str | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from ucxlab.errors import Error
 
 NAME = "trace.json"
-SUFFIX = ".ucxtrace"
+SUFFIX, NAMES_SUFFIX = ".ucxtrace", ".names"
 FORMAT, VERSION = "ucxlab-trace", 1
 NO_UCX = (
     "no process used UCX. Likely causes: the program chose another library, and called no MPI either; "
@@ -55,9 +55,9 @@ def holds(folder: Path, run: str) -> bool:
         return False
 
 
-def files(folder: Path, prefix: str) -> list[Path]:
+def files(folder: Path, prefix: str, suffix: str | tuple[str, ...] = SUFFIX) -> list[Path]:
     return sorted(
-        folder / name for name in os.listdir(folder) if name.startswith(prefix) and name.endswith(SUFFIX)
+        folder / name for name in os.listdir(folder) if name.startswith(prefix) and name.endswith(suffix)
     )
 
 
@@ -85,7 +85,7 @@ def claim(
                 _refuse_unless(overwrite, folder)
                 _write(folder, NAME, run, replace=True)
         if overwrite:
-            _remove(folder, rf"(?!{run}-)\w+-.*({SUFFIX}|\.rank)")
+            _remove(folder, rf"(?!{run}-)\w+-.*({SUFFIX}|{NAMES_SUFFIX}|\.rank)")
         if rank is None:
             return f"{run}-"
         # A launcher may give a later job the same id, but within one job no rank comes twice.

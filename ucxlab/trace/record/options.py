@@ -9,11 +9,18 @@ from ucxlab.units import format_size
 LEVELS = ("counts", "profile", "events")
 KEEPS = ("first", "last")
 DEFAULT_MAX_BYTES = 1 << 30
+MOST_CALLERS = 64
+# NVTX serves the one tool that this names. One that the user has named is left in place.
+NVTX_TOOL = "NVTX_INJECTION64_PATH"
 # The probe sets aside addresses for the whole file.
 _SMALLEST_CAP, _LARGEST_CAP = 64 << 10, 31 << 30
 
 
-def check(level: str, max_bytes: int, keep: str = "first") -> None:
+def check(level: str, max_bytes: int, keep: str = "first", stacks: int = 0) -> None:
+    if type(stacks) is not int or not 0 <= stacks <= MOST_CALLERS:
+        raise Error(f"The depth of stacks is a number of callers from 0 to {MOST_CALLERS}, not {stacks!r}.")
+    if stacks and level == "counts":
+        raise Error("Level 'counts' has no sites, and so no stacks. Choose level 'profile' or 'events'.")
     if keep not in KEEPS:
         raise Error(
             f"A trace keeps the 'first' or the 'last' events, not {keep!r}.{suggest(str(keep), KEEPS)}"

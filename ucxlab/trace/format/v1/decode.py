@@ -210,6 +210,8 @@ class Decoder:
             ref=records.ref,
             arrival_ref=copied["link"],
             mask=mask,
+            site=nones(len(mask)),
+            region=nones(len(mask)),
             **copied,
             **self._times(records),
         )

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ucxlab.trace.format.events import Events, Part
+from ucxlab.trace.format.places.noted import Places
 from ucxlab.trace.format.process import Count, Extents, Library, OpenOp, Process
 from ucxlab.trace.format.timeline import Clock, Readings
 from ucxlab.trace.format.v1 import layout
@@ -105,6 +106,9 @@ class Reader:
             default=int(self._header["start"]["ticks"]),
         )
         return int(clock.ns(np.array([ticks], np.uint64))[0])
+
+    def places(self) -> Places:
+        return Places()
 
     def events(self, clock: Clock, part: Part) -> Events:
         return Decoder(self._file, clock, part).events(self.rank)

@@ -7,6 +7,7 @@ import numpy as np
 from ucxlab.trace.format.events import Calls, Communicators, Part, RequestSteps
 from ucxlab.trace.format.table import NONE, nones, pick
 from ucxlab.trace.format.timeline import Clock
+from ucxlab.trace.format.v2.places import site_and_region
 from ucxlab.trace.format.v2.records import Records
 from ucxlab.trace.format.vocabulary import CALL_KINDS, CallFlag
 
@@ -63,7 +64,8 @@ def calls(records: Records, lines: list[str], communicator: np.ndarray, clock: C
         start=start,
         end=end,
         time=time,
-        **{name: records[name] for name in ("flags", "site", "peer", "tag")},
+        **{name: records[name] for name in ("flags", "peer", "tag")},
+        **site_and_region(records["site"], part),
     )
 
 

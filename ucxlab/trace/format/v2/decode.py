@@ -16,6 +16,7 @@ from ucxlab.trace.format.events import (
     Part,
     Polling,
     Processes,
+    Regions,
     Registrations,
     Transfers,
     Workers,
@@ -25,6 +26,7 @@ from ucxlab.trace.format.timeline import Clock
 from ucxlab.trace.format.v2 import calls as mpi
 from ucxlab.trace.format.v2 import layout
 from ucxlab.trace.format.v2.file import FOREVER, File
+from ucxlab.trace.format.v2.places import site_and_region
 from ucxlab.trace.format.v2.records import Records, text_of
 from ucxlab.trace.format.v2.span import Span
 from ucxlab.trace.format.vocabulary import IN_PROGRESS, Mark, Method, OpFlag, Origin, Packet, UctOp
@@ -72,6 +74,7 @@ class Decoder:
             marks=self._marks(marks),
             names=self.names,
             polling=self._polling(self._read(layout.STREAM_POLLING)),
+            regions=self._regions(self._read(layout.STREAM_REGION)),
             calls=mpi.calls(mpi_calls, texts[layout.TEXT_FUNCTION], used, self.clock, self.part),
             request_steps=mpi.request_steps(steps, self.clock, self.part),
             communicators=communicators,
@@ -210,6 +213,7 @@ class Decoder:
             arrival_ref=records["link"],
             mask=~records["ignored"],
             link=records["link"].astype(np.uint32),
+            **site_and_region(records["site"], self.part),
             **copied,
             **self._times(records),
         )
@@ -321,6 +325,10 @@ class Decoder:
 
     def _polling(self, records: Records) -> Polling:
         return Polling(process=self._own(records), thread=records.thread, **self._times(records))
+
+    def _regions(self, records: Records) -> Regions:
+        name = self.part.regions.take(records["name"], mode="clip")
+        return Regions(self._own(records), records.thread, name, records["depth"], **self._times(records))
 
     def _marks(self, records: Records) -> Marks:
         kind, value = records["kind"], records["value"]

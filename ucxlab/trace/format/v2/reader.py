@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from ucxlab.trace.format.events import Events, Part
+from ucxlab.trace.format.places.noted import Places
 from ucxlab.trace.format.process import Count, Extents, Library, OpenOp, Process
 from ucxlab.trace.format.timeline import Clock, Readings
 from ucxlab.trace.format.v2 import layout
 from ucxlab.trace.format.v2.decode import Decoder
 from ucxlab.trace.format.v2.file import FOREVER, File
+from ucxlab.trace.format.v2.places import read_places
 from ucxlab.trace.format.v2.records import text_of
 from ucxlab.trace.format.v2.span import Span
 from ucxlab.trace.format.v2.totals import read_totals
@@ -124,6 +126,9 @@ class Reader:
             "keeps_open": not self._header["flags"] & layout.FILE_OPEN_INCOMPLETE,
             "kept_from_ns": kept_from if file.kept_from else None,
         }
+
+    def places(self) -> Places:
+        return read_places(self._file.texts)
 
     def events(self, clock: Clock, part: Part) -> Events:
         return Decoder(self._file, clock, part).events(self.rank)

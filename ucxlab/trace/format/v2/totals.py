@@ -29,7 +29,7 @@ def read_totals(file: File, ns_per_tick: float) -> Totals:
         return np.where(known, np.minimum(ticks * ns_per_tick, _LARGEST).round().astype(np.int64), NONE)
 
     kind, size = part("outcome", 0), part("outcome", layout.OUTCOME_SIZE)
-    site = part("place", layout.PLACE_SITE, layout.PLACE_REGION)
+    site, region = (part("place", lowest, 16) for lowest in (layout.PLACE_SITE, layout.PLACE_REGION))
     status = part("outcome", layout.OUTCOME_STATUS).astype(np.int8)
     transfer = part("outcome", layout.OUTCOME_TRANSFER) - 1
     protocols = np.array([None, *file.texts[layout.TEXT_PROTOCOLS][:255], *[None] * 255], object)
@@ -51,9 +51,9 @@ def read_totals(file: File, ns_per_tick: float) -> Totals:
     return Totals(
         call=np.array([name for _, name in called], object),
         kind=np.array([each for each, _ in called], object),
-        site=np.where(site == layout.PLACE_LOST, 0, site),
-        region=part("place", layout.PLACE_REGION, layout.PLACE_FUNCTION - layout.PLACE_REGION),
-        overflow=site == layout.PLACE_LOST,
+        site=site,
+        region=region,
+        overflow=(site == layout.PLACE_LOST) | (region == layout.PLACE_LOST),
         op=kind & ~(layout.TOTAL_CALL | layout.TOTAL_SYNC),
         sync=(kind & layout.TOTAL_SYNC) != 0,
         size_class=np.where(size > 0, 1 << np.clip(size - 1, 0, 62), NONE),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "context/imports.h"
+#include "context/sites.h"
 #include "totals/calls.h"
 
 #pragma GCC visibility push(hidden)
@@ -48,7 +49,7 @@ INLINE void call_begin(struct call *call, const void *caller)
     call->number = ++calls->begun;
     call->generation = thread->writer.generation;
     call->row.function = function->id;
-    (void)caller;
+    call->row.site = place_here(thread, caller);
     if (thread->totals.on) {
         call->row.start = total_call_begin(thread, &call->row);
         calls->open = &calls->poll; /* only says that one is open */

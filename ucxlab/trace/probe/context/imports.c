@@ -5,6 +5,7 @@
  */
 #include "context/imports.h"
 #include "context/library.h"
+#include "context/sites.h"
 
 #include <errno.h>
 #include <link.h>
@@ -196,8 +197,11 @@ static int visit_object(struct dl_phdr_info *info, size_t size, void *data)
     struct walk *walk = data;
     (void)size;
     loads_seen = walk->loads;
-    if (walk->left && walk->left-- <= walk->fresh && !is_part_of_mpi(info->dlpi_name)) {
-        redirect_all(info);
+    if (walk->left && walk->left-- <= walk->fresh) {
+        module_loaded(info);
+        if (!is_part_of_mpi(info->dlpi_name)) {
+            redirect_all(info);
+        }
     }
     return 0;
 }

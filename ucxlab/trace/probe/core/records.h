@@ -96,6 +96,7 @@ enum stream {
     STREAM_TOTAL,
     STREAM_POLLING,
     STREAM_CONNECTION, /* marks that must outlast the events around them */
+    STREAM_REGION,
     STREAM_COUNT,
 };
 
@@ -146,6 +147,12 @@ enum text_kind {
     TEXT_UNOBSERVED,
     TEXT_FUNCTION,     /* id, kind and name, with tabs between */
     TEXT_COMMUNICATOR, /* id, key, job, family of MPI, own rank in the world, name, members, remote members */
+    /* id, build id or size:time, lowest address, path */
+    TEXT_MODULE,
+    /* id, then "native", module, address; or "python", line, function, file; or "stack", site, its caller */
+    TEXT_SITE,
+    TEXT_STACKS, /* how many callers a site may have */
+    TEXT_REGION, /* id and name */
 };
 
 struct text_record {
@@ -174,7 +181,7 @@ struct tally_record {
 
 /* The lowest bit of each part of a total's `place`. PLACE_LOST stands for any site and region that had no
  * room. */
-enum { PLACE_SITE = 0, PLACE_REGION = 24, PLACE_FUNCTION = 48, PLACE_LOST = 0xffffff };
+enum { PLACE_SITE = 0, PLACE_REGION = 16, PLACE_FUNCTION = 48, PLACE_LOST = 0xffff };
 
 /*
  * The same for its `outcome`, whose parts are bytes. The first is an op's kind, with TOTAL_SYNC, or
@@ -297,7 +304,7 @@ struct op_record {
     uint64_t end;
     uint64_t link;
     uint32_t object;
-    uint32_t site;     /* 0 if none */
+    uint32_t site;     /* with its region, as in a total's `place`; 0 within a call of MPI */
     uint32_t sequence; /* of the packet, if OP_FOLDED */
     uint8_t kind;
     int8_t status;
@@ -453,6 +460,15 @@ struct polling_record {
     uint64_t start;
     uint64_t end;
     uint64_t kind;
+};
+
+/* `name` is an id in the texts. */
+struct region_record {
+    uint64_t start;
+    uint64_t end;
+    uint32_t name;
+    uint16_t depth;
+    uint16_t kind;
 };
 
 enum mark_kind {

@@ -23,4 +23,5 @@ const struct stream_kind streams[STREAM_COUNT] = {
     [STREAM_TOTAL] = CELLS(total_record, LEVEL_PROFILE),
     [STREAM_POLLING] = EVENTS(polling_record),
     [STREAM_CONNECTION] = CELLS(mark_record, LEVEL_EVENTS),
+    [STREAM_REGION] = EVENTS(region_record),
 };

@@ -45,6 +45,7 @@ uint8_t op_detect_memory(const struct op *op)
 
 void op_whole(struct thread *thread, struct op_record fields, size_t nbytes, uint64_t end)
 {
+    fields.site = place_of_op(thread, CALLER());
     if (thread->totals.on) {
         total_whole(thread, fields, nbytes, end);
         return;
@@ -154,6 +155,9 @@ uint64_t recording_measure_cost(void)
     static struct slot slot;
     const ucp_request_param_t param = {0};
     uint64_t best = UINT64_MAX;
+    /* As within a call of MPI, for there is no recording yet to tell of a site. */
+    static struct call_record call;
+    thread.calls.open = &call;
     for (int round = 0; round < ROUNDS; round++) {
         thread.writer.cursors[STREAM_OP] = (struct cursor){(char *)records, (char *)(records + CALLS)};
         uint64_t start = ticks();

@@ -1,6 +1,7 @@
 /* The steps that every hook of a UCP operation takes: open, call UCX with our callback, close. */
 #pragma once
 
+#include "context/sites.h"
 #include "hooks/objects.h"
 #include "hooks/slot.h"
 #include "totals/ops.h"
@@ -142,6 +143,8 @@ INLINE void op_open(struct op *op, struct thread *thread, struct ucp_library *uc
     bool control = fields.kind == OP_EP_CLOSE, no_data = control || fields.kind == OP_FLUSH;
     bool sends = callback == op_on_sent && !no_data;
     size_t nbytes = sends ? payload_bytes(buffer, count, param) : UNKNOWN_BYTES;
+    /* Where the hook was called by another of ours, that frame is passed over like a library's. */
+    fields.site = place_of_op(thread, CALLER());
     if (thread->totals.on) {
         op_open_counted(op, thread, fields, nbytes, param, callback);
         return;
@@ -159,6 +162,7 @@ INLINE void op_open(struct op *op, struct thread *thread, struct ucp_library *uc
     record->nbytes = nbytes;
     record->posted = record->end = UNSET;
     record->object = fields.object;
+    record->site = fields.site;
     record->link = fields.link;
     record->status = UCS_INPROGRESS;
     record->flags = fields.flags;

@@ -2,6 +2,7 @@
 #include "hooks/thread.h"
 
 #include "context/call.h"
+#include "context/regions.h"
 #include "totals/table.h"
 
 #include <errno.h>
@@ -15,6 +16,7 @@ static struct thread *idle_threads;
 static void thread_retire(void *state)
 {
     struct thread *thread = state;
+    regions_abandon(thread);
     this_thread = NULL;
     lock();
     if (thread->writer.generation == session.generation && !thread->totals.on) {
@@ -69,6 +71,7 @@ struct thread *thread_join_recording(int lowest_level)
         if (!thread->totals.on) {
             writer_prepare(&thread->writer);
         }
+        regions_resume(thread);
     } else if (level() == LEVEL_PROFILE && lowest_level == LEVEL_PROFILE) {
         header_flag(session.header, FILE_TOTALS_INCOMPLETE);
     } else if (level() == LEVEL_EVENTS) {

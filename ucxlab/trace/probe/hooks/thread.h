@@ -2,6 +2,7 @@
 #pragma once
 
 #include "context/call_state.h"
+#include "context/place_state.h"
 #include "core/probe.h"
 #include "totals/state.h"
 
@@ -51,6 +52,7 @@ struct thread {
     struct worker *last_worker;
     uint64_t ops_begun;
     uint32_t socket;
+    struct place_state place;
     struct totals totals;
     struct worker *opening_worker;
     uct_ep_h *lanes; /* of the UCP endpoint being made */

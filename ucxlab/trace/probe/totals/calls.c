@@ -1,15 +1,9 @@
 #include "totals/calls.h"
 
-static uint64_t place_of_call(const struct thread *thread, const struct call_record *row)
-{
-    (void)thread;
-    return place_key(row->site, 0, row->function);
-}
-
 uint64_t total_call_begin(struct thread *thread, const struct call_record *row)
 {
     struct totals *totals = &thread->totals;
-    totals->call_place = place_of_call(thread, row);
+    totals->call_place = place_key(row->site, row->function);
     totals->call = total_find(thread, totals->call_place, TOTAL_CALL | status_key(UCS_INPROGRESS))->record;
     totals->call->since = totals->call_start = ticks();
     COMMIT(totals->call->count, 1);
@@ -33,7 +27,7 @@ void total_call_end(struct thread *thread, uint64_t nbytes, uint64_t now)
 
 void total_call_resumed(struct thread *thread, const struct call_record *row)
 {
-    struct total_record *record = total_find(thread, place_of_call(thread, row), TOTAL_CALL)->record;
+    struct total_record *record = total_find(thread, place_key(row->site, row->function), TOTAL_CALL)->record;
     record->ticks += row->end;
     record->own_ticks += row->end;
 }

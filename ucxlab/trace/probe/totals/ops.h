@@ -38,7 +38,7 @@ bool totals_recall_descriptor(const void *descriptor, size_t *length);
 
 INLINE uint64_t op_place(struct thread *thread, uint32_t site)
 {
-    return thread->totals.call_place ?: place_key(site, 0, 0);
+    return thread->totals.call_place ?: place_key(site, 0);
 }
 
 INLINE struct repeat *repeat_at(struct thread *thread, uint64_t place, bool receives)

@@ -27,8 +27,14 @@ INLINE struct thread *repeater(const ucp_request_param_t *param, bool receives, 
                  threads_share_workers || !thread->free_slots || thread->frame.kind != IN_NOTHING)) {
         return NULL;
     }
-    (void)caller;
-    uint64_t place = op_place(thread, 0);
+    uint64_t place = thread->totals.call_place;
+    if (!place) {
+        uint32_t site = site_at_once(caller);
+        if (UNLIKELY(!site)) {
+            return NULL;
+        }
+        place = with_region(thread, site);
+    }
     struct repeat *repeat = repeat_at(thread, place, receives);
     if (UNLIKELY(repeat->not_place != ~place)) {
         return NULL;

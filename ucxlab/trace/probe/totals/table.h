@@ -15,11 +15,10 @@ void total_add_time(struct total_record *record, uint64_t ticks, unsigned weight
 /* Shows life, and ties the counter to the monotonic clock, about ten times a second. */
 void totals_show_life(const struct thread *thread, uint64_t now);
 
-INLINE uint64_t place_key(uint32_t site, uint32_t region, uint16_t function)
+/* `site` holds the region too. */
+INLINE uint64_t place_key(uint32_t site, uint16_t function)
 {
-    uint64_t called = (uint64_t)function << PLACE_FUNCTION;
-    return LIKELY(!((site | region) >> PLACE_REGION)) ? called | (uint64_t)region << PLACE_REGION | site
-                                                      : called | PLACE_LOST;
+    return (uint64_t)function << PLACE_FUNCTION | site;
 }
 
 /* 0 if it is not known, else 1 + the least power of two that it is at most. */
