@@ -138,3 +138,85 @@ def test_the_encoder_writes_what_the_protobuf_library_does(rows):
         for number, name in rows
     ]
     assert ours.to_pybytes() == Packets(packet=theirs).SerializeToString()
+
+
+PARENTS = """
+    select a.category, a.name, b.name as parent, a.ts, a.dur
+    from slice a left join slice b on a.parent_id = b.id where a.category not in ('coverage', 'messages')
+"""
+
+
+def test_a_region_holds_a_call_its_operation_and_that_its_transfer(tmp_path):
+    trace = made_up_trace(
+        processes={"process": [0], "pid": [7]},
+        regions={
+            "thread": [1] * 3,
+            "name": ["step", "halo", "crosses"],
+            "start_ns": [0, 0, 80],
+            "end_ns": [100, 60, 120],
+        },
+        calls={
+            "thread": [1] * 3,
+            "name": ["MPI_Send", "MPI_Isend", "MPI_Wait"],
+            "start_ns": [0, 31, 60],
+            "end_ns": [30, 40, 100],
+        },
+        ops={
+            "op_id": [0, 1],
+            "thread": [1, 1],
+            "op": ["tag_send", "put"],
+            "start_ns": [5, 35],
+            "end_ns": [30, 90],
+        },
+        transfers={
+            "op_id": [0, 1, None],
+            "op": ["am", "put", "get"],
+            "start_ns": [5, 70, 72],
+            "end_ns": [30, 80, 74],
+        },
+    )
+    got = query(ucxlab.export(trace, tmp_path / "out", "perfetto"), problems=PROBLEMS, parents=PARENTS)
+    assert got["problems"] == []
+    assert set(got["parents"]) == {
+        ("regions", "step", None, 0, 100),
+        ("regions", "halo", "step", 0, 60),
+        ("regions", "crosses", None, 80, 40),
+        ("calls", "MPI_Send", "halo", 0, 30),
+        ("calls", "MPI_Isend", "halo", 31, 9),
+        ("calls", "MPI_Wait", "step", 60, 40),
+        ("ops", "tag_send", "MPI_Send", 5, 25),
+        ("ops", "put", None, 35, 55),
+        ("transfers", "am", "tag_send", 5, 25),
+        ("transfers", "put", "MPI_Wait", 70, 10),
+        ("transfers", "get", None, 72, 2),
+    }
+
+
+def test_nesting_keeps_every_time_however_slices_touch_and_cross(tmp_path):
+    random, count = np.random.default_rng(2), 1500
+
+    def spans(longest):
+        starts = random.integers(0, 6000, count)
+        return {
+            "thread": starts % 2,
+            "start_ns": starts,
+            "end_ns": starts + random.integers(0, longest, count),
+        }
+
+    named = {"name": ["x"] * count}
+    ops = {"op_id": range(count), "op": ["x"] * count, **spans(4)}
+    trace = made_up_trace(
+        processes={"process": [0]},
+        regions={key: values[:200] for key, values in (named | spans(90)).items()},
+        calls=named | spans(12),
+        ops=ops,
+        transfers=ops | {"end_ns": np.maximum(ops["start_ns"], ops["end_ns"] - random.integers(0, 2, count))},
+    )
+    got = query(ucxlab.export(trace, tmp_path / "out", "perfetto"), problems=PROBLEMS, parents=PARENTS)
+    assert got["problems"] == []
+    for name in ("regions", "calls", "ops", "transfers"):
+        frame, slices = trace.frame(name), [row for row in got["parents"] if row[0] == name]
+        assert Counter(row[3:] for row in slices) == Counter(
+            zip(frame.start_ns, frame.end_ns - frame.start_ns, strict=True)
+        )
+        assert any(row[2] for row in slices)

@@ -24,7 +24,7 @@ def opened(page, path):
     page.goto(path.as_uri())
     assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    assert page.locator("h2").first.inner_text() in ("Where the time went", "Findings")
+    assert page.locator("h2").first.inner_text().startswith(("Time in communication", "Findings"))
     return page.locator("body").text_content()
 
 

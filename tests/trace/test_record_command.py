@@ -248,7 +248,8 @@ def test_bad_options_run_nothing(tmp_path):
 def test_show(tmp_path):
     record_traffic(tmp_path, count=1000)
     lines = [line.split() for line in run_cli("show", tmp_path).stdout.splitlines()]
-    assert lines[2][4:7] == [build().version, "clean", "0"]
+    assert lines[2][:3] == ["Time", "in", "communication,"]
+    assert [build().version, "clean", "0"] in [line[4:7] for line in lines]
     assert ["self", "memory", "am", "short", "1,000", "15.6", "KiB", "0"] in lines
     assert ["tag_send", "egr/short", "self", "1,000", "7.81", "KiB", "0", "0"] in [line[:8] for line in lines]
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ucxlab.analysis.diff_sites import Row, changed_sites, changed_work, have_sites
 from ucxlab.analysis.findings.facts import losing_events
 from ucxlab.analysis.summary import CANCELLED, size_classes
 from ucxlab.trace.frames import TraceFrames
@@ -21,7 +22,6 @@ _FEWEST_TIMED, _TIME_FACTOR, _TIME_NS = 20, 4, 1000
 # An operation that ends after its call, as a rendezvous does, also waits for its peer's turn on a core.
 _OPEN_TIME_FACTOR = 8
 _TYPES = {"kind": "category", "item": "string", "a": "string", "b": "string", "ratio": "float64"}
-_Row = tuple[str, str, str | None, str | None, float | None]
 
 
 def differences(first: TraceFrames, second: TraceFrames) -> pd.DataFrame:
@@ -37,8 +37,12 @@ def differences(first: TraceFrames, second: TraceFrames) -> pd.DataFrame:
     versions_differ = any(row[0] == "version" for row in rows)
     given = {*_given(first), *_given(second)}
     kept = [row for row in rows if not versions_differ or None not in row[2:4] or row[1] in given]
-    table = pd.DataFrame([*kept, *_traffic(first, second), *_operations(first, second)], columns=list(_TYPES))
-    return table.astype(_TYPES)
+    found: list[Row] = [*kept, *_traffic(first, second), *_operations(first, second)]
+    if have_sites(first, second):
+        found += changed_work(first, second)
+        if not (losing_events(first) or losing_events(second)):
+            found += changed_sites(first, second, explained=bool(found))
+    return pd.DataFrame(found, columns=list(_TYPES)).astype(_TYPES)
 
 
 def not_compared(first: TraceFrames, second: TraceFrames) -> str:
@@ -90,7 +94,7 @@ def _moved(before: int, after: int, spare: int = 0) -> bool:
     return abs(after - before) > max(_SHARE * max(before, after), spare)
 
 
-def _traffic(first: TraceFrames, second: TraceFrames) -> Iterator[_Row]:
+def _traffic(first: TraceFrames, second: TraceFrames) -> Iterator[Row]:
     before, after = (
         {
             " ".join(key): (count, nbytes)
@@ -156,7 +160,7 @@ def _is_slower(slow: _Group, fast: _Group) -> bool:
     return all(longer >= max(factor * shorter, shorter + _TIME_NS) for longer, shorter in pairs)
 
 
-def _operations(first: TraceFrames, second: TraceFrames) -> Iterator[_Row]:
+def _operations(first: TraceFrames, second: TraceFrames) -> Iterator[Row]:
     if not (_has_events(first) and _has_events(second)):
         return
     whole = not (losing_events(first) or losing_events(second))

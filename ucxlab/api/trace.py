@@ -57,6 +57,15 @@ class Trace(TraceFrames):
 
         return coverage(self)
 
+    def profile(self, by: str = "site") -> "pd.DataFrame":
+        """Time in MPI and UCX by "site", "name", "region" or "process", costliest first.
+
+        With its share of the run, calls, bytes, the main protocol and transport, and the time in each state.
+        """
+        from ucxlab.analysis.profile import profile
+
+        return profile(self, by)
+
     @property
     def waits(self) -> "pd.DataFrame":
         """One row per stretch that a thread spent in MPI or UCX for one reason, with who caused it."""

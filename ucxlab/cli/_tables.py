@@ -1,7 +1,7 @@
 """Frames and sentences for a terminal."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import click
@@ -35,8 +35,8 @@ def account(coverage: Coverage) -> str:
     return "\n".join([coverage.headline, *(paragraph(line, "- ") for line in coverage.details)])
 
 
-def table(frame: pd.DataFrame, widest: int = 60) -> str:
-    """Sizes and times get their units, and null is a dash."""
+def table(frame: pd.DataFrame, widest: int = 60, right: Collection[str] = ()) -> str:
+    """Sizes and times get their units, and null is a dash. Numbers, and the columns in `right`, align right."""
     formats = [format_time if name.endswith("_ns") else _FORMATS.get(name, str) for name in frame.columns]
     rows = [
         [
@@ -48,8 +48,11 @@ def table(frame: pd.DataFrame, widest: int = 60) -> str:
     headers = [
         name.removesuffix("_ns").replace("nbytes", "bytes").replace("_per_s", "/s") for name in frame.columns
     ]
-    align = ["left" if write is str else "right" for write in formats] if rows else None
-    return tabulate(rows, headers, disable_numparse=True, colalign=align)
+    align = [
+        "left" if write is str and name not in right else "right"
+        for write, name in zip(formats, frame.columns, strict=True)
+    ]
+    return tabulate(rows, headers, disable_numparse=True, colalign=align if rows else None)
 
 
 def _cut(text: str, widest: int) -> str:

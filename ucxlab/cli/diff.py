@@ -9,16 +9,25 @@ import click
 @click.command("diff")
 @click.argument("a", type=click.Path(path_type=Path))
 @click.argument("b", type=click.Path(path_type=Path))
-def command(a: Path, b: Path) -> None:
-    """Show what changed from trace A to trace B: version, settings, transport and protocol by size, timing.
+@click.option(
+    "--by",
+    type=click.Choice(["site", "name", "region", "process"]),
+    help="Put the two profiles side by side instead.",
+)
+def command(a: Path, b: Path, by: str | None) -> None:
+    """Show what changed from trace A to trace B: version, settings, transport and protocol by size, timing, sites.
 
     What differs between any two runs of one program is left out.
     """
     from ucxlab import diff, load
     from ucxlab.analysis.diff import not_compared
+    from ucxlab.cli._profiles import side_by_side
     from ucxlab.cli._tables import table
 
     traces = load(a), load(b)
+    if by:
+        click.echo(side_by_side(diff(*traces, by=by)))
+        return
     changes = diff(*traces)
     click.echo("No differences." if changes.empty else table(changes, widest=sys.maxsize))
     if left_out := not_compared(*traces):

@@ -4,19 +4,25 @@ from pathlib import Path
 
 import click
 
+_SITES_SHOWN, _PROCESSES_SHOWN = 10, 32
+
 
 @click.command("show")
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 def command(folder: Path) -> None:
-    """Summarise a trace: who ran, bytes by transport and method, and completion times."""
+    """Summarise a trace: where the time went, who ran, bytes by transport, and completion times."""
     from ucxlab import load
     from ucxlab.analysis.control import control_times
     from ucxlab.analysis.totals import has_only_totals
+    from ucxlab.cli._profiles import listing
     from ucxlab.cli._tables import account, table
 
     trace = load(folder)
     processes = trace.processes
     click.echo(account(trace.coverage()) + "\n")
+    if len(by_site := trace.profile()):
+        click.echo(listing(by_site, "site", _SITES_SHOWN) + "\n")
+        click.echo(listing(trace.profile("process"), "process", _PROCESSES_SHOWN) + "\n")
     click.echo(
         table(processes[["process", "host", "pid", "rank", "ucx_version", "ended", "dropped", "command"]])
     )

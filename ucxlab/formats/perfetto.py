@@ -10,8 +10,10 @@ import pandas as pd
 import pyarrow as pa
 
 from ucxlab.analysis.coverage import Coverage, coverage
+from ucxlab.analysis.sites import name_sites
 from ucxlab.errors import Error
 from ucxlab.formats import protobuf as pb
+from ucxlab.formats.nesting import nested_threads
 from ucxlab.trace.frames import TraceFrames
 
 # Field numbers and constants of Perfetto's published schema, a line for each of its messages.
@@ -37,11 +39,28 @@ class _Layer(NamedTuple):
     details: tuple[str, ...]
 
 
+# Of slices that begin together on one track, the one that is written first is the outer.
 _LAYERS = {
+    "regions": _Layer(("regions",), ("name",), ("thread",)),
+    "calls": _Layer(
+        ("calls",), ("name",), ("call_id", "where", "nbytes", "peer_rank", "tag", "count", "thread")
+    ),
     "ops": _Layer(
         ("operations",),
         ("op",),
-        ("op_id", "nbytes", "tag", "peer", "protocol", "transport", "memory_type", "thread", "status"),
+        (
+            "op_id",
+            "nbytes",
+            "tag",
+            "peer",
+            "protocol",
+            "transport",
+            "memory_type",
+            "thread",
+            "status",
+            "call_id",
+            "where",
+        ),
     ),
     "control": _Layer(("control",), ("call",), ("nbytes", "peer", "memory_type", "thread", "status")),
     "transfers": _Layer(
@@ -65,7 +84,13 @@ def write(trace: TraceFrames, file: BinaryIO) -> None:
     writer = _Writer(file, trace.processes, shift_ns=max(0, -earliest))
     writer.account(coverage(trace), earliest)
     frames["ops"] = _with_flows(frames["ops"], trace.messages)
+    for name in ("calls", "ops"):
+        frames[name]["where"] = name_sites(frames[name]["site"], trace.sites).astype("category")
+    threads = nested_threads(frames)
     for name, frame in frames.items():
+        if name in threads and (nests := threads[name].notna()).any():
+            writer.nested(name, frame[nests], threads[name][nests])
+            frame = frame[~nests]
         writer.slices(name, frame)
     writer.queues(trace.frame("unexpected"))
 
@@ -85,6 +110,7 @@ class _Writer:
     def __init__(self, file: BinaryIO, processes: pd.DataFrame, shift_ns: int) -> None:
         self._file, self._shift_ns = file, shift_ns
         self._next_track = int(processes["process"].max()) + 2
+        self._threads: dict[int, int] = {}
         keys = pb.message(_KEYS, pb.integer(_ID, np.arange(len(_DETAILS)) + 1), pb.text(_KEY, _DETAILS))
         all_keys = pa.array([pb.contents(keys).to_pybytes()], keys.type)
         self._put(_packet(pb.message(_INTERNED, all_keys), flags=_STATE_CLEARED))
@@ -111,20 +137,36 @@ class _Writer:
         fields = [pb.integer(_ON_TRACK, uuid), pb.text(_CATEGORY, "coverage"), pb.text(_NAME, lines)]
         self._put(self._event(_INSTANT, np.full(len(lines), time_ns), fields))
 
+    def nested(self, category: str, frame: pd.DataFrame, thread: pd.Series) -> None:
+        """On their threads' tracks, which all categories share."""
+        keys = frame["process"].to_numpy(np.int64) << 32 | thread.to_numpy(np.int64)
+        distinct, which = np.unique(keys, return_inverse=True)
+        if new := [key for key in distinct.tolist() if key not in self._threads]:
+            names = [f"thread {key & 0xFFFFFFFF}" for key in new]
+            self._threads.update(zip(new, self._tracks(pd.Series(np.array(new) >> 32), names), strict=True))
+        order = np.argsort(frame["start_ns"].to_numpy(np.int64), kind="stable")
+        uuids = np.array([self._threads[key] for key in distinct.tolist()])[which]
+        self._pairs(category, frame, order, uuids[order])
+
     def slices(self, category: str, frame: pd.DataFrame) -> None:
         if frame.empty:
             return
         layer = _LAYERS[category]
         key = ["process", *(word for word in layer.track if word in frame)]
         group = frame.groupby(key, observed=True, dropna=False).ngroup().to_numpy()
-        starts = frame["start_ns"].to_numpy(np.int64)
-        ends = np.maximum(starts, frame["end_ns"].to_numpy(np.int64, na_value=_NEVER))
+        starts, ends = _bounds(frame)
         # Perfetto keeps the file's order among events of one instant, so a lane is written in its own.
         order = np.lexsort((starts, group))
         lanes = np.fromiter(_lanes(group[order], starts[order], ends[order]), np.int64, len(frame))
         _, first = np.unique(lanes, return_index=True)
         owners = frame.iloc[order[first]]
-        uuids = self._tracks(owners["process"], _label(owners, layer.track))[lanes]
+        self._pairs(
+            category, frame, order, self._tracks(owners["process"], _label(owners, layer.track))[lanes]
+        )
+
+    def _pairs(self, category: str, frame: pd.DataFrame, order: np.ndarray, uuids: np.ndarray) -> None:
+        """A beginning and an end for each row, in that order."""
+        layer, (starts, ends) = _LAYERS[category], _bounds(frame)
         for at in range(0, len(frame), _CHUNK_ROWS):
             chunk = slice(at, at + _CHUNK_ROWS)
             rows, track = frame.iloc[order[chunk]], pb.integer(_ON_TRACK, uuids[chunk])
@@ -176,6 +218,11 @@ class _Writer:
 
     def _put(self, packets: pa.Array) -> None:
         self._file.write(pb.contents(packets))
+
+
+def _bounds(frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    starts = frame["start_ns"].to_numpy(np.int64)
+    return starts, np.maximum(starts, frame["end_ns"].to_numpy(np.int64, na_value=_NEVER))
 
 
 def _packet(*fields: pa.Array, flags: int = _NEEDS_STATE, where: np.ndarray | None = None) -> pa.Array:

@@ -34,6 +34,7 @@ class Table(NamedTuple):
     numeric: list[bool]
     rows: list[list[str]]
     left_out: int
+    note: str = ""
 
 
 def _about(path: Path | None) -> str:

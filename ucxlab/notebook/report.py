@@ -15,7 +15,7 @@ from ucxlab.trace.frames import TraceFrames
 from ucxlab.version import __version__
 
 _MARK = b'<meta name="generator" content="ucxlab'
-_ROWS = 2000
+_ROWS, _SITES, _PROCESSES = 2000, 15, 64
 
 
 def write(subject: TraceFrames | ResultsView, path: Path) -> None:
@@ -29,6 +29,7 @@ def write(subject: TraceFrames | ResultsView, path: Path) -> None:
         _ROWS,
         version=__version__,
         name=Path(subject.path).name if subject.path else "",
+        profiles=trace_page.profiles(subject, _SITES, _PROCESSES) if isinstance(subject, TraceFrames) else [],
         findings=page.findings(subject),
         coverage=coverage(subject) if isinstance(subject, TraceFrames) else None,
         sections=time_spent(subject) if isinstance(subject, TraceFrames) else [],

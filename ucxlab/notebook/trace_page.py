@@ -4,7 +4,10 @@ import pandas as pd
 
 from ucxlab.analysis.control import control_times
 from ucxlab.analysis.findings import for_reading
+from ucxlab.analysis.profile import profile
+from ucxlab.analysis.profile.words import worded
 from ucxlab.analysis.summary import completion_times
+from ucxlab.analysis.totals import has_only_totals, operation_times
 from ucxlab.analysis.waits import LOST, places
 from ucxlab.notebook.calls import Plot
 from ucxlab.notebook.pages import Columns, Finding, Table, count, listed, table
@@ -29,7 +32,7 @@ def facts(trace: TraceFrames) -> list[str]:
     if has_events(trace):
         found.append(plural(len(trace.ops), "operation"))
     elif len(processes):
-        found.append("counts only")
+        found.append("totals only" if has_only_totals(trace) else "counts only")
     if len(processes):
         found.append(f"recorded for {format_time(processes['end_ns'].max() - processes['start_ns'].min())}")
     return found
@@ -56,22 +59,44 @@ def findings(trace: TraceFrames) -> list[Finding]:
     return [Finding(str(kind), listed(list(details)), str(advice)) for (kind, advice), details in grouped]
 
 
-def _operations(ops: pd.DataFrame, limit: int) -> Table:
-    keys = ["op", "transport", "protocol"]
-    sizes = ops.groupby(keys, observed=True, dropna=False)["nbytes"].agg(["min", "max"])
-    rows = completion_times(ops, keys).merge(sizes.reset_index(), on=keys).sort_values([*keys[:2], "min"])
-    rows["sizes"] = [
-        "" if pd.isna(low) else size_range(low, high) for low, high in rows[["min", "max"]].values
-    ]
-    columns: Columns = {
+def profiles(trace: TraceFrames, sites: int, processes: int) -> list[Table]:
+    """The tables that a page leads with."""
+    most = {"site": sites, "process": processes}
+    if len(trace.regions) or trace.totals["region"].notna().any():
+        most["region"] = sites
+    found = []
+    for by, rows in most.items() if len(profile(trace)) else ():
+        words = worded(profile(trace, by), by, rows)
+        headings, cells = list(words.texts.columns), words.texts.fillna("").to_numpy().tolist()
+        numeric = [heading in words.numbers for heading in headings]
+        found.append(Table(words.title, headings, numeric, cells, words.left_out, " ".join(words.notes)))
+    return found
+
+
+def _totals(trace: TraceFrames, limit: int) -> Table:
+    keys = ["op", "transport", "protocol", "size"]
+    rows = operation_times(trace, keys)
+    return table("Operations, with times estimated from histograms", rows, _timed(rows, keys), limit)
+
+
+def _timed(rows: pd.DataFrame, keys: list[str]) -> Columns:
+    return {
         **{key: key for key in keys},
-        "sizes": "size",
         "count": ("calls", count),
         "p50_ns": ("median", format_time),
         "p99_ns": ("99th pct.", format_time),
         **{name: (name, count) for name in ("unfinished", "failed", "cancelled") if rows[name].any()},
     }
-    return table("Operations", rows, columns, limit)
+
+
+def _operations(ops: pd.DataFrame, limit: int) -> Table:
+    keys = ["op", "transport", "protocol"]
+    sizes = ops.groupby(keys, observed=True, dropna=False)["nbytes"].agg(["min", "max"])
+    rows = completion_times(ops, keys).merge(sizes.reset_index(), on=keys).sort_values([*keys[:2], "min"])
+    rows["size"] = [
+        "" if pd.isna(low) else size_range(low, high) for low, high in rows[["min", "max"]].values
+    ]
+    return table("Operations", rows, _timed(rows, [*keys, "size"]), limit)
 
 
 def _control(control: pd.DataFrame, limit: int) -> Table:
@@ -103,6 +128,7 @@ def _calls(counts: pd.DataFrame, limit: int) -> Table:
 
 def tables(trace: TraceFrames, limit: int) -> list[Table]:
     found = [_operations(trace.ops, limit)] if len(trace.ops) else []
+    found += [_totals(trace, limit)] if has_only_totals(trace) else []
     control = [_control(trace.control, limit)] if len(trace.control) else []
     return [*found, _calls(trace.counts, limit), *control]
 
@@ -129,7 +155,7 @@ def plots(trace: TraceFrames) -> list[Plot]:
         (len(spent), Plot("waits", {})),
         (waited, Plot("culprits", {})),
         (waited, Plot("critical_path", {})),
-        (len(ops), Plot("timeline", {})),
+        (len(ops) or len(trace.calls), Plot("timeline", {})),
         (messages["total_ns"].notna().any(), Plot("phases", {})),
         (len(ops), Plot("anatomy", {})),
         (ops["end_ns"].notna().any(), Plot("completion", {})),

@@ -107,6 +107,12 @@ class _Narrowed:
             return self._passing(frame, self._filters)
         if name == "unexpected":
             return self._passing(frame, self._filters.keys() & {"process"})
+        if name in ("regions", "calls"):
+            frame = self._passing(frame, own := self._filters.keys() & {"process", "time_ns"})
+            if name == "calls" and self._filters.keys() - own:
+                ids = frame["call_id"]
+                return frame[ids.isin(self._ops["call_id"]) | ids.isin(self._ops["wait_call_id"])]
+            return frame
         if "op_id" in frame:
             # Here op and nbytes are the transport's own, so the filters of those names go by the cause.
             own = self._filters.keys() & ({"process", "time_ns"} | {"transport"} & set(frame.columns))

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ucxlab.analysis import waits
+from ucxlab.analysis.sites import name_sites
 from ucxlab.analysis.summary import traffic_matrix
 from ucxlab.errors import Error, checks_keywords
 from ucxlab.plot import anatomies, distributions, queues, shares, states, style, timelines
@@ -34,8 +35,22 @@ def _critical_path(trace: TraceFrames, process: Processes, **how: Any) -> Axes:
     )
 
 
+def _timeline(trace: TraceFrames, **how: Any) -> Axes:
+    calls, regions = trace.calls, trace.regions
+    if len(calls) or len(regions):
+        calls["place"] = name_sites(calls["site"], _briefly(trace.sites))
+        how |= {"calls": calls, "regions": regions, "transfers": trace.transfers}
+    return timelines.timeline(trace.ops, trace.messages, **how)
+
+
+def _briefly(sites: pd.DataFrame) -> pd.DataFrame:
+    """A line, or else a function: a bar seldom has room for both."""
+    function = sites["function"].where(sites["file"].isna())
+    return sites.assign(function=function, module=sites["module"].where(function.isna()))
+
+
 VIEWS = {
-    "timeline": View(lambda t, **how: timelines.timeline(t.ops, t.messages, **how)),
+    "timeline": View(_timeline),
     "anatomy": View(anatomies.anatomy),
     "phases": View(lambda t, **how: shares.phases(t.messages, **how)),
     "completion": View(
