@@ -10,6 +10,7 @@ import time
 import pytest
 from matplotlib.figure import Figure
 from support import need, run, run_cli
+from support.findings import advised, found, the_one
 from support.mpi import compile_mpi, open_mpi_4
 from support.programs import QUICK_START, traced
 from support.ucx_builds import build
@@ -19,26 +20,6 @@ import ucxlab
 from ucxlab.analysis.selection import select
 
 LARGE = 1 << 20
-
-
-def found(trace, kind):
-    findings = trace.findings()
-    return findings[findings.kind == kind]
-
-
-def the_one(trace, kind):
-    (finding,) = found(trace, kind).itertuples()
-    assert set(finding.op_ids) <= set(trace.ops.op_id)
-    assert "MPI" not in finding.advice or trace.processes["rank"].notna().any()
-    return finding
-
-
-def advised(finding):
-    """The settings that the advice names, as a config."""
-    words = (word.rstrip(".") for word in finding.advice.split())
-    settings = dict(word.split("=") for word in words if word.startswith("UCX_") and "=" in word)
-    assert settings
-    return settings
 
 
 def finish(*requests):
@@ -264,7 +245,7 @@ def test_a_circle_of_waits(tmp_path):
     def record(posting):
         return traced(tmp_path / posting, sys.executable, "-c", CIRCLE, posting, env=QUICK_START).trace
 
-    first, _ = found(record("send"), "unfinished").advice
+    first, _ = sorted(found(record("send"), "unfinished").advice)
     assert "process 0 → process 1 → process 0. Post both the send and the receive" in first
     cured = record("both")
     assert len(cured.messages) == 2 and found(cured, "unfinished").empty

@@ -146,6 +146,10 @@ static inline void on_active_message(ucp_worker_h worker, unsigned id, ucp_am_re
     OK(ucp_worker_set_am_recv_handler(worker, &params));
 }
 
+#ifndef REST
+#define REST() usleep(20)
+#endif
+
 /* Sleeps after a long idle spell: there may be more processes than cores. */
 static inline void progress(ucp_worker_h worker)
 {
@@ -153,7 +157,7 @@ static inline void progress(ucp_worker_h worker)
 
     idle = ucp_worker_progress(worker) ? 0 : idle + 1;
     if (idle > 200) {
-        usleep(20);
+        REST();
     }
 }
 

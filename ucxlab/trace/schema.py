@@ -154,6 +154,7 @@ FRAMES: dict[str, Frame] = {
             "wait_call_id": Column("Int64", "The row of `calls` that waited for it."),
             "mpi_tag": _MPI_TAG,
             "internal": _INTERNAL,
+            "packed": Column("boolean", "Whether a send's datatype was generic: packed by callbacks."),
             "site": Column("Int32", "Row of `sites`: where the program made it, or the call that posted it."),
             "region": _REGION,
         },

@@ -2,7 +2,18 @@
 
 import pandas as pd
 
-from ucxlab.analysis.findings import failures, hangs, imbalance, queues, routes, waits
+from ucxlab.analysis.findings import (
+    failures,
+    hangs,
+    imbalance,
+    one_sided,
+    protocols,
+    queues,
+    routes,
+    settings,
+    unexpected,
+    waits,
+)
 from ucxlab.analysis.findings.facts import of_ops
 from ucxlab.analysis.findings.finding import Finding
 from ucxlab.analysis.sites import name_sites
@@ -12,12 +23,20 @@ from ucxlab.units import format_time
 _RULES = (
     hangs.unfinished,
     failures.failed,
+    unexpected.never_received,
+    settings.harmful_setting,
     routes.tcp_on_one_host,
-    routes.emulated_rma,
+    protocols.protocol_switch,
+    protocols.many_fragments,
+    protocols.packed_datatype,
+    one_sided.emulated_rma,
+    one_sided.tiny_rma,
+    one_sided.stalled_rma,
+    one_sided.slow_mem_map,
     imbalance.load_imbalance,
     waits.late_receiver,
     waits.progress_gap,
-    queues.unexpected_backlog,
+    unexpected.unexpected_backlog,
     queues.backpressure,
     waits.slow_registration,
     waits.connection_setup,
@@ -25,7 +44,16 @@ _RULES = (
 
 
 # What stops a program matters more than what slows it, whatever it cost.
-_FAULTS = ("unfinished", "failed")
+_FAULTS = ("unfinished", "failed", "never_received")
+# These cost the time on a slow path. A faster one takes some time too.
+_SLOW_PATHS = (
+    "harmful_setting",
+    "tcp_on_one_host",
+    "many_fragments",
+    "packed_datatype",
+    "emulated_rma",
+    "tiny_rma",
+)
 
 
 def findings(trace: TraceFrames) -> pd.DataFrame:
@@ -49,7 +77,10 @@ def findings(trace: TraceFrames) -> pd.DataFrame:
 def for_reading(trace: TraceFrames) -> pd.DataFrame:
     """`findings` with hangs and failures ahead, and `price`, which words the cost and the site."""
     found = findings(trace).sort_values("kind", key=lambda kind: ~kind.isin(_FAULTS), kind="stable")
-    costs = ["" if pd.isna(ns) else f"{format_time(ns)} lost" for ns in found["cost_ns"]]
+    costs = [
+        "" if pd.isna(ns) else f"{'up to ' * (kind in _SLOW_PATHS)}{format_time(ns)} lost"
+        for kind, ns in zip(found["kind"], found["cost_ns"], strict=True)
+    ]
     places = name_sites(found["site"], trace.sites).fillna("")
     return found.assign(price=[" in ".join(filter(None, words)) for words in zip(costs, places, strict=True)])
 

@@ -1,13 +1,19 @@
-"""What a finding cost: the time for which threads stood in MPI or UCX because of it, and where."""
+"""What a finding cost: the rows of `waits` that it accounts for. Those never overlap, so no moment counts twice."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ucxlab.analysis.intervals import NEVER, Intervals, times
+from ucxlab.analysis.waits import STATES, waits
 from ucxlab.trace.frames import TraceFrames
+
+# The states in which both ends had done their part, and the time went into moving the data.
+MOVING = ("transfer", "backpressure")
+_NOTICEABLE_NS, _NOTICEABLE_SHARE = 10**6, 0.05
+_ALWAYS = Intervals(np.array([0]), np.array([NEVER]))
 
 
 class Price(NamedTuple):
@@ -20,93 +26,91 @@ def price(
     op_ids: pd.Series,
     start: np.ndarray | None = None,
     end: np.ndarray | None = None,
-    during: Intervals | None = None,
+    during: Intervals = _ALWAYS,
+    states: Iterable[str] = STATES,
 ) -> Price:
-    """The time that threads spent posting or waiting for these operations. Each moment counts once per thread.
+    """The time that threads spent in those states, posting these operations or waiting for them.
 
-    Only the time from `start` to `end` counts, which are by operation, and only that which lies in `during`.
+    Only what lies in `during` counts, and between `start` and `end`, which are by operation.
     """
     ops = trace.remembered(_ops).reindex(op_ids)
     ops = ops.assign(since=0 if start is None else start, until=NEVER if end is None else end)
-    ops = ops.dropna(subset="process")
-    lost, by_site = [], []
-    for (process, thread), spans in _spans(trace, ops).groupby(["process", "thread"]):
-        begun, ended, sure = times(spans["start"]), times(spans["end"]), spans["sure"].to_numpy()
-        inside = trace.remembered(_inside).get((process, thread)) or _polled(trace, process)
-        if not sure.all() and inside is None:
-            # Another thread makes its progress, and how this one waits for that is not in the trace.
+    parts = []
+    for process, own in ops.groupby("process"):
+        rows = waits_of(trace, process)
+        if rows.empty and "unknown" in states:
+            rows = _polled(trace, process, own["thread"].unique())
+        if rows.empty:
             continue
-        held = Intervals.union(begun[sure], ended[sure])
-        if inside:
-            held |= Intervals.union(begun[~sure], ended[~sure]) & inside
-        held = held & during if during else held
-        lost.append(held.length())
-        by_site.append(pd.Series(held.within(begun, ended)).groupby(spans["site"].array).sum())
-    sites = pd.concat(by_site).groupby(level=0).sum() if by_site else pd.Series()
-    return Price(sum(lost) if lost else None, _costliest(sites))
+        rows = rows[rows["state"].isin(states)]
+        begun, ended = times(rows["start_ns"]), times(rows["start_ns"] + rows["wait_ns"])
+        window = Intervals.union(times(own["since"]), times(own["until"])) & during
+        calls = pd.concat([own["call_id"], own["wait_call_id"]]).dropna()
+        theirs = rows["op_id"].isin(own.index) | (rows["op_id"].isna() & rows["call_id"].isin(calls))
+        lost = window.within(begun, ended) * theirs.to_numpy(bool)
+        # Polling that no completion ended was for whatever its thread had open.
+        for thread, open_ops in own.groupby("thread"):
+            unnamed = (rows["op_id"].isna() & rows["call_id"].isna() & (rows["thread"] == thread)).to_numpy()
+            lives = Intervals.union(times(open_ops["start_ns"]), times(open_ops["end_ns"])) & window
+            lost[unnamed] = lives.within(begun[unnamed], ended[unnamed])
+        parts.append(rows[["site"]].assign(wait_ns=lost))
+    return total(pd.concat(parts)) if parts else Price()
+
+
+def total(rows: pd.DataFrame) -> Price:
+    """Of rows of `waits`, with the site that has most of it."""
+    by_site = rows.groupby("site")["wait_ns"].sum()
+    site = int(by_site.index[int(by_site.argmax())]) if by_site.any() else None
+    return Price(int(rows["wait_ns"].sum()), site)
 
 
 def time_inside(calls: pd.DataFrame) -> Price:
     """For rows that are each a thread's own time, from `start_ns` to `end_ns`."""
     threads = calls.groupby(["process", "thread"])
     spans = (Intervals.union(times(each["start_ns"]), times(each["end_ns"])) for _, each in threads)
-    sites = (
-        (calls["end_ns"] - calls["start_ns"]).groupby(calls.get("site", np.full(len(calls), np.nan))).sum()
-    )
-    return Price(sum(each.length() for each in spans), _costliest(sites))
+    rows = calls.reindex(columns=["site"]).assign(wait_ns=calls["end_ns"] - calls["start_ns"])
+    return Price(sum(each.length() for each in spans), total(rows).site)
 
 
-def _costliest(by_site: pd.Series) -> int | None:
-    return int(by_site.index[int(by_site.argmax())]) if by_site.any() else None
+def waits_of(trace: TraceFrames, process: Any) -> pd.DataFrame:
+    rows = waits(trace)
+    first, beyond = np.searchsorted(rows["process"].to_numpy(), np.array([process, process + 1], np.int32))
+    return rows.iloc[first:beyond]
+
+
+def covered(rows: pd.DataFrame) -> Intervals:
+    """The time that rows of `waits` cover."""
+    return Intervals.union(times(rows["start_ns"]), times(rows["start_ns"] + rows["wait_ns"]))
+
+
+def share(trace: TraceFrames, processes: Iterable[Any], ns: int) -> float:
+    """Of those processes' time, each from its first operation to its last."""
+    return ns / max(int(trace.remembered(_spans).reindex(list(processes)).sum()), ns, 1)
+
+
+def is_noticeable(trace: TraceFrames, processes: Iterable[Any], ns: int | None) -> bool:
+    return ns is not None and ns >= _NOTICEABLE_NS and share(trace, processes, ns) >= _NOTICEABLE_SHARE
+
+
+def _spans(trace: TraceFrames) -> pd.Series:
+    ops = trace.ops.groupby("process")
+    return ops[["start_ns", "end_ns"]].max().max(axis=1) - ops["start_ns"].min()
 
 
 def _ops(trace: TraceFrames) -> pd.DataFrame:
-    names = ["process", "thread", "site", "start_ns", "posted_ns", "end_ns", "wait_call_id"]
-    return trace.ops.set_index("op_id")[names]
+    return trace.ops.set_index("op_id")[
+        ["process", "thread", "start_ns", "end_ns", "call_id", "wait_call_id"]
+    ]
 
 
-def _spans(trace: TraceFrames, ops: pd.DataFrame) -> pd.DataFrame:
-    """When a thread may have been held by each operation. It `sure`ly was in a call that posts or awaits it."""
-    calls = trace.calls
-    waits = calls[calls["kind"] != "test"].set_index("call_id").reindex(times(ops["wait_call_id"]))
-    awaited = waits["process"].notna().to_numpy()
-    last = times(trace.processes.set_index("process")["end_ns"].reindex(ops["process"]))
-    posted, ended = times(ops["posted_ns"]), np.minimum(times(ops["end_ns"]), last)
-
-    def part(owner: pd.DataFrame, start: np.ndarray, end: np.ndarray, *, sure: bool) -> pd.DataFrame:
-        start = np.maximum(start, times(ops["since"]))
-        end = np.maximum(np.minimum(np.minimum(end, last), times(ops["until"])), start)
-        return owner[["process", "thread", "site"]].assign(start=start, end=end, sure=sure)
-
-    return pd.concat(
-        [
-            part(ops, times(ops["start_ns"]), posted, sure=True),
-            part(waits, times(waits["start_ns"]), ended, sure=True)[awaited],
-            part(ops, posted, ended, sure=False)[~awaited & (ended > posted)],
-        ],
-        ignore_index=True,
-    )
-
-
-def _inside(trace: TraceFrames) -> dict[Any, Intervals]:
-    """By process and thread, when it was in a call of MPI or in a loop of progress calls."""
-    calls, names = trace.calls, ["process", "thread", "start_ns", "end_ns"]
-    # Polls with work between them are overlap, not waiting.
-    sparse = calls["fruitless"] & (2 * calls["time_ns"] < calls["end_ns"] - calls["start_ns"]).fillna(False)
-    threads = pd.concat([calls[names][~sparse], trace.polling[names]]).groupby(["process", "thread"])
-    return {key: Intervals.union(times(each["start_ns"]), times(each["end_ns"])) for key, each in threads}
-
-
-def _polled(trace: TraceFrames, process: Any) -> Intervals | None:
-    """For a trace that predates `calls` and `polling`: when some worker was polled every millisecond."""
-    if trace.remembered(_inside):
-        return None
-
-    def polled() -> Iterator[Intervals]:
-        workers, gaps = trace.workers, trace.gaps
-        for worker in workers["worker"][(workers["process"] == process) & (workers["polls"] > 0)]:
-            own = gaps[gaps["worker"] == worker]
-            yield Intervals.union(times(own["start_ns"]), times(own["end_ns"])).pauses(0)
-
-    each = list(polled())
-    return Intervals.union(*map(np.concatenate, zip(*each, strict=True))) if each else None
+def _polled(trace: TraceFrames, process: Any, threads: Iterable[Any]) -> pd.DataFrame:
+    """For a trace that predates `waits`: rows for the time in which a worker was polled every millisecond."""
+    workers, gaps, processes = trace.workers, trace.gaps, trace.processes
+    polled = Intervals(np.array([], np.int64), np.array([], np.int64))
+    for worker in workers["worker"][(workers["process"] == process) & (workers["polls"] > 0)]:
+        own = gaps[gaps["worker"] == worker]
+        polled |= Intervals.union(times(own["start_ns"]), times(own["end_ns"])).pauses(1)
+    polled &= Intervals(np.array([0]), times(processes["end_ns"][processes["process"] == process]))
+    rows = pd.DataFrame({"start_ns": polled.start, "wait_ns": polled.end - polled.start, "state": "unknown"})
+    rows = pd.concat([rows.assign(thread=thread) for thread in threads], ignore_index=True)
+    return rows.reindex(columns=waits(trace).columns)

@@ -43,3 +43,35 @@ def losing_events(trace: TraceFrames) -> set[int]:
         *processes["process"][processes["dropped"] > 0],
         *losses["process"][losses["kind"] == "damaged"].dropna(),
     }
+
+
+def progress_call(trace: TraceFrames, process: Any) -> str:
+    return "MPI_Test" if process in mpi_processes(trace) else "ucp_worker_progress"
+
+
+def left_at(messages: pd.DataFrame) -> pd.Series:
+    """When each one's first packet left."""
+    return messages["start_ns"] + messages["setup_ns"] + messages["queued_ns"]
+
+
+def both_ends(messages: pd.DataFrame) -> pd.Series:
+    return pd.concat([messages["send_op"], messages["recv_op"]])
+
+
+def members(messages: pd.DataFrame) -> set[int]:
+    return {*messages["sender"].unique(), *messages["receiver"].unique()}
+
+
+def with_flushes(trace: TraceFrames, chosen: pd.DataFrame) -> pd.Series:
+    """Those operations, and the next flush of each one's worker, which is where a put is waited for."""
+    ops = trace.ops
+    flushes = ops[(ops["op"] == "flush") & ops["worker"].notna()].sort_values("start_ns")
+    chosen_in_order = chosen[["worker", "start_ns"]].dropna().sort_values("start_ns")
+    following = pd.merge_asof(
+        chosen_in_order,
+        flushes[["worker", "start_ns", "op_id"]],
+        "start_ns",
+        by="worker",
+        direction="forward",
+    )
+    return pd.concat([chosen["op_id"], following["op_id"].dropna().drop_duplicates().astype("int64")])

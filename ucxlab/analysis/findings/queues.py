@@ -1,4 +1,4 @@
-"""Queues that ran full or grew long."""
+"""Transports that ran out of room."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,13 +6,12 @@ from typing import Any
 import pandas as pd
 
 from ucxlab.analysis.findings.cost import price
-from ucxlab.analysis.findings.facts import losing_events, of_ops, unseen_calls
+from ucxlab.analysis.findings.facts import of_ops, unseen_calls
 from ucxlab.analysis.findings.finding import Finding, who
 from ucxlab.analysis.intervals import times
 from ucxlab.trace.frames import TraceFrames
-from ucxlab.units import format_size, format_time
+from ucxlab.units import format_time
 
-_BACKLOG_DEPTH = 256
 _REFUSALS, _REFUSED_SHARE = 100, 0.1
 _LONG_FIFO = 4096
 # These take calls from the moment that an endpoint exists, and refuse them until their own handshake is over.
@@ -20,27 +19,6 @@ _WITH_HANDSHAKE = ("tcp", "ud_verbs", "ud_mlx5", "srd", "ugni_smsg")
 # Once inline, then as a request, which waits in the pending queue.
 _REFUSALS_PER_SEND = 2
 _SENDS = ("tag_send", "am_send", "stream_send", "put", "get", "atomic")
-
-
-def unexpected_backlog(trace: TraceFrames) -> Iterator[Finding]:
-    queue = trace.unexpected
-    for process, group in queue[queue["depth"] >= _BACKLOG_DEPTH].groupby("process"):
-        if process in losing_events(trace):
-            # A message whose receive was lost seems to wait for ever.
-            ops = trace.ops
-            receives = ops[(ops["process"] == process) & (ops["op"] == "tag_recv")]
-            group = group[group["time_ns"] <= receives.groupby("thread")["start_ns"].max().min()]
-        if group.empty:
-            continue
-        peak, messages = group.nlargest(1, "depth").iloc[0], trace.messages
-        left = messages["start_ns"] + messages["setup_ns"] + messages["queued_ns"]
-        waiting = (left <= peak["time_ns"]) & (left + messages["receiver_wait_ns"] >= peak["time_ns"])
-        yield Finding(
-            f"Up to {peak['depth']:,} messages ({format_size(peak['nbytes'])}) had arrived at "
-            f"{who(trace, process)} with no receive posted. UCX keeps a copy of each eager one, without limit.",
-            "Post receives ahead of the sends, or have senders wait for a reply after every few messages.",
-            messages["recv_op"][waiting & (messages["receiver"] == process)],
-        )
 
 
 def backpressure(trace: TraceFrames) -> Iterator[Finding]:

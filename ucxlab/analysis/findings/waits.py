@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from ucxlab.analysis.findings.cost import price
-from ucxlab.analysis.findings.facts import mpi_processes, of_ops, setting
+from ucxlab.analysis.findings.cost import price, share
+from ucxlab.analysis.findings.facts import both_ends, left_at, mpi_processes, of_ops, progress_call, setting
 from ucxlab.analysis.findings.finding import Finding, sentence, who
 from ucxlab.analysis.intervals import Intervals, times
 from ucxlab.trace.frames import TraceFrames
@@ -20,27 +19,12 @@ _REGISTRATION_NS, _REGISTRATION_SHARE = 10 * _MS, 0.1
 _SETUP_NS = 100 * _MS
 
 
-def _share(trace: TraceFrames, process: Any, ns: int) -> float:
-    """Of the time from the process's first operation to its last."""
-    ops = trace.ops
-    spans = ops[["start_ns", "end_ns"]][ops["process"] == process]
-    return ns / max(0 if spans.empty else int(spans.max().max() - spans["start_ns"].min()), ns, 1)
-
-
-def _left(messages: pd.DataFrame) -> pd.Series:
-    return messages["start_ns"] + messages["setup_ns"] + messages["queued_ns"]
-
-
-def _progress_call(trace: TraceFrames, process: Any) -> str:
-    return "MPI_Test" if process in mpi_processes(trace) else "ucp_worker_progress"
-
-
 def late_receiver(trace: TraceFrames) -> Iterator[Finding]:
     messages = trace.messages
     messages = messages[messages["receiver_wait_ns"] >= _LATE_EACH_NS]
     if messages.empty:
         return
-    left, wanted = times(_left(messages)), times(_left(messages) + messages["receiver_wait_ns"])
+    left, wanted = times(left_at(messages)), times(left_at(messages) + messages["receiver_wait_ns"])
     # A send that was over before its receive was posted, as an eager one is, did not wait for it.
     is_held = times(of_ops(trace, messages["send_op"], "end_ns")) >= wanted
     for receiver, held in messages.assign(left=left, wanted=wanted)[is_held].groupby("receiver"):
@@ -55,7 +39,7 @@ def late_receiver(trace: TraceFrames) -> Iterator[Finding]:
         if max(lost.values(), default=0) < _LATE_NS:
             continue
         sender = max(lost, key=lost.__getitem__)
-        if (share := _share(trace, sender, lost[sender])) < _LATE_SHARE:
+        if (part := share(trace, [sender], lost[sender])) < _LATE_SHARE:
             continue
         others = f", and those of {plural(len(lost) - 1, 'other process')}" if len(lost) > 1 else ""
         is_eager_already = any("inf" in value for value in setting(trace, [sender], "UCX_RNDV_THRESH"))
@@ -68,11 +52,11 @@ def late_receiver(trace: TraceFrames) -> Iterator[Finding]:
             sentence(
                 f"{who(trace, receiver)} posted {plural(len(late), 'receive')} late, by up to "
                 f"{format_time(late['late'].max())}. That held {who(trace, sender)}'s sends open for "
-                f"{format_time(lost[sender])}, {share:.0%} of its time in UCX{others}."
+                f"{format_time(lost[sender])}, {part:.0%} of its time in UCX{others}."
             ),
-            f"Post the receives before the work that delays them, and call {_progress_call(trace, receiver)} "
+            f"Post the receives before the work that delays them, and call {progress_call(trace, receiver)} "
             f"during it, or balance that work.{eager}",
-            pd.concat([late["send_op"], late["recv_op"]]),
+            both_ends(late),
             *price(trace, late["send_op"], times(late["left"]), times(late["wanted"]), during=idle),
         )
 
@@ -81,7 +65,7 @@ def _receiving(trace: TraceFrames, process: Any) -> Intervals:
     """When the process was taking messages in. A receive whose send is unknown may have been, all along."""
     messages, ops = trace.messages, trace.ops
     messages = messages[(messages["receiver"] == process) & messages["transfer_ns"].notna()]
-    wanted = times(_left(messages) + messages["receiver_wait_ns"])
+    wanted = times(left_at(messages) + messages["receiver_wait_ns"])
     receives = ops[(ops["process"] == process) & ops["op"].isin(["tag_recv", "am_recv"])]
     unpaired = receives[(receives["status"] == "ok") & ~receives["op_id"].isin(messages["recv_op"])]
     unpaired = unpaired.dropna(subset="end_ns")
@@ -99,7 +83,7 @@ def progress_gap(trace: TraceFrames) -> Iterator[Finding]:
     messages = messages[(messages["transfer_ns"] >= _GAP_NS).fillna(False)]
     if gaps.empty or messages.empty:
         return
-    ready = times(_left(messages) + messages["receiver_wait_ns"])
+    ready = times(left_at(messages) + messages["receiver_wait_ns"])
     received = ready + times(messages["transfer_ns"])
     sender, receiver = (times(of_ops(trace, messages[end], "worker")) for end in ("send_op", "recv_op"))
     sent = times(of_ops(trace, messages["send_op"], "end_ns"))
@@ -115,7 +99,7 @@ def progress_gap(trace: TraceFrames) -> Iterator[Finding]:
             stalled |= waiting
             lengths += [end - start] * bool(waiting.any())
         if lengths:
-            ends = pd.concat([messages["send_op"][stalled], messages["recv_op"][stalled]])
+            ends = both_ends(messages[stalled])
             pauses = Intervals.union(times(group["start_ns"]), times(group["end_ns"]))
             which = f" on worker {worker}" if (trace.workers["process"] == process).sum() > 1 else ""
             yield Finding(
@@ -124,7 +108,7 @@ def progress_gap(trace: TraceFrames) -> Iterator[Finding]:
                     f"({plural(len(lengths), 'such pause')}), while {plural(stalled.sum(), 'message')} with both "
                     "ends posted waited."
                 ),
-                f"UCX moves data only inside progress calls. Call {_progress_call(trace, process)} during long "
+                f"UCX moves data only inside progress calls. Call {progress_call(trace, process)} during long "
                 "computations, or from a thread of its own.",
                 ends,
                 *price(trace, ends, np.tile(ready[stalled], 2), during=pauses),
@@ -137,11 +121,11 @@ def slow_registration(trace: TraceFrames) -> Iterator[Finding]:
     registrations = registrations[registrations["op_id"].notna()]
     for process, group in registrations.groupby("process"):
         spent = Intervals.union(times(group["start_ns"]), times(group["end_ns"])).length()
-        if spent >= _REGISTRATION_NS and (share := _share(trace, process, spent)) >= _REGISTRATION_SHARE:
+        if spent >= _REGISTRATION_NS and (part := share(trace, [process], spent)) >= _REGISTRATION_SHARE:
             mapping = ", or map them once beforehand (ucp_mem_map; `Context.map` in ucxlab)"
             yield Finding(
                 sentence(
-                    f"{who(trace, process)}'s operations spent {format_time(spent)}, {share:.0%} of its time in UCX, "
+                    f"{who(trace, process)}'s operations spent {format_time(spent)}, {part:.0%} of its time in UCX, "
                     f"in {plural(len(group), 'memory registration')} ({format_size(group['nbytes'].sum())})."
                 ),
                 "Reuse buffers, so that UCX's cache keeps their registration"

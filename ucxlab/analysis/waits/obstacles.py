@@ -80,9 +80,11 @@ def obstacles(
         queued = np.where(pick(pushing, op, False), np.maximum(left, pick(last_sent, op)), left)
         queued[pick(among(facts.ops["op"], *RECEIVES), op, True) | (queued <= posted)] = 0
         peer, until = _needed(facts, awaited, met, pick(send, message), pick(recv, message), last_sent)
-        until = clipped(np.maximum(until, np.maximum(queued, np.where(connected > begun, connected, 0))))
+        until = base + np.maximum(until, np.maximum(queued, np.where(connected > begun, connected, 0))).clip(
+            0
+        )
 
-        absences = _absences(facts, found, start, until, op, peer)
+        absences = _absences(facts, found, start, end, until, op, peer)
         yield _rows(clipped(posted), clipped(queued), BACKPRESSURE, op, peer)
         yield _rows(clipped(begun), clipped(connected), CONNECTION, op, peer)
         rows, away = absences
@@ -132,9 +134,18 @@ def _needed(
 
 
 def _absences(
-    facts: Facts, found: Stretches, start: np.ndarray, until: np.ndarray, op: np.ndarray, peer: np.ndarray
+    facts: Facts,
+    found: Stretches,
+    start: np.ndarray,
+    stop: np.ndarray,
+    until: np.ndarray,
+    op: np.ndarray,
+    peer: np.ndarray,
 ) -> tuple[np.ndarray, Rows]:
-    """The times between `start` and `until` at which no thread of the peer was in UCX, and whose they are."""
+    """The times between `start` and `stop` at which no thread of the peer was in UCX, and whose they are.
+
+    A loop of polls may be several stretches, so the peer may be needed `until` after a stretch's end.
+    """
     lane = facts.lane(found.start)
     enter, leave = (facts.key(facts.process[lane], facts.time(at)) for at in (found.start, found.end))
     order = np.argsort(enter, kind="stable")
@@ -146,16 +157,17 @@ def _absences(
     me = facts.process[facts.lane(start)]
     rows = np.flatnonzero((until > start) & (peer >= 0) & (peer != me))
     error = facts.clock_error(me[rows], peer[rows])
-    low, high = (facts.key(peer[rows], facts.time(at[rows])) for at in (start, until))
+    low, last, high = (facts.key(peer[rows], facts.time(at[rows])) for at in (start, stop, until))
     # Only a peer that came back before the op could go on was being waited for.
     first, beyond = np.searchsorted(back, low, "right"), np.searchsorted(back, high, "right")
-    which, gap = spread(first, beyond - first)
+    which, gap = spread(first, np.maximum(np.minimum(beyond, np.searchsorted(gone, last)) - first, 0))
     rows, error, shift = rows[which], error[which], (start[rows] - low)[which]
     begin, end = np.maximum(gone[gap] + error, low[which]) + shift, back[gap] - error + shift
     state = np.full(len(rows), NO_PROGRESS, np.int8)
     site = sites_of(facts, found.take(returning[gap]))
+    came, end = np.where(end <= stop[rows], lane[returning[gap]], NONE), np.minimum(end, stop[rows])
     keep = np.flatnonzero(end > begin)
-    return rows[keep], Rows(begin, end, state, op[rows], peer[rows], lane[returning[gap]], site).take(keep)
+    return rows[keep], Rows(begin, end, state, op[rows], peer[rows], came, site).take(keep)
 
 
 def sites_of(facts: Facts, found: Stretches) -> np.ndarray:

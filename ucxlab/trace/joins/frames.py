@@ -93,6 +93,9 @@ def _ops(joined: Joined) -> pd.DataFrame:
             **places.of_ops(joined, rows),
             "op": labels(ops.kind.astype(np.int16) - 1, OPS),
             "tag": pd.arrays.IntegerArray(ops.tag, ~tagged),
+            "packed": pd.arrays.BooleanArray(
+                joined.unsized[rows], ~is_any(ops.kind, Op.TAG_SEND, Op.AM_SEND, Op.STREAM_SEND)
+            ),
             "tag_mask": pd.arrays.IntegerArray(ops.mask, ~masked),
             "memory_type": labels(
                 staging.memory_types(joined.events, joined.routes, joined.causes)[rows], MEMORY_TYPES

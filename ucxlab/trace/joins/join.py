@@ -49,6 +49,7 @@ class Joined:
     messages: Messages
     control_peer: np.ndarray
     peer: np.ndarray  # by op
+    unsized: np.ndarray  # by op: the probe could not tell its bytes
 
     @functools.cached_property
     def calls(self) -> CallLinks:
@@ -91,5 +92,14 @@ def join_receiver(events: Events, links: Links, local: Local) -> Joined:
     )
     completed = replace(events, ops=ops, transfers=transfers)
     return Joined(
-        completed, routes, causes, matches, segments, protocols, messages, local.control_peer, sources.of_op
+        completed,
+        routes,
+        causes,
+        matches,
+        segments,
+        protocols,
+        messages,
+        local.control_peer,
+        sources.of_op,
+        matches.nbytes < 0,
     )
