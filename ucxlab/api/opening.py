@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable
+from concurrent.futures import Executor
 from pathlib import Path
 
 from ucxlab.analysis.selection import select
@@ -25,8 +26,19 @@ def load(
     processes: int | Iterable[int] | None = None,
     start_ns: int | None = None,
     end_ns: int | None = None,
+    *,
+    executor: Executor | None = None,
 ) -> Trace:
-    """Open a trace folder or an exported trace, or only some processes and a span of time in it."""
+    """Open a trace folder or an exported trace, or only some processes and a span of time in it.
+
+    A trace too large for memory gets an index. With an `executor` of `concurrent.futures` any trace does, and it
+    is built there before this returns.
+    """
+    if executor is not None and not isinstance(executor, Executor):
+        raise Error(
+            f"A {type(executor).__name__} is not an executor. Give one of concurrent.futures, or for Dask "
+            "client.get_executor()."
+        )
     path = _path(path)
     if _holds_sweep(path):
         raise Error(f"{path} holds a sweep, not a trace. Open it with ucxlab.load_results.")
@@ -41,7 +53,7 @@ def load(
         return select(Trace(frames, path), chosen, start_ns, end_ns)
     if not is_trace(path):
         raise Error(f"{path} is not a trace: {_contents(path)}")
-    return Trace.of_folder(path, processes, start_ns, end_ns)
+    return Trace.of_folder(path, processes, start_ns, end_ns, executor)
 
 
 def load_any(path: str | os.PathLike[str]) -> Trace | Results:

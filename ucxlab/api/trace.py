@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ucxlab.errors import Error, checks_keywords
 from ucxlab.paths import user_path
@@ -12,6 +12,8 @@ from ucxlab.trace.frames import TraceFrames
 from ucxlab.trace.record import manifest
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -34,8 +36,9 @@ class Trace(TraceFrames):
         processes: int | Iterable[int] | None = None,
         start_ns: float | None = None,
         end_ns: float | None = None,
+        executor: "Executor | None" = None,
     ) -> Self:
-        return cls(_read(folder, processes, start_ns, end_ns), folder)
+        return cls(_read(folder, processes, start_ns, end_ns, executor), folder)
 
     @classmethod
     def of_recording(cls, recording: "Recording") -> Self:
@@ -43,13 +46,26 @@ class Trace(TraceFrames):
         trace._recording = recording
         return trace
 
-    def frame(self, name: str) -> "pd.DataFrame":
+    @property
+    def source(self) -> Mapping[str, "pd.DataFrame"]:
         if self._recording and not self._source:
             frames = _read(self._recording.path)
             if self._recording.running:
-                return TraceFrames(frames).frame(name)
+                return frames
             self._source = frames
+        return self._source
+
+    def frame(self, name: str) -> "pd.DataFrame":
+        if self._recording and self._recording.running:
+            return TraceFrames(self.source).frame(name)
         return super().frame(name)
+
+    def sql(self, query: str, parameters: Sequence[Any] | Mapping[str, Any] | None = None) -> "pd.DataFrame":
+        """A query in DuckDB's SQL, in which each frame is a table. `parameters` fill its `?` or `$name`."""
+        from ucxlab.api.sql import tables
+        from ucxlab.trace.index import sql
+
+        return sql.query(query, parameters, tables(self))
 
     def coverage(self) -> "Coverage":
         """How much of the run was seen: ranks, paired sends, lost events, and each blind spot."""
@@ -202,8 +218,9 @@ def _read(
     processes: int | Iterable[int] | None = None,
     start_ns: float | None = None,
     end_ns: float | None = None,
+    executor: "Executor | None" = None,
 ) -> Mapping[str, "pd.DataFrame"]:
     from ucxlab.trace.format.run import Run
-    from ucxlab.trace.joins.frames import Frames
+    from ucxlab.trace.index.opening import frames_of
 
-    return Frames(Run(folder, processes, start_ns, end_ns))
+    return frames_of(Run(folder, processes, start_ns, end_ns), executor)

@@ -58,6 +58,16 @@ class TraceFrames:
         self._frames: dict[str, pd.DataFrame] = {}
         self._results: dict[object, Any] = {}
 
+    @property
+    def source(self) -> Mapping[str, "pd.DataFrame"]:
+        """What makes the frames."""
+        return self._source
+
+    @property
+    def large(self) -> bool:
+        """Whether the trace is too large for memory, so that analyses take it one span of time after another."""
+        return getattr(self.source, "large", False)
+
     def frame(self, name: str) -> "pd.DataFrame":
         """The frame with that name. One that the source predates is empty."""
         if name not in FRAMES:
@@ -65,7 +75,8 @@ class TraceFrames:
                 f"A trace has no frame {name!r}.{suggest(str(name), FRAMES)} It has {', '.join(FRAMES)}."
             )
         if name not in self._frames:
-            self._frames[name] = self._source[name] if name in list(self._source) else empty_frame(name)
+            source = self.source
+            self._frames[name] = source[name] if name in list(source) else empty_frame(name)
         # A column that the caller adds or drops must not change later analyses.
         return self._frames[name].copy(deep=False)
 

@@ -302,6 +302,7 @@ class Events:
     calls: Calls = field(default_factory=Calls.empty)
     request_steps: RequestSteps = field(default_factory=RequestSteps.empty)
     communicators: Communicators = field(default_factory=Communicators.empty)
+    more: bool = False  # whether later events are still to be joined with what these leave open
 
     def tables(self) -> dict[str, Table]:
         return {name: table for name, table in vars(self).items() if isinstance(table, Table)}

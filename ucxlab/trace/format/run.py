@@ -82,11 +82,17 @@ class Run:
             run._set_clocks([clock.shifted(by) for clock, by in zip(self.clocks, offsets_ns, strict=True)])
         return run
 
+    def whole(self) -> Self:
+        """The same run with all its processes and no window."""
+        run = copy.copy(self)
+        run.selected, run.window = set(range(len(self.processes))), None
+        return run
+
     def events(self, processes: Collection[int] | None = None) -> Events:
         """Those in the window, of the selected processes or of the given ones."""
         return self._read(self.selected if processes is None else processes, [self.window] * len(self.clocks))
 
-    def between(self, start_ns: int, end_ns: int, names: Names) -> Events:
+    def between(self, start_ns: int, end_ns: int, names: Names | None = None) -> Events:
         """Those of a span of time. Labels keep the codes that they have in `names`."""
         return self._read(self.selected, [(start_ns, end_ns)] * len(self.clocks), names)
 

@@ -11,7 +11,7 @@ from ucxlab.trace.format.table import NONE
 from ucxlab.trace.schema import FRAMES
 
 # From status 1 down.
-_STATUSES = ("pending", "ok", *(ERROR_NAMES.get(code, f"UCX error {code}") for code in range(-1, -129, -1)))
+STATUSES = ("pending", "ok", *(ERROR_NAMES.get(code, f"UCX error {code}") for code in range(-1, -129, -1)))
 
 
 def labels(codes: np.ndarray, names: Iterable[str], keep_order: bool = True) -> pd.Categorical:
@@ -30,7 +30,7 @@ def statuses(status: np.ndarray, unwatched: np.ndarray | None = None) -> pd.Cate
     codes = 1 - status.astype(np.int16)
     if unwatched is not None:
         codes[unwatched] = NONE
-    return labels(codes, _STATUSES)
+    return labels(codes, STATUSES)
 
 
 def frame(name: str, columns: Mapping[str, Any]) -> pd.DataFrame:

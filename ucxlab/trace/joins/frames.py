@@ -8,7 +8,7 @@ import pandas as pd
 
 from ucxlab.native.releases import MEMORY_TYPES
 from ucxlab.trace.format.run import Run
-from ucxlab.trace.format.table import NEVER, is_any, pick
+from ucxlab.trace.format.table import is_any, pick
 from ucxlab.trace.format.vocabulary import (
     CONTROL_CALLS,
     IN_PROGRESS,
@@ -19,7 +19,7 @@ from ucxlab.trace.format.vocabulary import (
     Op,
     OpFlag,
 )
-from ucxlab.trace.joins import call_frames, losses, overview, packets, phases, places, staging
+from ucxlab.trace.joins import call_frames, losses, overview, packets, phases, places, staging, unexpected
 from ucxlab.trace.joins.clocks import Alignment, align
 from ucxlab.trace.joins.columns import frame, labels, statuses
 from ucxlab.trace.joins.join import Joined, join
@@ -52,7 +52,7 @@ class Frames(Mapping[str, pd.DataFrame]):
             return self._totals[name]
         if name in _OF_RUN:
             return _OF_RUN[name](self.run)
-        built = _OF_EVENTS[name](self.joined)
+        built = OF_EVENTS[name](self.joined)
         if name == "workers":
             built = built[built["process"].isin(self.run.selected)].reset_index(drop=True)
         return built
@@ -198,34 +198,8 @@ def _polling(joined: Joined) -> pd.DataFrame:
     return frame("polling", {**vars(polling), "start_ns": polling.start, "end_ns": polling.end})
 
 
-def _unexpected(joined: Joined) -> pd.DataFrame:
-    arrivals, taken = joined.events.arrivals, joined.matches.taken
-    joins = np.flatnonzero((taken > arrivals.start) & (arrivals.worker >= 0))
-    leaves = joins[taken[joins] != NEVER]
-    rows = np.concatenate([joins, leaves])
-    time = np.concatenate([arrivals.start[joins], taken[leaves]])
-    step = np.repeat([1, -1], [len(joins), len(leaves)])
-    order = np.lexsort((time, arrivals.worker[rows]))
-    rows, step = rows[order], step[order]
-    totals = (
-        pd.DataFrame({"depth": step, "nbytes": step * arrivals.size[rows]})
-        .groupby(arrivals.worker[rows])
-        .cumsum()
-    )
-    return frame(
-        "unexpected",
-        {
-            "process": arrivals.process[rows],
-            "worker": arrivals.worker[rows],
-            "time_ns": time[order],
-            "depth": totals["depth"].to_numpy(),
-            "nbytes": totals["nbytes"].to_numpy(),
-        },
-    )
-
-
 _OF_RUN = {"settings": overview.settings, "counts": overview.counts, "sites": places.sites}
-_OF_EVENTS = {
+OF_EVENTS = {
     "ops": _ops,
     "control": _control,
     "calls": call_frames.calls,
@@ -235,7 +209,7 @@ _OF_EVENTS = {
     "segments": _segments,
     "registrations": _registrations,
     "messages": phases.messages,
-    "unexpected": _unexpected,
+    "unexpected": unexpected.queue,
     "workers": _workers,
     "polling": _polling,
     "regions": places.regions,

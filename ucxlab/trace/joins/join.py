@@ -23,7 +23,7 @@ from ucxlab.trace.joins.routes import OpRoutes, Routes, route_ops, route_transfe
 from ucxlab.trace.joins.segments import Segments, place_segments
 from ucxlab.trace.joins.sources import name_sources
 from ucxlab.trace.joins.staging import follow_copies
-from ucxlab.trace.joins.wire import pair_packets
+from ucxlab.trace.joins.wire import Pairs, pair_packets
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,10 @@ class Joined:
     """All that the frames are built from. Its events have the columns that the stages completed."""
 
     events: Events
+    links: Links
     routes: Routes
     causes: Causes
+    pairs: Pairs
     matches: Matches
     segments: Segments
     protocols: Protocols
@@ -93,8 +95,10 @@ def join_receiver(events: Events, links: Links, local: Local) -> Joined:
     completed = replace(events, ops=ops, transfers=transfers)
     return Joined(
         completed,
+        links,
         routes,
         causes,
+        pairs,
         matches,
         segments,
         protocols,

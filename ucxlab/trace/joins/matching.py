@@ -23,7 +23,7 @@ from ucxlab.trace.joins.keys import Queues, combine, latest, line_up, mixed_bloc
 from ucxlab.trace.joins.routes import Routes
 
 # No resource, no memory, an invalid parameter: the call took no message. Any other error came with one.
-_REFUSED = (-2, -4, -5)
+REFUSED = (-2, -4, -5)
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Matches:
     # By arrival.
     op: np.ndarray
     taken: np.ndarray  # when a tag message was; NEVER if it still waits, NONE if that is not known
+    proofs: np.ndarray  # arrivals that show a tag's pairs not to be shifted by what preceded the trace
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,11 @@ class _Takers(Table):
 def match_receives(events: Events, routes: Routes, cause: Cause) -> Matches:
     ops, repeats = _match_active_messages(events)
     ops, claims = _match_claims(ops, events.marks.of(Mark.CLAIM))
-    ops, taken = _match_tags(replace(events, ops=ops), claims, routes, cause)
+    ops, taken, proofs = _match_tags(replace(events, ops=ops), claims, routes, cause)
     receives = np.flatnonzero(ops.arrival >= 0)
     op = nones(len(events.arrivals))
     op[ops.arrival[receives]] = receives
-    return Matches(ops.arrival, repeats, ops.tag, ops.flags, ops.nbytes, op, taken)
+    return Matches(ops.arrival, repeats, ops.tag, ops.flags, ops.nbytes, op, taken, proofs)
 
 
 def _with_tags(ops: Ops, rows: np.ndarray, tags: np.ndarray) -> Ops:
@@ -116,7 +117,7 @@ def _match_claims(ops: Ops, claims: Marks) -> tuple[Ops, Marks]:
 def _takers(ops: Ops, claims: Marks) -> _Takers:
     others = OpFlag.DELIVERED | OpFlag.FROM_HANDLE | OpFlag.WITHDRAWN
     rows = np.flatnonzero((ops.kind == Op.TAG_RECV) & ((ops.flags & others) == 0))
-    rows = rows[~np.isin(ops.status[rows], _REFUSED)]
+    rows = rows[~np.isin(ops.status[rows], REFUSED)]
     takers = _Takers(
         op=np.concatenate([rows, claims.op]),
         worker=np.concatenate([ops.worker[rows], claims.worker]),
@@ -133,10 +134,12 @@ def _takers(ops: Ops, claims: Marks) -> _Takers:
     return takers.take(np.argsort(takers.start, kind="stable")) if len(claims) else takers
 
 
-def _match_tags(events: Events, claims: Marks, routes: Routes, cause: Cause) -> tuple[Ops, np.ndarray]:
+def _match_tags(
+    events: Events, claims: Marks, routes: Routes, cause: Cause
+) -> tuple[Ops, np.ndarray, np.ndarray]:
     """A worker's k-th message with a tag goes to the k-th posted of the receives that got that tag.
 
-    Returns the ops with their arrivals, and `taken`.
+    Returns the ops with their arrivals, `taken` and `proofs`.
     """
     ops, arrivals = events.ops, events.arrivals
     delivered = np.flatnonzero((ops.kind == Op.TAG_RECV) & (ops.arrival >= 0))
@@ -165,7 +168,8 @@ def _match_tags(events: Events, claims: Marks, routes: Routes, cause: Cause) -> 
     )
     wrong |= _may_follow(unknown, takers.worker, takers.tag, takers.start)
     doubtful = queues.onwards(wrong)
-    doubtful |= _may_be_shifted(events, cause, queues, takers, came, end) & ~anchored[queues.left]
+    shifted, proofs = _may_be_shifted(events, cause, queues, takers, came, end)
+    doubtful |= shifted & ~anchored[queues.left]
     doubtful |= pick(_offloading(events, routes), takers.worker, True)
     spoilt = np.zeros(len(queues.surplus), bool)
     spoilt[queues.group[doubtful]] = True
@@ -189,9 +193,11 @@ def _match_tags(events: Events, claims: Marks, routes: Routes, cause: Cause) -> 
     good &= takers.op >= 0
     op, arrival = takers.op[good], arrival[good]
     sizes = filled(ops.nbytes[op], np.where(ops.end[op] >= 0, arrivals.size[arrival], NONE))
-    return replace(
-        ops, arrival=updated(ops.arrival, op, arrival), nbytes=updated(ops.nbytes, op, sizes)
-    ), taken
+    return (
+        replace(ops, arrival=updated(ops.arrival, op, arrival), nbytes=updated(ops.nbytes, op, sizes)),
+        taken,
+        proofs,
+    )
 
 
 def _in_view(events: Events, takers: _Takers, came: np.ndarray) -> tuple[_Takers, np.ndarray, np.ndarray]:
@@ -237,12 +243,12 @@ def _offloading(events: Events, routes: Routes) -> np.ndarray:
 
 def _may_be_shifted(
     events: Events, cause: Cause, queues: Queues, takers: _Takers, came: np.ndarray, end: np.ndarray
-) -> np.ndarray:
+) -> tuple[np.ndarray, np.ndarray]:
     """A receive or a message from before the trace shifts every pair of its tag, unless one pair rules it out."""
     workers, arrivals = events.workers, events.arrivals
     earlier = pick(_began_earlier(events), takers.worker, False)
     if not earlier.any():
-        return earlier
+        return earlier, nones(0)
     arrival = pick(came, queues.right)
 
     # An unseen receive would leave each of these the next message, which one of them ended too early for.
@@ -263,4 +269,9 @@ def _may_be_shifted(
     at_once[cause.arrival] = at_once[events.marks.arrival] = True
     next_posted = np.append(np.where(queues.first[1:], NEVER, takers.start[1:]), NEVER)
     ruled_out = (arrival >= 0) & at_once[arrival] & (pick(arrivals.start, arrival) < next_posted)
-    return doubtful | (pick(backlog, takers.worker, False) & ~queues.anywhere(ruled_out))
+    backlog = pick(backlog, takers.worker, False)
+    proving = (np.flatnonzero(flags) for flags in (earlier & (too_early | first_waited), backlog & ruled_out))
+    rows = np.concatenate([each[np.diff(queues.group[each], prepend=NONE) != 0] for each in proving])
+    # `too_early` speaks of the next message too.
+    proofs = arrival[np.concatenate([rows, np.minimum(rows + 1, len(arrival) - 1)])]
+    return doubtful | (backlog & ~queues.anywhere(ruled_out)), proofs[proofs >= 0]

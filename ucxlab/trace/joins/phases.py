@@ -14,20 +14,27 @@ from ucxlab.trace.joins import call_frames, packets
 from ucxlab.trace.joins.columns import frame, labels
 from ucxlab.trace.joins.join import Joined
 from ucxlab.trace.joins.keys import combine, latest
+from ucxlab.trace.joins.messages import Messages
 from ucxlab.trace.joins.routes import Routes
 
 _TRUNCATED = -9
 
 
-def messages(joined: Joined) -> pd.DataFrame:
-    events, pairs = joined.events, joined.messages
-    ops, protocols = events.ops, joined.protocols
+def in_order(joined: Joined) -> Messages:
+    """The rows of the frame."""
+    ops, pairs = joined.events.ops, joined.messages
     # Only an error at the receiver that still delivers something leaves a message.
     delivered = (ops.status[pairs.recv] >= 0) | (ops.status[pairs.recv] == _TRUNCATED)
     if not delivered.all():
         pairs = pairs.take(np.flatnonzero(delivered))
     if not is_sorted(pairs.send):
         pairs = pairs.take(np.argsort(pairs.send, kind="stable"))
+    return pairs
+
+
+def messages(joined: Joined) -> pd.DataFrame:
+    events, pairs = joined.events, in_order(joined)
+    ops, protocols = events.ops, joined.protocols
     send, recv = pairs.send, pairs.recv
 
     # Each moment is held to no earlier than the last, so the phases are never negative and always add up.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ucxlab.trace.format.events import Calls, RequestSteps
-from ucxlab.trace.format.table import NONE, Table, is_any, pick
+from ucxlab.trace.format.table import NONE, Table, is_any, nones, pick
 from ucxlab.trace.format.vocabulary import CALL_KINDS, CallFlag, Peer, Request
 from ucxlab.trace.joins.keys import combine, latest
 
@@ -23,6 +23,10 @@ class Requests(Table):
     peer: np.ndarray
     tag: np.ndarray
     nbytes: np.ndarray
+    # Rows of the steps, for one that does not block.
+    definition: np.ndarray
+    opening: np.ndarray
+    closing: np.ndarray
 
 
 def of_kind(kinds: np.ndarray, *names: str) -> np.ndarray:
@@ -51,12 +55,13 @@ def _blocking(calls: Calls) -> Requests:
     wait = np.where(calls.end[rows] >= 0, rows, NONE)
     kind = np.where(of_kind(calls.kind[rows], "receive"), RECEIVE, SEND)
     described = (calls.communicator, calls.peer, calls.tag, calls.nbytes)
-    return Requests(rows, wait, wait, kind, *(column[rows] for column in described))
+    return Requests(rows, wait, wait, kind, *(column[rows] for column in described), *[nones(len(rows))] * 3)
 
 
 def _non_blocking(calls: Calls, steps: RequestSteps) -> Requests:
     call = call_at(calls, steps.process, steps.thread, steps.start)
-    steps, call = steps.take(np.flatnonzero(call >= 0)), call[call >= 0]
+    inside = np.flatnonzero(call >= 0).astype(np.int32)
+    steps, call = steps.take(inside), call[inside]
     makes = is_any(steps.kind, Request.RECEIVE, Request.OTHER)
     defines = makes & of_kind(calls.kind[call], "persistent", "persistent_collective")
     starts = steps.kind == Request.STARTED
@@ -97,6 +102,9 @@ def _non_blocking(calls: Calls, steps: RequestSteps) -> Requests:
         peer=np.where(received, steps.peer[closing], peer),
         tag=np.where(received, steps.tag[closing], tag),
         nbytes=np.select([received, kind == RECEIVE], [steps.nbytes[closing], NONE], calls.nbytes[origin]),
+        definition=inside[maker],
+        opening=inside[rows],
+        closing=pick(inside, closing),
     )
     return requests.take(np.flatnonzero((kind == COLLECTIVE) | (peer != Peer.NONE)))
 

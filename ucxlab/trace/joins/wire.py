@@ -12,7 +12,7 @@ from ucxlab.trace.format.vocabulary import (
     Packet,
 )
 from ucxlab.trace.joins.anchors import anchor_packets
-from ucxlab.trace.joins.keys import Queues, combine, latest, line_up, look_up, mixed_blocks
+from ucxlab.trace.joins.keys import Queues, combine, latest, line_up, look_up
 from ucxlab.trace.joins.links import Links
 from ucxlab.trace.joins.routes import Routes
 
@@ -20,7 +20,7 @@ from ucxlab.trace.joins.routes import Routes
 SLACK_NS = 1000
 # All senders write to one queue, so packets arrive in the order in which they were sent.
 _ONE_QUEUE = ("self", "posix", "sysv", "xpmem")
-_WITHOUT_ID = (
+WITHOUT_ID = (
     Packet.EAGER_ONLY,
     Packet.AM_ONLY,
     Packet.AM_ONLY_REPLY,
@@ -40,7 +40,7 @@ def pair_packets(events: Events, links: Links, routes: Routes, wanted: tuple[int
     """Pairs the packets of the `wanted` kinds. Equal packets from one endpoint arrive in order."""
     transfers, arrivals = events.transfers, events.arrivals
     to_iface = pick(links.to_iface, routes.endpoint)
-    sent_keys, came_keys = _key(transfers, to_iface), _key(arrivals, arrivals.iface)
+    sent_keys, came_keys = packet_key(transfers, to_iface), packet_key(arrivals, arrivals.iface)
     sent, came = is_any(transfers.packet, *wanted) & (to_iface >= 0), is_any(arrivals.packet, *wanted)
     exact = np.zeros(len(events.ifaces), bool)
     # A send that was killed inside its call may have arrived, and left no transfer.
@@ -52,7 +52,7 @@ def pair_packets(events: Events, links: Links, routes: Routes, wanted: tuple[int
         sent = sent[np.argsort(start, kind="stable")]
     sent_keys, came_keys = sent_keys[sent], came_keys[came]
     pairs = _pair(events, routes, to_iface, exact, sent, sent_keys, came, came_keys)
-    over_tcp = pick(_on(events, ("tcp",)), arrivals.iface[came], False)
+    over_tcp = pick(on_transports(events, ("tcp",)), arrivals.iface[came], False)
     if len(pairs) == len(came) or not over_tcp.any():
         return pairs
 
@@ -124,12 +124,12 @@ def _pair(
     doubtful = one_clock & (came >= 0) & (came_at < left_at - SLACK_NS)
     source = routes.endpoint[sent]
     # A packet that was under way when the trace began shifts the rest, unless its id cannot be in use twice.
-    may_lag = is_any(transfers.packet[sent], *_WITHOUT_ID) & ~_on(events, ("self",))[to_iface[sent]]
+    may_lag = is_any(transfers.packet[sent], *WITHOUT_ID) & ~on_transports(events, ("self",))[to_iface[sent]]
     unanchored = ~exact[to_iface[sent]]
     may_lag &= unanchored
     if processes.cut.any():
         doubtful |= may_lag & processes.cut[sender]
-    if queues.surplus.any():
+    if queues.surplus.any() and not events.more:
         surplus = queues.surplus[queues.group]
         # More arrived than left: some came from outside the trace. Fewer: the first may have come too early.
         doubtful |= (surplus > 0) & (processes.whole[sender] | processes.cut[sender])
@@ -143,12 +143,12 @@ def _pair(
     return Pairs(sent[good], came[good])
 
 
-def _on(events: Events, transports: tuple[str, ...]) -> np.ndarray:
+def on_transports(events: Events, transports: tuple[str, ...]) -> np.ndarray:
     names = events.names.transport
     return np.isin(events.ifaces.transport, [names[name] for name in transports if name in names])
 
 
-def _key(header: Transfers | Arrivals, iface: np.ndarray) -> np.ndarray:
+def packet_key(header: Transfers | Arrivals, iface: np.ndarray) -> np.ndarray:
     # The id in an active message's footer is read on arrival only.
     id = np.where(header.packet == Packet.AM_FIRST, np.uint32(0), header.id)
     nbytes = np.where(header.packet == Packet.AM_FIRST, 0, header.size)
@@ -170,10 +170,16 @@ def _overtaking(
     transfers = events.transfers
     never = np.iinfo(np.int64).max - SLACK_NS
     settled_at = np.where(came_at == NONE, never, came_at)
-    one_queue = _on(events, _ONE_QUEUE)[to_iface]
+    one_queue = on_transports(events, _ONE_QUEUE)[to_iface]
     posted = transfers.posted[sent]
     queued_at = queues.running_max(np.where(posted == NONE, never, posted))
     settled_at = np.where(one_queue, np.minimum(settled_at, queued_at), settled_at)
     opens = queues.first.copy()
     opens[1:] |= one_clock[1:] & (settled_at[:-1] + SLACK_NS < transfers.start[sent[1:]])
-    return mixed_blocks(opens, routes.endpoint[sent])
+    # What had settled before a second sender began is certain. All that follows in the block is not.
+    source, block = routes.endpoint[sent], np.cumsum(opens)
+    changes = np.flatnonzero(~opens[1:] & (source[1:] != source[:-1]))[::-1] + 1
+    mixed_at = np.full(len(sent) + 1, np.iinfo(np.int64).max)
+    mixed_at[block[changes]] = np.where(one_clock[changes], transfers.start[sent[changes]] - SLACK_NS, NONE)
+    mixed_at = mixed_at[block]
+    return (settled_at >= mixed_at) | (transfers.start[sent] >= mixed_at)

@@ -1,0 +1,167 @@
+"""The frames of a run that has an index: whole if they fit, and otherwise a span or some columns at a time."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ucxlab.trace.format.run import Run
+from ucxlab.trace.format.table import is_any
+from ucxlab.trace.format.vocabulary import Op
+from ucxlab.trace.index import memory, pieces, plan
+from ucxlab.trace.index.build import build
+from ucxlab.trace.index.span import INDEXED, Indivisible
+from ucxlab.trace.index.store import Piece, Store
+from ucxlab.trace.joins.frames import Frames
+from ucxlab.trace.joins.join import Joined, join
+from ucxlab.trace.schema import FRAMES
+
+Window = tuple[int, int]
+OWNERS = ("process", "sender", "receiver")
+# Reading a frame holds Arrow's copy of it, and its order, beside the frame.
+_READING = 2
+_SAMPLES, _SAMPLE_RECORDS = 5, 20_000
+
+
+class Index(NamedTuple):
+    """A finished index, and the part of it that was asked for. It is small, and can be sent to a worker."""
+
+    store: Store
+    cuts: list[int]
+    pieces: dict[str, list[Piece]]  # by frame
+    dtypes: dict[str, dict[str, Any]]
+    processes: list[int] | None
+    window: Window
+
+    def spans(self) -> list[Window]:
+        first, last = self.window
+        return [
+            (max(a, first), min(b, last)) for a, b in itertools.pairwise(self.cuts) if a < last and b > first
+        ]
+
+    def touching(self, name: str, window: Window) -> list[Piece]:
+        return [each for each in self.pieces[name] if each.first_ns < window[1] and each.last_ns >= window[0]]
+
+    def read(self, name: str, window: Window, columns: Sequence[str] | None = None) -> pd.DataFrame:
+        """The rows that began in the window."""
+        types = {column: self.dtypes[name][column] for column in columns or self.dtypes[name]}
+        tables = [self._table(each, window, list(types)) for each in self.touching(name, window)]
+        if not tables:
+            return pd.DataFrame({column: pd.Series(dtype=dtype) for column, dtype in types.items()})
+        # No name may keep the tables alive while they are converted.
+        return pieces.to_frame(pa.concat_tables(tables.pop(0) for _ in range(len(tables))), types)
+
+    def batches(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pd.DataFrame]:
+        """Every row once, span by span."""
+        return (self.read(name, span, columns) for span in self.spans() if self.touching(name, span))
+
+    def _table(self, piece: Piece, window: Window, columns: list[str]) -> pa.Table:
+        time = pieces.time_column(piece.frame)
+        ranges = {time: window} if piece.first_ns < window[0] or piece.last_ns >= window[1] else {}
+        owners = [
+            name for name in OWNERS if name in FRAMES[piece.frame].columns and self.processes is not None
+        ]
+        if owners and self.processes:
+            ranges[owners[0]] = self.processes[0], self.processes[-1] + 1
+        names = list(dict.fromkeys([*columns, *ranges, *owners, pieces.PLACE]))
+        table = pieces.read(self.store.file(*piece[:3]), names, piece.labels, ranges)
+        keep = np.ones(len(table), bool)
+        if time in ranges:
+            keep &= ((start := table[time].to_numpy()) >= window[0]) & (start < window[1])
+        for owner in owners:
+            keep &= np.isin(table[owner].to_numpy(), self.processes or [])
+        table = table.select([*columns, pieces.PLACE])
+        return table if keep.all() else table.filter(keep)
+
+
+class IndexedFrames(Frames):
+    """The index is built when it is first needed. A trace that cannot have one is joined in memory, if it fits."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._small, self._in_memory = plan.is_small(run), False
+        self._index: Index | None = None
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in INDEXED:
+            return super().__getitem__(name)
+        if self._index is None and Store.of_trace(self.run.folder).finished() is None:
+            self.check(name, self._guess_rows(name))
+        if (index := self.index()) is None:
+            return super().__getitem__(name)
+        self.check(name, int(sum(each.rows for each in index.touching(name, index.window)) * self._share()))
+        return index.read(name, index.window)
+
+    @property
+    def large(self) -> bool:
+        """Whether analyses must go span by span too."""
+        return not self._small and self.index() is not None
+
+    @functools.cached_property
+    def joined(self) -> Joined:
+        """With an index, only the objects."""
+        return join(self._aligned.events(None if self._in_memory else []))
+
+    def index(self, executor: Executor | None = None) -> Index | None:
+        if self._index is None and not self._in_memory:
+            try:
+                self.build(executor)
+            except Indivisible as reason:
+                records = plan.Density(self.run, self.run.selected).within(self.run.window)
+                memory.check(
+                    f"This trace cannot be joined in spans, because {reason}. Joining all of it",
+                    records * memory.BYTES_PER_RECORD,
+                    "Load a part of it with start_ns=, end_ns= or processes=.",
+                )
+                self._in_memory = True
+                vars(self).pop("joined", None)
+        return self._index
+
+    def build(self, executor: Executor | None = None, cuts: list[int] | None = None) -> Index:
+        store, stored = build(self._aligned.whole(), executor, cuts)
+        by_frame = {name: [each for each in stored if each.frame == name] for name in INDEXED}
+        self._index = Index(
+            store,
+            store.cuts() or [0, plan.END_NS],
+            by_frame,
+            {name: pieces.dtypes(name, by_frame[name]) for name in INDEXED},
+            sorted(self.run.selected) if len(self.run.selected) < len(self.run.processes) else None,
+            self.run.window or (0, plan.END_NS),
+        )
+        return self._index
+
+    def _share(self) -> float:
+        """Of the window's records, the share of the selected processes."""
+        chosen, everybody = (
+            plan.Density(self._aligned, processes).within(self.run.window)
+            for processes in (self.run.selected, range(len(self.run.processes)))
+        )
+        return chosen / max(everybody, 1)
+
+    def _guess_rows(self, name: str) -> int:
+        """From a few short windows, so that a hopeless request need not wait for the index. It errs low."""
+        density = plan.Density(self._aligned, self.run.selected)
+        if self._small or density.total < 2 * _SAMPLES * _SAMPLE_RECORDS:
+            return 0
+        rates = []
+        for first in (np.arange(_SAMPLES) + 0.5) * density.total / _SAMPLES:
+            events = self._aligned.between(*density.time_of(first + np.array([0, _SAMPLE_RECORDS])).tolist())
+            sends = is_any(events.ops.kind, Op.TAG_SEND, Op.AM_SEND).sum()
+            rates.append(sends if name == "messages" else len(events.tables().get(name, ())))
+        return int(0.8 * np.median(rates) / _SAMPLE_RECORDS * density.within(self.run.window))
+
+    def check(self, name: str, rows: int) -> None:
+        # A nullable number has a byte of mask, and a label is about one byte.
+        types = (pd.api.types.pandas_dtype(each.dtype) for each in FRAMES[name].columns.values())
+        width = sum(getattr(each, "itemsize", 0) + (not isinstance(each, np.dtype)) for each in types)
+        memory.check(
+            f"The whole frame `{name}`",
+            rows * width * _READING,
+            f'Ask for less of it with trace.sql("select ... from {name}"), or load a part of the trace with '
+            "start_ns=, end_ns= or processes=.",
+        )
