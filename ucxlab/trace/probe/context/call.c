@@ -5,7 +5,8 @@
 static struct call_record *write_row(struct thread *thread, const struct call_record *row, unsigned runs_kept)
 {
     call_end_runs(&thread->calls, runs_kept);
-    struct call_record *record = call_write(thread, row);
+    struct call_record *record = append_open(thread, STREAM_CALL, sizeof(*record));
+    *record = *row;
     COMMIT(record->kind, 1);
     return record;
 }
@@ -29,52 +30,54 @@ void call_interrupt(struct thread *thread)
 void call_show_life(struct thread *thread, uint64_t now)
 {
     thread->calls.last_seen = now;
+    guard_renew();
     header_seen((struct file_header *)thread->writer.base, clock_read_both());
 }
 
-void call_resume(struct call *call, uint64_t now)
+struct call_record call_resume(struct thread *thread, struct call_record row, uint64_t now)
 {
-    struct call_state *calls = &call->thread->calls;
+    struct call_state *calls = &thread->calls;
     if (calls->open) {
-        call_interrupt(call->thread);
+        call_interrupt(thread);
     }
-    call->row.start = calls->last_end;
-    call->row.end = since(call->row.start, now);
-    call->row.flags = CALL_RESUMED | (call->row.flags & ~CALL_FRUITLESS);
-    if (call->thread->totals.on) {
-        total_call_resumed(call->thread, &call->row);
+    row.start = calls->last_end;
+    row.end = since(row.start, now);
+    row.flags = CALL_RESUMED | (row.flags & ~CALL_FRUITLESS);
+    if (thread->totals.on) {
+        total_call_resumed(thread, &row);
     } else {
-        record_close(write_row(call->thread, &call->row, 0));
+        record_close(write_row(thread, &row, 0));
     }
+    return row;
 }
 
 /*
  * A loop may alternate several polls, so several runs are open at once. Any op ends them all: an op then
  * always belongs to the row that began last before it.
  */
-void call_end_poll(struct thread *thread, struct call_record *row)
+void call_end_poll(struct thread *thread, struct call_record row)
 {
     struct call_state *calls = &thread->calls;
-    if (!(row->flags & CALL_FRUITLESS)) {
-        record_close(write_row(thread, row, 0));
+    if (!(row.flags & CALL_FRUITLESS)) {
+        record_close(write_row(thread, &row, 0));
         return;
     }
     unsigned count = calls->ops_before_runs == thread->ops_begun ? calls->run_count : 0;
     for (unsigned i = 0; i < count; i++) {
         struct call_record *run = calls->runs[i];
-        if (run->function == row->function && run->site == row->site && run->repeats < UINT32_MAX) {
-            uint64_t pause = since(run->start + run->end, row->start);
-            run->communicator = run->communicator == row->communicator ? row->communicator : 0;
-            run->peer = run->peer == row->peer && run->communicator ? row->peer : PEER_NONE;
-            run->tag = run->tag == row->tag ? row->tag : TAG_NONE;
+        if (run->function == row.function && run->site == row.site && run->repeats < UINT32_MAX) {
+            uint64_t pause = since(run->start + run->end, row.start);
+            run->communicator = run->communicator == row.communicator ? row.communicator : 0;
+            run->peer = run->peer == row.peer && run->communicator ? row.peer : PEER_NONE;
+            run->tag = run->tag == row.tag ? row.tag : TAG_NONE;
             run->repeats++;
-            run->end += pause + row->end;
+            run->end += pause + row.end;
             COMMIT(run->outside, run->outside + pause);
             return;
         }
     }
     count -= count == MAX_POLLS;
-    calls->runs[count] = write_row(thread, row, count);
+    calls->runs[count] = write_row(thread, &row, count);
     calls->run_count = count + 1;
     calls->ops_before_runs = thread->ops_begun;
 }

@@ -17,16 +17,10 @@ struct call {
 
 /* Ends the open call's row here: its callback is calling MPI, or it was left by an exception or a longjmp. */
 void call_interrupt(struct thread *thread);
-void call_end_poll(struct thread *thread, struct call_record *row);
 void call_show_life(struct thread *thread, uint64_t now);
-void call_resume(struct call *call, uint64_t now);
-
-INLINE struct call_record *call_write(struct thread *thread, const struct call_record *row)
-{
-    struct call_record *record = append_open(thread, STREAM_CALL, sizeof(*record));
-    *record = *row;
-    return record;
-}
+/* These take copies, so that a wrapper can keep its own in registers. */
+void call_end_poll(struct thread *thread, struct call_record row);
+struct call_record call_resume(struct thread *thread, struct call_record row, uint64_t now);
 
 INLINE void call_end_runs(struct call_state *calls, unsigned kept)
 {
@@ -51,7 +45,8 @@ INLINE void call_begin(struct call *call, const void *caller)
     call->row.function = function->id;
     call->row.site = place_here(thread, caller);
     if (thread->totals.on) {
-        call->row.start = total_call_begin(thread, &call->row);
+        struct call_record copy = call->row;
+        call->row.start = total_call_begin(thread, &copy);
         calls->open = &calls->poll; /* only says that one is open */
     } else if (function->flags & POLLS) {
         call->row.start = ticks();
@@ -59,7 +54,16 @@ INLINE void call_begin(struct call *call, const void *caller)
         calls->open = &calls->poll;
     } else {
         call_end_runs(calls, 0);
-        struct call_record *record = calls->open = call_write(thread, &call->row);
+        /* Field by field: a copy of the whole would wait for the narrow stores that have just filled it. */
+        struct call_record *record = calls->open = append_open(thread, STREAM_CALL, sizeof(*record));
+        record->end = UNSET;
+        record->nbytes = call->row.nbytes;
+        record->site = call->row.site;
+        record->communicator = call->row.communicator;
+        record->peer = call->row.peer;
+        record->tag = call->row.tag;
+        record->function = call->row.function;
+        record->flags = call->row.flags;
         record->start = call->row.start = ticks();
         COMMIT(record->kind, 1);
     }
@@ -76,11 +80,11 @@ INLINE bool call_end(struct call *call, uint64_t now)
     }
     row->end = since(row->start, now);
     if (UNLIKELY(call->number != calls->begun)) {
-        call_resume(call, now);
+        *row = call_resume(thread, *row, now);
     } else if (thread->totals.on) {
         total_call_end(thread, row->nbytes, now);
     } else if (record == &calls->poll) {
-        call_end_poll(thread, row);
+        call_end_poll(thread, *row);
     } else {
         record->nbytes = row->nbytes;
         record->communicator = row->communicator;

@@ -245,5 +245,6 @@ void import_settle(struct import *import, const void *caller)
         session_start_if_asked();
     }
     COMMIT(import->ready, true);
+    COMMIT(import->wrapper, quickest_wrapper(import));
     errno = saved_errno;
 }

@@ -33,6 +33,8 @@ typedef uintptr_t word;
 word wrap_call(WORDS, double value, double import);
 double wrap_call_for_real(WORDS, double value, double import);
 word wrap_fortran(WORDS, double value, double import);
+/* For an import that is settled. */
+void *quickest_wrapper(const struct import *import);
 
 void import_settle(struct import *import, const void *caller);
 

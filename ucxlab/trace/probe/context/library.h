@@ -44,6 +44,11 @@ void *definition_for(const void *address, const char *symbol);
 const struct library *library_behind(const void *function, const void *caller, bool shmem);
 bool same_object(const void *first, const void *second);
 
+INLINE bool is_understood(const struct library *library)
+{
+    return library && (library->family == OPEN_MPI || library->family == MPICH);
+}
+
 INLINE word handle_at(const struct library *library, word array, size_t index)
 {
     return library->handle_bytes == sizeof(word) ? ((word *)array)[index] : ((uint32_t *)array)[index];

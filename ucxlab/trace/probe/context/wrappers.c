@@ -255,7 +255,7 @@ word wrap_call(WORDS, double value, double from_stub)
     const struct library *library = import->library;
     word fortran_requests = 0;
     struct thread *thread = recorder_of(import, &caller, &fortran_requests);
-    bool understood = library && (library->family == OPEN_MPI || library->family == MPICH);
+    bool understood = is_understood(library);
     bool follows = understood && import->function->flags & CHANGES_COMMUNICATORS;
     if (!thread && !follows) {
         return ((function_of_words)import->real)(PASSED, value);
@@ -265,6 +265,77 @@ word wrap_call(WORDS, double value, double from_stub)
         return call_plainly(import, &arguments, value, thread, caller);
     }
     return call_mpi(import, &arguments, thread, caller, fortran_requests);
+}
+
+#define SEVEN_WORDS word buffer, word count, word type, word peer, word tag, word handle, word status
+#define SEVEN_PASSED buffer, count, type, peer, tag, handle, status
+
+static __attribute__((noinline)) word call_on_new_communicator(const struct import *import,
+                                                               struct thread *thread, const void *caller,
+                                                               SEVEN_WORDS)
+{
+    struct arguments arguments = {import->function, import->library, false, {0, SEVEN_PASSED}};
+    return call_mpi(import, &arguments, thread, caller, 0);
+}
+
+/* `call_mpi` for a blocking send or receive, without the look-ups of roles: it adds to a message's latency.
+ */
+INLINE word call_blocking(bool receives, const void *caller, double from_stub, SEVEN_WORDS)
+{
+    const struct import *import = import_in(from_stub, caller);
+    const struct library *library = import->library;
+    word (*real)(SEVEN_WORDS) = import->real, unused;
+    struct thread *thread = recorder_of(import, &caller, &unused);
+    if (!thread) {
+        return real(SEVEN_PASSED);
+    }
+    struct communicator *communicator = communicator_find(library, handle & library->handle_mask);
+    if (UNLIKELY(!communicator)) {
+        return call_on_new_communicator(import, thread, caller, SEVEN_PASSED);
+    }
+    union status ignored;
+    status = !receives ? 0 : status == library->no_status ? (word)&ignored : status;
+    struct call call = call_of(thread, import->function);
+    call.row.communicator = communicator_id(communicator);
+    call.row.peer = peer_from(library, peer);
+    call.row.tag = tag_from(tag);
+    call_begin(&call, caller);
+
+    word result = real(SEVEN_PASSED);
+
+    uint64_t now = ticks();
+    if (UNLIKELY((int)result)) {
+        call.row.flags = CALL_FAILED;
+    } else if (receives) {
+        struct envelope found = envelope_in(library, status, 0);
+        call.row.nbytes = found.nbytes;
+        call.row.peer = found.peer;
+        call.row.tag = found.tag;
+    } else {
+        call.row.nbytes = bytes_of(library, call.row.peer == PEER_NONE ? 0 : (int)count, type);
+    }
+    call_end(&call, now);
+    return result;
+}
+
+static word wrap_send(SEVEN_WORDS, __attribute__((unused)) double value, double from_stub)
+{
+    return call_blocking(false, CALLER(), from_stub, SEVEN_PASSED);
+}
+
+static word wrap_receive(SEVEN_WORDS, __attribute__((unused)) double value, double from_stub)
+{
+    return call_blocking(true, CALLER(), from_stub, SEVEN_PASSED);
+}
+
+void *quickest_wrapper(const struct import *import)
+{
+    if (import->spelling & (FORTRAN | LARGE_COUNT) || !is_understood(import->library)) {
+        return import->wrapper;
+    }
+    return !strcmp(import->function->kind, "send")       ? (void *)wrap_send
+           : !strcmp(import->function->name, "MPI_Recv") ? (void *)wrap_receive
+                                                         : import->wrapper;
 }
 
 double wrap_call_for_real(WORDS, double value, double from_stub)
