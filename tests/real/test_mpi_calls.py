@@ -1,6 +1,7 @@
 """Calls of MPI and OpenSHMEM, from each language and on each library."""
 
 import itertools
+import linecache
 import os
 import re
 import signal
@@ -45,6 +46,23 @@ def assert_known_counts(trace):
         assert counts(trace, rank) == {f"MPI_{name}": count for name, count in (KNOWN_CALLS | own).items()}
 
 
+def located(trace, calls):
+    """With the `function`, `file` and `line` of each call, and the `text` of that line."""
+    calls = calls.merge(trace.sites, "left", "site")
+    return calls.assign(
+        text=[
+            linecache.getline(*place) for place in rows(calls.fillna({"file": "", "line": 0}), "file", "line")
+        ]
+    )
+
+
+def assert_lines_name_their_calls(trace, source):
+    calls = located(trace, trace.calls)
+    assert set(calls.file) == {str(PROGRAMS / source)}
+    assert [(name, text) for name, text in rows(calls, "name", "text") if f"{name}(" not in text] == []
+    return calls
+
+
 def with_names(trace, frame):
     names = trace.calls.set_index("call_id")["name"]
     return frame.assign(posted=frame.call_id.map(names), waited=frame.wait_call_id.map(names))
@@ -63,6 +81,14 @@ def test_c_gives_exact_counts_and_the_same_results(known):
     assert_known_counts(known.trace)
     calls = known.trace.calls
     assert calls.call_id.is_unique and not calls.failed.any() and calls.end_ns.notna().all()
+
+
+def test_c_gives_functions_and_lines(known):
+    calls = assert_lines_name_their_calls(known.trace, "mpi_calls.c")
+    assert set(rows(calls.query("name in ['MPI_Init', 'MPI_Send', 'MPI_Wait']"), "name", "function")) == {
+        *(("MPI_Init", "main"), ("MPI_Send", "point_to_point"), ("MPI_Wait", "point_to_point")),
+        *(("MPI_Wait", "collectives"), ("MPI_Wait", "one_sided")),
+    }
 
 
 def test_alternating_polls_make_a_row_each(known):
@@ -158,6 +184,7 @@ def test_fortran(library, binding, tmp_path):
         *("Init", "Comm_dup", "Isend", "Isend", "Recv", "Irecv", "Wait", "Waitall", "Waitall", "Iprobe"),
         *("Allreduce", "File_open", "File_close", "Finalize"),
     ]
+    assert_lines_name_their_calls(done.trace, "mpi_calls.F90")
     assert calls["count"].sum() == 13 + 50 and calls.nbytes.dropna().tolist() == [16, 4, 16, 4, 24]
     requests = with_names(done.trace, done.trace.requests.query("process == 0"))
     assert rows(requests, "tag", "peer", "waited") == [
@@ -176,6 +203,10 @@ def test_python(library, tmp_path):
     assert [(name[4:], count) for name, count in rows(calls, "name", "count")] == [
         *(("Init_thread", 1), ("Comm_dup", 1), ("Irecv", 1), ("Test", 50), ("Barrier", 1), ("Send", 1)),
         *(("Wait", 1), ("Allreduce", 1), ("Comm_free", 1), ("Finalize", 1)),
+    ]
+    own = located(done.trace, calls.query("kind != 'setup'"))
+    assert rows(own, "file", "function", "line") == [
+        (str(program), "exchange", line) for line in [11, 12, 14, 15, 16, 17, 18, 19]
     ]
     assert rows(done.trace.messages.query("not internal"), "mpi_tag", "nbytes") == [(4, 3)] * 2
 
@@ -228,6 +259,7 @@ def test_another_tool_keeps_working(place, tmp_path):
         assert counts(done.trace)["MPI_Send"] == 7 and counts(done.trace)["MPI_Iprobe"] == 1000 + 7
     else:
         assert_known_counts(done.trace)
+        assert_lines_name_their_calls(done.trace, "mpi_calls.c")
     assert done.trace.communicators.query("name == 'MPI_Comm_dup'").member.tolist() == [0, 1, 0, 1]
 
 
@@ -264,6 +296,7 @@ def test_openshmem(tmp_path):
     assert rows(calls[calls.peer.isna()], "name", "count") == [
         *(("shmem_init", 1), ("shmem_long_test", 50), *[("shmem_barrier_all", 1)] * 2, ("shmem_finalize", 1))
     ]
+    assert_lines_name_their_calls(done.trace, "shmem_calls.c")
     own = with_names(done.trace, done.trace.ops.query("process == 0 and op in ['put', 'get', 'atomic']"))
     assert own.posted.tolist() == calls.name[calls.peer.notna()].tolist() and not own.internal.any()
 
@@ -298,12 +331,12 @@ def test_a_hang_reads_in_the_programs_words(layer, tmp_path):
     killed = ucxlab.load(folder).findings().query("kind == 'unfinished'")
     assert live.detail.str.contains(r" for [\d.]+ s, while").all()
     assert (live.cost_ns.fillna(0) > 0).all()
-    receive, barrier = "in MPI_Recv from rank 0, tag 7", "in MPI_Barrier"
-    spin = "polling with MPI_Test (outstanding: MPI_Irecv from rank 2, tag 8)"
+    receive, barrier = "in MPI_Recv from rank 0, tag 7, at mpi_hang.c:15", "in MPI_Barrier at mpi_hang.c:22"
+    spin = (
+        "polling with MPI_Test at mpi_hang.c:19 (outstanding: MPI_Irecv from rank 2, tag 8, at mpi_hang.c:17)"
+    )
     for findings in (live, killed):
-        plain = findings.detail.str.replace(
-            r",? at [^:]*mpi_hang.c:\d+|,? for [\d.]+ s| In UCX.*", "", regex=True
-        )
+        plain = findings.detail.str.replace(r" for [\d.]+ s| In UCX.*", "", regex=True)
         assert sorted(plain) == [
             f"Rank 0 and rank 1 have been {barrier}, while rank 2 is {receive}, and rank 3 is {spin}.",
             f"Rank 2 has been {receive}, while rank 0 is {barrier}.",
