@@ -46,20 +46,12 @@ def assert_known_counts(trace):
         assert counts(trace, rank) == {f"MPI_{name}": count for name, count in (KNOWN_CALLS | own).items()}
 
 
-def located(trace, calls):
-    """With the `function`, `file` and `line` of each call, and the `text` of that line."""
-    calls = calls.merge(trace.sites, "left", "site")
-    return calls.assign(
-        text=[
-            linecache.getline(*place) for place in rows(calls.fillna({"file": "", "line": 0}), "file", "line")
-        ]
-    )
-
-
-def assert_lines_name_their_calls(trace, source):
-    calls = located(trace, trace.calls)
-    assert set(calls.file) == {str(PROGRAMS / source)}
-    assert [(name, text) for name, text in rows(calls, "name", "text") if f"{name}(" not in text] == []
+def assert_lines_name_their_calls(trace, source, but=()):
+    """Those that are excepted may have no line, but no wrong one."""
+    calls = trace.calls.merge(trace.sites, "left", "site")
+    for name, file, line in rows(calls, "name", "file", "line"):
+        if line or name not in but:
+            assert file == str(PROGRAMS / source) and f"{name}(" in linecache.getline(file, line)
     return calls
 
 
@@ -184,7 +176,10 @@ def test_fortran(library, binding, tmp_path):
         *("Init", "Comm_dup", "Isend", "Isend", "Recv", "Irecv", "Wait", "Waitall", "Waitall", "Iprobe"),
         *("Allreduce", "File_open", "File_close", "Finalize"),
     ]
-    assert_lines_name_their_calls(done.trace, "mpi_calls.F90")
+    # gfortran 12 records no line of their own for these, where a module makes them generic.
+    lineless = ["MPI_Init", "MPI_Wait", "MPI_File_close", "MPI_Finalize"] * (binding > 77)
+    placed = assert_lines_name_their_calls(done.trace, "mpi_calls.F90", but=lineless)
+    assert set(placed.function) == {"MAIN__"} and placed.site.nunique() == 14
     assert calls["count"].sum() == 13 + 50 and calls.nbytes.dropna().tolist() == [16, 4, 16, 4, 24]
     requests = with_names(done.trace, done.trace.requests.query("process == 0"))
     assert rows(requests, "tag", "peer", "waited") == [
@@ -204,7 +199,7 @@ def test_python(library, tmp_path):
         *(("Init_thread", 1), ("Comm_dup", 1), ("Irecv", 1), ("Test", 50), ("Barrier", 1), ("Send", 1)),
         *(("Wait", 1), ("Allreduce", 1), ("Comm_free", 1), ("Finalize", 1)),
     ]
-    own = located(done.trace, calls.query("kind != 'setup'"))
+    own = calls.query("kind != 'setup'").merge(done.trace.sites, on="site")
     assert rows(own, "file", "function", "line") == [
         (str(program), "exchange", line) for line in [11, 12, 14, 15, 16, 17, 18, 19]
     ]

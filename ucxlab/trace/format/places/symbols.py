@@ -14,6 +14,7 @@ _LIBRARY_HEADER = re.compile(
 )
 _COMPILERS_COPY = re.compile(r"(\.(cold|constprop|isra|llvm|localalias|lto_priv|part|_omp_fn)(\.\d+)*)+$")
 _FORTRAN_IN_MODULE = re.compile(r"__(\w+)_MOD_(\w+)")
+_FORTRAN_FILE = re.compile(r"\.(f|for|f\d\d)$", re.IGNORECASE)
 _AFTER_ARGUMENTS = re.compile(r"( const| volatile| &&?)*$")
 
 
@@ -24,7 +25,7 @@ def look_up(module: Module, offsets: Iterable[int]) -> dict[int, list[Line]]:
     for path in _files_of(module):
         with contextlib.suppress(OSError, SymbolicError):
             if (symbols := _symbols_in(path, module.identity)) is not None:
-                return {offset: _lines(symbols.lookup(max(offset - module.lowest, 0))) for offset in offsets}
+                return {offset: _lines(symbols, max(offset - module.lowest, 0)) for offset in offsets}
     return {}
 
 
@@ -48,11 +49,16 @@ def _symbols_in(path: str, identity: str) -> Any:
     return None
 
 
-def _lines(found: list[Any]) -> list[Line]:
+def _lines(symbols: Any, offset: int) -> list[Line]:
+    found = symbols.lookup(offset)
     lines = [
         Line(function_name(each.symbol), each.full_path if each.line else None, each.line or None)
         for each in found
     ]
+    # gfortran 12 puts some calls of generic procedures on the caller's heading, where no call can be.
+    if len(found) == 1 and _FORTRAN_FILE.search(lines[0].file or ""):
+        heading = [(each.full_path, each.line) for each in symbols.lookup(found[0].sym_addr)]
+        return [Line(lines[0].function, None, None)] if heading == [lines[0][1:]] else lines
     while len(lines) > 1 and _LIBRARY_HEADER.search(lines[0].file or ""):
         del lines[0]
     return lines
