@@ -3,7 +3,9 @@
 
 #include <string.h>
 
-typedef uint64_t two_words __attribute__((vector_size(16), aligned(8), may_alias));
+enum { LANES = 4, GROUPS = PACK_ROWS / PACK_GROUP };
+
+typedef uint64_t lanes __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
 typedef uint64_t word __attribute__((may_alias));
 
 /* Writes all eight, so the buffer needs that much slack. */
@@ -18,60 +20,91 @@ INLINE unsigned bytes_in(uint64_t value)
     return value ? 8 - __builtin_clzll(value) / 8 : 0;
 }
 
-INLINE uint64_t at(char *const *rows, size_t row, size_t column)
+#define AT(type, row) (*(const type *)(rows[row] + 8 * column))
+
+/* What a few neighbouring columns need. */
+struct survey {
+    lanes steps, changes;
+    /* By group. The lowest bit is the differences' lowest, and the highest is where their sign begins. */
+    lanes bits[GROUPS];
+};
+
+INLINE void survey_columns(struct survey *survey, char *const *rows, size_t count, size_t column)
 {
-    return ((const word *)rows[row])[column];
+    lanes last = AT(lanes, 0), steps = {0};
+    if (count > 3) {
+        steps = AT(lanes, 1) - last;
+        steps &= (lanes)((AT(lanes, 2) - AT(lanes, 1) == steps) & (AT(lanes, 3) - AT(lanes, 2) == steps));
+    }
+    survey->steps = survey->changes = steps;
+    for (size_t row = 1, group = 0; row < count; group++) {
+        size_t end = row + PACK_GROUP < count ? row + PACK_GROUP : count;
+        lanes bits = {0};
+#pragma GCC unroll 8
+        for (; row < end; row++) {
+            lanes value = AT(lanes, row), difference = value - last - steps;
+            bits |= difference ^ (difference + difference);
+            last = value;
+        }
+        survey->changes |= survey->bits[group] = bits;
+    }
 }
 
-/* Which bits of four neighbouring words are not the same in all rows. */
-static void find_changes(char *const *rows, size_t count, size_t column, uint64_t *changes)
+INLINE uint8_t *put_column(uint8_t *out, char *const *rows, size_t count, size_t column,
+                           const struct survey *survey, size_t lane)
 {
-    const two_words *first = (const two_words *)(rows[0] + 8 * column);
-    two_words a = first[0], b = first[1], low = {0, 0}, high = {0, 0};
-#pragma GCC unroll 4
-    for (size_t row = 1; row < count; row++) {
-        const two_words *words = (const two_words *)(rows[row] + 8 * column);
-        low |= words[0] ^ a;
-        high |= words[1] ^ b;
+    uint64_t step = survey->steps[lane];
+    *out = bytes_in(AT(word, 0)) | (survey->changes[lane] ? PACK_CHANGES : 0);
+    out = put(out + 1, AT(word, 0), *out & ~PACK_CHANGES);
+    if (!survey->changes[lane]) {
+        return out;
     }
-    memcpy(changes + column, &low, sizeof(low));
-    memcpy(changes + column + 2, &high, sizeof(high));
-}
-
-INLINE uint8_t *put_group(uint8_t *out, char *const *rows, size_t count, size_t column, uint64_t step)
-{
-    uint64_t differences[PACK_GROUP], bits = 0, last = at(rows - 1, 0, column);
+    *out = bytes_in(step);
+    out = put(out + 1, step, *out);
+    for (size_t first = 1, group = 0; first < count; first += PACK_GROUP, group++) {
+        uint64_t bits = survey->bits[group][lane], last = AT(word, first - 1);
+        unsigned skipped = bits ? __builtin_ctzll(bits) / 8 : 0, bytes = bytes_in(bits) - skipped;
+        size_t end = !bytes ? first : first + PACK_GROUP < count ? first + PACK_GROUP : count;
+        *out++ = skipped << 4 | bytes;
 #pragma GCC unroll 8
-    for (size_t row = 0; row < count; row++) {
-        uint64_t value = at(rows, row, column), difference = differences[row] = value - last - step;
-        /* Its lowest bit is the difference's lowest, and its highest is where the sign begins. */
-        bits |= difference ^ difference << 1;
-        last = value;
-    }
-    unsigned skipped = bits ? __builtin_ctzll(bits) / 8 : 0, bytes = bytes_in(bits) - skipped;
-    *out++ = skipped << 4 | bytes;
-    if (bytes) {
-#pragma GCC unroll 8
-        for (size_t row = 0; row < count; row++) {
-            out = put(out, differences[row] >> 8 * skipped, bytes);
+        for (size_t row = first; row < end; row++) {
+            uint64_t value = AT(word, row);
+            out = put(out, (value - last - step) >> 8 * skipped, bytes);
+            last = value;
         }
     }
     return out;
 }
 
-static uint8_t *put_changes(uint8_t *out, char *const *rows, size_t count, size_t column)
+INLINE uint8_t *put_columns(uint8_t *out, char *const *rows, size_t count, size_t words)
 {
-    uint64_t step = at(rows, 1, column) - at(rows, 0, column);
-    bool steady = count > 3 && at(rows, 2, column) - at(rows, 1, column) == step &&
-                  at(rows, 3, column) - at(rows, 2, column) == step;
-    step = steady ? step : 0;
-    *out = bytes_in(step);
-    out = put(out + 1, step, *out);
-    size_t row = 1;
-    for (; row + PACK_GROUP <= count; row += PACK_GROUP) {
-        out = put_group(out, rows + row, PACK_GROUP, column, step);
+    for (size_t column = 0; column < words;) {
+        struct survey survey;
+        size_t first = column + LANES <= words ? column : words - LANES;
+        survey_columns(&survey, rows, count, first);
+        for (; column < first + LANES; column++) {
+            out = put_column(out, rows, count, column, &survey, column - first);
+        }
     }
-    return row < count ? put_group(out, rows + row, count - row, column, step) : out;
+    return out;
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2,bmi2"))) static uint8_t *put_columns_wide(uint8_t *out, char *const *rows,
+                                                                      size_t count, size_t words)
+{
+    return put_columns(out, rows, count, words);
+}
+#endif
+
+static uint8_t *put_quickly(uint8_t *out, char *const *rows, size_t count, size_t words)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) {
+        return put_columns_wide(out, rows, count, words);
+    }
+#endif
+    return put_columns(out, rows, count, words);
 }
 
 size_t pack_most_rows(size_t words)
@@ -82,19 +115,7 @@ size_t pack_most_rows(size_t words)
 
 size_t pack(void *packed, enum stream stream, char *const *rows, size_t count, size_t words)
 {
-    uint64_t changes[LARGEST_SLOT / 8];
-    for (size_t column = 0; column < words; column += 4) {
-        find_changes(rows, count, column + 4 <= words ? column : words - 4, changes);
-    }
-    uint8_t *out = (uint8_t *)packed + sizeof(struct pack_header);
-    for (size_t column = 0; column < words; column++) {
-        uint64_t first = at(rows, 0, column);
-        *out = bytes_in(first) | (changes[column] ? PACK_CHANGES : 0);
-        out = put(out + 1, first, bytes_in(first));
-        if (changes[column]) {
-            out = put_changes(out, rows, count, column);
-        }
-    }
+    uint8_t *out = put_quickly((uint8_t *)packed + sizeof(struct pack_header), rows, count, words);
     put(out, 0, 0);
     size_t length = round_up(out - (uint8_t *)packed, 8);
     memcpy(packed, &(struct pack_header){stream, words, count, length}, sizeof(struct pack_header));

@@ -56,6 +56,7 @@ static void stamp(const struct writer *writer, enum stream stream, char *const *
     uint64_t serial = 1 + __atomic_fetch_add(&header_of(writer)->serials[stream], count, __ATOMIC_RELAXED);
     size_t kind_offset = streams[stream].kind_offset;
     uint32_t thread = writer->thread_id;
+#pragma GCC unroll 4
     for (size_t i = 0; i < count; i++) {
         struct slot_header *slot = (struct slot_header *)slots[i];
         /* The old record must be gone before it could be read under a new ref. */
@@ -137,6 +138,7 @@ static bool save(struct writer *writer, enum stream stream, char *const *rows, s
 {
     size_t length = pack(writer->packed, stream, rows, count, slot_bytes(stream) / 8);
     uint64_t first = UINT64_MAX, last = 0;
+#pragma GCC unroll 4
     for (size_t i = 0; i < count; i++) {
         uint64_t start = start_in(rows[i]);
         first = start < first ? start : first;
@@ -163,12 +165,14 @@ static bool save_all(struct writer *writer, enum stream stream, char *const *fin
         uint8_t kind = *kind_in(finished[0], kind_offset);
         size_t same = 0, rest = 0;
         alike[same++] = finished[0];
+#pragma GCC unroll 4
         for (size_t i = 1; i < count; i++) {
             char *slot = finished[i];
-            bool matches = *kind_in(slot, kind_offset) == kind;
-            alike[same] = others[rest] = slot;
-            same += matches;
-            rest += !matches;
+            if (*kind_in(slot, kind_offset) == kind) {
+                alike[same++] = slot;
+            } else {
+                others[rest++] = slot;
+            }
         }
         for (size_t done = 0; kind && done < same; done += most) {
             if (!save(writer, stream, alike + done, same - done < most ? same - done : most)) {
@@ -199,9 +203,11 @@ static size_t drop_later(struct writer *writer, enum stream stream, char **finis
 static void sweep(struct writer *writer, enum stream stream)
 {
     struct ring *ring = &writer->rings[stream];
-    size_t size = slot_bytes(stream), count = 0, seen = 0;
+    size_t size = slot_bytes(stream), count = 0;
     char **finished = writer->finished, *slot = ring->at = ring->swept, *end = ring->pages[ring->page].end;
-    for (; slot < end && seen < SWEEP_SLOTS; slot += size, seen++) {
+    size_t left = (end - slot) / size, seen = left < SWEEP_SLOTS ? left : SWEEP_SLOTS;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < seen; i++, slot += size) {
         finished[count] = slot;
         count += !is_open(slot);
     }
