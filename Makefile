@@ -20,7 +20,6 @@ lab: build
 
 bench: build .venv/dev
 	$(BIN)/python benchmarks/overhead.py
-	$(BIN)/python benchmarks/mpi.py
 
 lint: build .venv/dev
 	$(BIN)/ruff check .

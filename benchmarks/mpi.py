@@ -1,6 +1,6 @@
 """What recording MPI's calls, their sites and all of UCX's events costs, beside EZTrace, which sees only MPI.
 
-mpi.py [ping_pong|lammps ...]. It needs two idle cores and Debian's Open MPI, and compares what else is installed.
+These are parts of overhead.py. They need two idle cores and Debian's Open MPI, and compare what else is installed.
 """
 
 import os
@@ -8,13 +8,11 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from overhead import Row, interleave, row, typical
 from programs import recording
-from tabulate import tabulate
+from rounds import Row, interleave, row, typical
 
 MESSAGES = 500_000
 MELT = Path("/usr/share/lammps/examples/melt/in.melt")
@@ -44,6 +42,9 @@ def bytes_in(folder: Path) -> int:
 
 
 def ping_pong(folder: Path) -> Iterator[Row]:
+    if not shutil.which("mpicc"):
+        print("Open MPI is not installed, so MPI is not measured: see .ci/setup.d.", file=sys.stderr)
+        return
     program, ours, theirs = folder / "ping_pong", folder / "ours", folder / "theirs"
     subprocess.run(["mpicc", "-O2", "-g", Path(__file__).with_name("ping_pong.c"), "-o", program], check=True)
 
@@ -71,12 +72,3 @@ def lammps(folder: Path) -> Iterator[Row]:
     if shutil.which("lmp") and MELT.exists():
         times = interleave(15, plain=ns, ours=lambda: ns(recording(folder / "ours", "events")))
         yield row("LAMMPS, melt", times["ours"] / times["plain"], 1.03, typical("untraced", times["plain"]))
-
-
-if __name__ == "__main__":
-    if not shutil.which("mpicc"):
-        sys.exit("This needs Open MPI: see .ci/setup.d.")
-    with tempfile.TemporaryDirectory() as scratch:
-        chosen = [each for each in (ping_pong, lammps) if each.__name__ in (sys.argv[1:] or [each.__name__])]
-        table = [line for measure in chosen for line in measure(Path(scratch))]
-    print(tabulate(table, ["work", "against", "median", "quartiles", "target", ""], "github"))

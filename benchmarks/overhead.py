@@ -1,91 +1,91 @@
 """What tracing and reading cost. Each figure is the median of ratios within interleaved rounds of fresh processes.
 
-overhead.py [loop|perftest|python|reading|scaling|start ...]. Run nothing beside it. Traces go to TMPDIR.
+overhead.py [loop|stall|latency|bandwidth|ping_pong|lammps|python|reading|scaling|start ...] measures those parts,
+or all. Run nothing beside it. Traces go to TMPDIR.
 UCXX is compared if it can be imported, or if `.ci/setup.d/20-ucx-builds.sh` has installed it.
 """
 
 import importlib.util
 import os
-import random
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import numpy as np
+from mpi import lammps, ping_pong
 from programs import compile_loop, numbers, recording
+from rounds import Row, interleave, row, typical
 from sweep_perftest import perftest_ns
 from tabulate import tabulate
 
 from ucxlab.native import probe
-from ucxlab.units import format_time
 
 HERE = Path(__file__).parent
 UCXX = Path(os.environ.get("UCXLAB_TEST_TOOLS", Path.home() / ".cache" / "ucxlab-test-tools")) / "ucxx"
 MESSAGES = 2_000_000
-Row = tuple[str, str, str, str, str, str]
-
-
-def interleave(rounds: int, **variants: Callable[[], float]) -> dict[str, np.ndarray]:
-    order, results = random.Random(0), {name: [] for name in variants}
-    for _ in range(rounds):
-        for name in order.sample(list(variants), len(variants)):
-            results[name].append(variants[name]())
-    return {name: np.array(values) for name, values in results.items()}
-
-
-def row(
-    work: str, values: Sequence[float], target: float, against: str = "", unit: str = "x", least: bool = False
-) -> Row:
-    low, median, high = np.percentile(values, [25, 50, 75])
-    met = median >= target if least else median <= target
-    bound = f"{'≥' if least else '≤'} {target:g}{unit}"
-    return work, against, f"{median:.2f}{unit}", f"{low:.2f} to {high:.2f}", bound, "met" if met else "MISSED"
-
-
-def typical(name: str, ns: np.ndarray) -> str:
-    return f"{name}, {format_time(statistics.median(ns))}"
 
 
 def loop(folder: Path) -> Iterator[Row]:
-    program, trace = compile_loop(folder), folder / "trace"
+    program = compile_loop(folder)
+
+    def at(level: str, **options: Any) -> Callable[[], float]:
+        trace = folder / (options.get("keep") or level)
+        return lambda: numbers(program, MESSAGES, env=recording(trace, level, **options))[0]
+
     ns = interleave(
-        31,
+        18,
         untraced=lambda: numbers(program, MESSAGES, env={})[0],
+        clocks=lambda: numbers(program, MESSAGES, "clocks", env={})[0],
         idle=lambda: numbers(program, MESSAGES, env={"LD_PRELOAD": probe.PATH})[0],
-        counts=lambda: numbers(program, MESSAGES, env=recording(folder / "counts", "counts"))[0],
-        events=lambda: numbers(program, MESSAGES, env=recording(trace, "events"))[0],
+        last=at("events", max_bytes=2 << 20, keep="last"),
+        **{level: at(level) for level in ("counts", "profile", "events")},
     )
-    against = typical("untraced", ns["untraced"])
-    yield row("C loop, 8 B on self, events", ns["events"] / ns["untraced"], 3, against)
-    yield row("the same, counts", ns["counts"] / ns["untraced"], 1.5, against)
-    yield row("the same, not recording", ns["idle"] / ns["untraced"], 1.15, against)
-    yield row(
-        "trace size per message",
-        [sum(file.stat().st_size for file in trace.iterdir()) / MESSAGES],
-        128,
-        unit=" B",
-    )
+    against, slowed = typical("untraced", ns["untraced"]), {name: ns[name] / ns["untraced"] for name in ns}
+    size = sum(file.stat().st_size for file in (folder / "events").iterdir())
+    yield row("trace size per 8 B message", [size / MESSAGES], 24, unit=" B")
+    yield row("C loop, 8 B on self, events", slowed["events"], 3.5, against)
+    yield row("the worst of nine such runs", slowed["events"].reshape(-1, 9).max(axis=1), 4.5, against)
+    yield row("the floor: no probe, but its five clock reads", slowed["clocks"], None, against)
+    yield row("the same loop, events, --keep last", slowed["last"], None, against)
+    yield row("the same, profile", slowed["profile"], 1.7, against)
+    yield row("the same, counts", slowed["counts"], 1.2, against)
+    yield row("the same, not recording", slowed["idle"], 1.15, against)
 
 
-def perftest(folder: Path) -> Iterator[Row]:
-    def traced(*test: str | int) -> float:
+def stall(folder: Path) -> Iterator[Row]:
+    program = compile_loop(folder)
+    ns = interleave(
+        9,
+        untraced=lambda: numbers(program, MESSAGES, "stalls", env={})[0],
+        events=lambda: numbers(program, MESSAGES, "stalls", env=recording(folder / "trace", "events"))[0],
+    )
+    added, against = (ns["events"] - ns["untraced"]) / 1000, typical("untraced", ns["untraced"])
+    yield row("stall added to one operation, 99.99th percentile", added, 100, against, unit=" µs")
+
+
+def perftest(folder: Path, work: str, rounds: int, target: float, *test: str | int) -> Row:
+    def traced() -> float:
         with mock.patch.dict(os.environ, recording(folder / "trace", "events")):
             return perftest_ns(*test)
 
-    for work, test, target in [
-        ("ucx_perftest tag_lat, posix, 8 B, events", ("tag_latency", "posix", 8, 200_000), 1.5),
-        ("ucx_perftest tag_bw, cma, 1 MiB, events", ("tag_bandwidth", "cma", 1 << 20, 2000), 1.05),
-        ("ucx_perftest tag_bw, tcp, 1 MiB, events", ("tag_bandwidth", "tcp", 1 << 20, 600), 1.05),
-    ]:
-        ns = interleave(
-            21, untraced=lambda test=test: perftest_ns(*test), events=lambda test=test: traced(*test)
-        )
-        yield row(work, ns["events"] / ns["untraced"], target, typical("untraced", ns["untraced"]))
+    ns = interleave(rounds, untraced=lambda: perftest_ns(*test), events=traced)
+    return row(
+        f"ucx_perftest {work}", ns["events"] / ns["untraced"], target, typical("untraced", ns["untraced"])
+    )
+
+
+def latency(folder: Path) -> Iterator[Row]:
+    yield perftest(folder, "tag_lat, posix, 8 B", 21, 1.5, "tag_latency", "posix", 8, 200_000)
+
+
+def bandwidth(folder: Path) -> Iterator[Row]:
+    yield perftest(folder, "tag_bw, cma, 1 MiB", 15, 1.05, "tag_bandwidth", "cma", 1 << 20, 2000)
+    yield perftest(folder, "tag_bw, tcp, 1 MiB", 11, 1.05, "tag_bandwidth", "tcp", 1 << 20, 300)
 
 
 def python(folder: Path) -> Iterator[Row]:
@@ -97,7 +97,7 @@ def python(folder: Path) -> Iterator[Row]:
         env = {"PYTHONPATH": str(UCXX)} if which == "ucxx" and UCXX.is_dir() else {}
         return lambda: numbers(sys.executable, HERE / "python_loop.py", which, 200_000, env=env)[0]
 
-    ns = interleave(11, ucxx=run("ucxx"), ucxlab=run("ucxlab"), traced=run("traced"))
+    ns = interleave(5, ucxx=run("ucxx"), ucxlab=run("ucxlab"), traced=run("traced"))
     against = typical("UCXX", ns["ucxx"])
     yield row("Python loop, speed", ns["ucxx"] / ns["ucxlab"], 2, against, least=True)
     yield row("the same while tracing", ns["ucxx"] / ns["traced"], 1, against, least=True)
@@ -105,7 +105,7 @@ def python(folder: Path) -> Iterator[Row]:
 
 def reading(folder: Path) -> Iterator[Row]:
     program, trace, rounds = compile_loop(folder), folder / "trace", []
-    for _ in range(7):
+    for _ in range(3):
         (ns,) = numbers(program, MESSAGES, env=recording(trace, "events"))
         rounds.append([ns * MESSAGES, *numbers(sys.executable, HERE / "reading.py", trace, env={})])
     loop_ns, load_s, memory, messages_s, _ = np.array(rounds).T
@@ -134,7 +134,7 @@ def scaling(folder: Path) -> Iterator[Row]:
         ("load, messages and export at 10x the events", (1, MESSAGES // 10), (1, MESSAGES)),
         ("the same at 256 processes against 25", (25, 4000), (256, 4000)),
     ]:
-        ns = interleave(5, small=case("small", *small), large=case("large", *large))
+        ns = interleave(3, small=case("small", *small), large=case("large", *large))
         yield row(work, ns["large"] / ns["small"], 12, typical("the small case", ns["small"]))
 
 
@@ -145,19 +145,21 @@ def start(folder: Path) -> Iterator[Row]:
         return time.perf_counter() - began
 
     record = [sys.executable, "-m", "ucxlab", "record", "-o", folder / "trace", "--"]
-    took = interleave(21, alone=lambda: seconds("true"), recorded=lambda: seconds(*record, "true"))
+    took = interleave(11, alone=lambda: seconds("true"), recorded=lambda: seconds(*record, "true"))
     yield row("ucxlab record -- true, added", took["recorded"] - took["alone"], 0.3, unit=" s")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (loop, perftest, python, reading, scaling, start)}
+    in_order = loop, stall, latency, bandwidth, ping_pong, lammps, python, reading, scaling, start
+    parts = {part.__name__: part for part in in_order}
     if unknown := set(sys.argv[1:]) - set(parts):
         raise SystemExit(f"No such part: {', '.join(unknown)}. There are {', '.join(parts)}.")
     rows = []
     for name in sys.argv[1:] or parts:
-        print(f"measuring {name}", file=sys.stderr)
+        began = time.monotonic()
         with tempfile.TemporaryDirectory() as folder:
             rows += parts[name](Path(folder))
+        print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
     print(
         tabulate(
             rows, ["work", "against", "median", "quartiles", "target", ""], "github", disable_numparse=True

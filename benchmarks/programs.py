@@ -20,15 +20,20 @@ SELF_ONLY = {
 
 def compile_loop(folder: Path) -> Path:
     source, program = Path(__file__).with_name("loop.c"), folder / "loop"
-    paths = [f"-I{LIBRARIES.parent / 'include'}", f"-L{LIBRARIES}", f"-Wl,-rpath-link,{LIBRARIES}"]
+    paths = [
+        f"-I{source.parents[1] / 'ucxlab/trace/probe'}",
+        f"-I{LIBRARIES.parent / 'include'}",
+        f"-L{LIBRARIES}",
+        f"-Wl,-rpath-link,{LIBRARIES}",
+    ]
     subprocess.run(["cc", "-O2", source, "-o", program, *paths, "-lucp", "-lucs"], check=True)
     return program
 
 
-def recording(folder: Path, level: str) -> dict[str, str]:
+def recording(folder: Path, level: str, max_bytes: int = 8 << 30, keep: str = "first") -> dict[str, str]:
     """The variables that make programs record to `folder`, which is emptied."""
     prefix = manifest.claim(folder, manifest.new_run(), overwrite=True)
-    return launch.environment_for(folder / prefix, level, 8 << 30, probe.PATH)
+    return launch.environment_for(folder / prefix, level, max_bytes, probe.PATH, keep=keep)
 
 
 def numbers(*command: object, env: dict[str, str]) -> list[float]:
