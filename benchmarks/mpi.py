@@ -56,7 +56,7 @@ def ping_pong(folder: Path) -> Iterator[Row]:
         return ns("eztrace", "-o", theirs, "-t", "openmpi")
 
     peers = {"eztrace": with_eztrace} if shutil.which("eztrace") else {}
-    times = interleave(9, plain=ns, ours=lambda: ns(env=recording(ours, "events")), **peers)
+    times = interleave(11, plain=ns, ours=lambda: ns(env=recording(ours, "events")), **peers)
     yield row("MPI ping-pong, 8 B", times["ours"] / times["plain"], 1.7, typical("untraced", times["plain"]))
     if peers:
         yield row("  the same", times["ours"] / times["eztrace"], 1, typical("EZTrace", times["eztrace"]))
