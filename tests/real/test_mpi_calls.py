@@ -278,6 +278,17 @@ def test_exceptions_longjmp_callbacks_and_threads(tmp_path):
     assert threaded.call_id.map(threads).tolist() == threaded.wait_call_id.map(threads).tolist()
 
 
+@pytest.mark.parametrize("library", ["open_mpi_4", "open_mpi_5", "mpich"])
+def test_threads_keep_their_results_and_their_own_calls(library, tmp_path):
+    mpi = Library(library)
+    done = traced(tmp_path, *mpi.launcher, mpi.compile("mpi_threads.c", "-pthread"), env=mpi.env)
+    assert done.output == f"sum {sum(range(100))}\n" * 6
+    calls = done.trace.calls.query("kind != 'setup'")
+    assert calls.groupby(["thread", "name", "tag"], observed=True).size().tolist() == [100] * 12
+    ops = done.trace.ops.merge(calls, on="call_id")
+    assert rows(ops, "thread_x", "mpi_tag") == rows(ops, "thread_y", "tag_y") and len(ops) == 1200
+
+
 def test_openshmem(tmp_path):
     mpi = Library("open_mpi_5")
     done = traced(tmp_path, *mpi.launcher, mpi.compile("shmem_calls.c", "-loshmem"), env=mpi.env)
@@ -337,4 +348,5 @@ def test_a_hang_reads_in_the_programs_words(layer, tmp_path):
             f"Rank 2 has been {receive}, while rank 0 is {barrier}.",
             f"Rank 3 has been {spin}, while rank 2 is {receive}.",
         ]
+        assert not findings.detail.str.contains("wildcard").any()
         assert findings.advice.str.contains("rank 2 → rank 0 → rank 2").any()
