@@ -348,5 +348,4 @@ def test_a_hang_reads_in_the_programs_words(layer, tmp_path):
             f"Rank 2 has been {receive}, while rank 0 is {barrier}.",
             f"Rank 3 has been {spin}, while rank 2 is {receive}.",
         ]
-        assert not findings.detail.str.contains("wildcard").any()
         assert findings.advice.str.contains("rank 2 → rank 0 → rank 2").any()

@@ -33,9 +33,7 @@ def unfinished(trace: TraceFrames) -> Iterator[Finding]:
         # What the process has pending beneath MPI is part of the same story.
         beneath = ops["process"].isin(each.processes) & ops["call_id"].notna()
         own, ops = ops[beneath], ops[~beneath]
-        # MPI keeps receives of its own posted from earlier calls, which say nothing of this one.
-        telling = own[~own["internal"].fillna(False) | own["call_id"].isin([each.call.call_id])]
-        detail = " ".join([each.detail, *_beneath(trace, telling)])
+        detail = " ".join([each.detail, *_beneath(trace, own)])
         circles = (_circle(trace, each.call.process, peer, waits) for peer in each.awaited[:_MOST_TRIED])
         advice = " ".join([*itertools.islice(filter(None, circles), 1), each.advice])
         yield Finding(detail, advice, own["op_id"], *each.price)
