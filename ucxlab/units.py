@@ -24,6 +24,14 @@ def parse_size(size: object, remedy: str = "Write it as 4096, '4k' or '4 KiB'.")
     return int(nbytes)
 
 
+def parse_time(text: str) -> float:
+    """`2us` or `2 µs` as nanoseconds."""
+    match = re.fullmatch(r"(\d+\.?\d*)\s*([num]?s)", text.strip().lower().replace("µ", "u"))
+    if not match:
+        raise Error(f"{text!r} is not a time. Write it with its unit: 500ns, 2us, 1.5ms or 1s.")
+    return float(match[1]) * UNITS_NS[match[2]]
+
+
 def format_size(nbytes: float) -> str:
     """`4096` as `4 KiB`."""
     return _scaled(nbytes, 1024, "B", "KiB", "MiB", "GiB", "TiB")

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from ucxlab.analysis.coverage import Coverage
+    from ucxlab.analysis.prediction import Prediction
+    from ucxlab.experiments.results.view import ResultsView
     from ucxlab.notebook.trace_explorer import TraceExplorer
     from ucxlab.plot.filters import Labels, Processes, Sizes, Span
     from ucxlab.trace.record.recording import Recording
@@ -112,6 +114,18 @@ class Trace(TraceFrames):
         from ucxlab.analysis.waits import efficiency
 
         return efficiency(self)
+
+    def predict(
+        self, network: "ResultsView | str | None" = None, *, extra_latency_ns: float = 0, **where: object
+    ) -> "Prediction":
+        """How long this run would take on a sweep's curves, on an "ideal" network, or with more latency.
+
+        `where` picks the curves by the sweep's axes, as in `transport="tcp"`.
+        """
+        from ucxlab.analysis.prediction import predict
+        from ucxlab.experiments.results.network import network_of
+
+        return predict(self, network_of(network, where), extra_latency_ns)
 
     def findings(self) -> "pd.DataFrame":
         """What is worth attention, costliest first: `kind`, `detail`, `advice`, `op_ids`, `cost_ns` and `site`."""
