@@ -21,6 +21,7 @@ from .api.results import load_results as load_results
 from .api.sweep import sweep as sweep
 from .api.trace import Trace as Trace
 from .api.tune import tune as tune
+from .api.tune import tune_command as tune_command
 from .errors import Error as Error
 from .errors import TraceWarning as TraceWarning
 from .formats.tools.benchmarks import read_benchmark as read_benchmark

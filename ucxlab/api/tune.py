@@ -1,4 +1,4 @@
-"""`ucxlab.tune`."""
+"""`ucxlab.tune` and `ucxlab.tune_command`."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -11,6 +11,8 @@ from ucxlab.api.trace import Trace
 from ucxlab.errors import Error, checks_keywords
 from ucxlab.experiments.run.sweep import warn_about
 from ucxlab.experiments.tune.advice import Advice
+from ucxlab.experiments.tune.program import session
+from ucxlab.experiments.tune.program.trials import CommandTuning
 from ucxlab.experiments.tune.search import search
 from ucxlab.paths import user_path
 
@@ -67,14 +69,44 @@ def tune(
     """
     ours = {"workloads": [workload], "transports": [transport] if transport else None, "trace": None}
     arguments = spec_arguments(locals() | ours)
-    if isinstance(trace, str | os.PathLike):
-        trace = load(trace)
-    if not isinstance(trace, Trace | None):
-        raise Error(f"trace: {trace!r:.80} is neither a Trace nor the folder of one.")
     advice, exploration, confirmation = search(
         arguments,
-        trace,
+        _opened(trace),
         lambda spec, name: run(spec, user_path(out) / name if out else None, progress=progress),
     )
     warn_about(confirmation or exploration)
     return Tuning(**vars(advice), exploration=exploration, confirmation=confirmation)
+
+
+@checks_keywords
+def tune_command(
+    command: Command,
+    *,
+    repeats: int | None = None,
+    pattern: str | None = None,
+    trace: Trace | Folder | None = None,
+    input: Folder | None = None,
+    timeout: float | str | None = None,
+    progress: bool | None = None,
+) -> CommandTuning:
+    """Find settings under which a whole program is faster, by running it again and again.
+
+    Args:
+        repeats: Runs of each candidate. The best then gets twice as many fresh ones.
+        pattern: Captures a time in the program's output, to be minimised in place of the wall time.
+        trace: A recording of the command to take candidates from. Otherwise one is made.
+        input: A file for the standard input of each run.
+        timeout: The longest that a run may take.
+    """
+    request = session.Request.model_validate(
+        {"command": command or [], "repeats": repeats, "pattern": pattern, "input": input, "timeout": timeout}
+    )
+    return session.tune(request, _opened(trace), load, progress)
+
+
+def _opened(trace: object) -> Trace | None:
+    if isinstance(trace, str | os.PathLike):
+        return load(trace)
+    if not isinstance(trace, Trace | None):
+        raise Error(f"trace: {trace!r:.80} is neither a Trace nor the folder of one.")
+    return trace

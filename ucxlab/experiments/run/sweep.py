@@ -47,7 +47,7 @@ def measure(
             bar.update()
             on_pass(record, meta, passes)
 
-        bar = _progress_bar(len(passes), len(points) * len(plan.passes_of(spec)), progress)
+        bar = progress_bar(len(passes), len(points) * len(plan.passes_of(spec)), progress)
         runner = Runner(spec, meta["points"], folder, passes, stop, notify)
         with bar, contextlib.suppress(Stopped):
             for job in plan.jobs_of(spec, meta["points"], meta["seed"], passes):
@@ -57,7 +57,7 @@ def measure(
     return meta, passes
 
 
-def _progress_bar(done: int, total: int, wanted: bool | None) -> tqdm:
+def progress_bar(done: int, total: int, wanted: bool | None) -> tqdm:
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     # A bar that nobody watches ends up in a log, which five updates a second would flood.
     hidden, interval = not (watched if wanted is None else wanted), 0.2 if watched else 5

@@ -77,7 +77,7 @@ class Advice:
             settings, gain = self.unconfirmed
             return (
                 f"Nothing beats {rival} beyond noise here, but the noise is large: {_names(settings)} "
-                f"looks {_speed(gain)}.\nQuieten the machine or raise `repeats`, and tune again."
+                f"looks {speed(gain)}.\nQuieten the machine or raise `repeats`, and tune again."
             )
         if not self.gain:
             return f"Nothing beats {rival} beyond noise here. Keep them."
@@ -86,7 +86,7 @@ class Advice:
         loss = f"{self.worst_loss:.0%}, at {format_size(worst)}" if self.worst_loss else "none"
         return (
             f"Recommended{kept}: {_names(self.settings)}\n"
-            f"Gain in fresh runs: {_speed(self.gain)}. Worst loss: {loss}.\n"
+            f"Gain in fresh runs: {speed(self.gain)}. Worst loss: {loss}.\n"
             "The settings also apply to other sizes and transports, which were not measured."
         )
 
@@ -95,5 +95,5 @@ def _names(settings: dict[str, str]) -> str:
     return " ".join(f"UCX_{name}={value}" for name, value in settings.items())
 
 
-def _speed(gain: Interval) -> str:
+def speed(gain: Interval) -> str:
     return f"{gain.estimate:.2f} times as fast ({gain.low:.2f} to {gain.high:.2f})"

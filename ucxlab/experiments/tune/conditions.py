@@ -41,7 +41,7 @@ def of_trace(spec: Spec, trace: TraceFrames, sent: pd.DataFrame) -> Conditions:
     senders = trace.processes[trace.processes["process"].isin(sent["process"].unique())]
     rows = trace.settings[trace.settings["process"].isin(senders["process"])]
     # The program did not have this shell's settings. Only those that are about this machine stay.
-    own = {name: value for name, value in spec.environment.items() if _is_local(name, value)}
+    own = {name: value for name, value in spec.environment.items() if is_local(name, value)}
     spec, reports = _choose_build(dataclasses.replace(spec, environment=own), senders, trace.path)
     version, path = reports[0]["version"], reports[0]["path"]
     same_ucx = version in _parts(senders["ucx_version"])
@@ -79,7 +79,7 @@ def of_trace(spec: Spec, trace: TraceFrames, sent: pd.DataFrame) -> Conditions:
     return Conditions(spec, f"UCX {version} ({path})", settings, caveats)
 
 
-def _is_local(name: str, value: str) -> bool:
+def is_local(name: str, value: str) -> bool:
     return bool(
         _DIAGNOSTIC.search(name) or _FILE.search(name) or _HARDWARE.search(name) or _PATH.search(value)
     )
