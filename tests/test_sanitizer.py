@@ -30,7 +30,7 @@ def sanitized(tmp_path_factory):
     need(Path(runtime).is_absolute(), "the compiler's AddressSanitizer")
     tree = tmp_path_factory.mktemp("sanitized")
     for name in ("ucxlab", "tests"):
-        shutil.copytree(ROOT / name, tree / name, ignore=shutil.ignore_patterns("*.so"))
+        shutil.copytree(ROOT / name, tree / name, ignore=shutil.ignore_patterns("*.so", "bundled"))
     for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, tree)
     flags = dict.fromkeys(("CFLAGS", "LDFLAGS"), "-fsanitize=address -g -O1")

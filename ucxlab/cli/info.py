@@ -31,7 +31,7 @@ def command(as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(facts, indent=2))
         return
-    click.echo("UCX {version} ({origin})\n{path}\n".format(**facts["ucx"]))
+    click.echo("UCX {version} ({origin})\n{path}\nChosen because {reason}.\n".format(**facts["ucx"]))
     click.echo(_table(facts["transports"]))
     click.echo("\nThe sizes are the largest short, bcopy and zcopy; latency is UCX's own estimate.\n")
     if facts["abilities"]:
@@ -63,7 +63,12 @@ def gather() -> dict[str, Any]:
         "format": "ucxlab-info",
         "version": 1,
         "ucxlab": ucxlab.__version__,
-        "ucx": {"version": found.version, "path": str(found.path), "origin": found.origin},
+        "ucx": {
+            "version": found.version,
+            "path": str(found.path),
+            "origin": found.origin,
+            "reason": found.reason,
+        },
         "transports": rows,
         "abilities": abilities,
         "observable": observable,
@@ -100,7 +105,7 @@ def _rdma_warnings(usable: set[str], origin: str) -> list[str]:
         return []
     remedy = (
         "The wheel has no verbs: set UCXLAB_UCX to the prefix of your site's UCX."
-        if origin == "wheel"
+        if origin in ("wheel", "bundled")
         else "Check that this UCX was built with verbs, and that `ibv_devinfo` shows an active port."
     )
     return [f"this machine has RDMA devices that this UCX cannot use: {', '.join(unused)}. {remedy}"]

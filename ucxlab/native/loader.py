@@ -1,7 +1,6 @@
 """Chooses one build of UCX and loads all of its libraries, never some from another."""
 
 import functools
-import importlib.util
 import os
 import re
 import threading
@@ -11,10 +10,9 @@ from typing import Any, NamedTuple
 
 from ucxlab.errors import Error
 from ucxlab.native import probe
+from ucxlab.native.installed import PARTS, REASONS, default, file_of, locate
 from ucxlab.native.releases import OLDEST
 
-# Each needs those before it, and finds them by soname once they are loaded, whatever the search path says.
-_PARTS = ("libucm", "libucs", "libuct", "libucp")
 # Wheels that bundle UCX put a hash in its file names.
 _MAPPED = re.compile(r" (/.*/(libuc[mstp])(-[0-9a-f]+)?\.so[.\d]*)$", re.MULTILINE)
 _lock = threading.Lock()
@@ -25,7 +23,13 @@ class Library(NamedTuple):
 
     version: str
     path: Path
-    origin: str  # "already loaded", "UCXLAB_UCX" or "wheel"
+    origin: str  # "already loaded", "UCXLAB_UCX", "wheel", "conda", "system" or "bundled"
+
+    @property
+    def reason(self) -> str:
+        """Why this one was chosen, and which were passed over."""
+        named = self.origin in ("already loaded", "UCXLAB_UCX")
+        return "; ".join([REASONS[self.origin], *(() if named else default().passed_over)])
 
     @property
     def release(self) -> tuple[int, ...]:
@@ -33,7 +37,7 @@ class Library(NamedTuple):
 
 
 def library() -> Library:
-    """Load UCX: the one already in the process, else the one under `UCXLAB_UCX`, else the wheel's."""
+    """Load UCX: the one already in the process, else the one under `UCXLAB_UCX`, else the default one."""
     with _lock:
         return _load()[0]
 
@@ -48,38 +52,6 @@ def symbol(name: str) -> int:
     except AttributeError:
         raise Error(f"UCX {found.version} at {found.path} has no {name}. Use a newer UCX.") from None
     return probe.route(name, address or 0)
-
-
-def locate(prefix: str | os.PathLike[str] | None = None) -> Path:
-    """The folder that holds the libraries of the UCX under `prefix`, or of the wheel. Nothing is loaded."""
-    root = _wheel() if prefix is None else Path(os.path.expanduser(prefix)).absolute()
-    tried = []
-    for folder in (root / "lib", root / "lib64", root / "lib" / f"{os.uname().machine}-linux-gnu", root):
-        missing = [f"{part}.so.0" for part in _PARTS if not os.path.isfile(_file(folder, part))]
-        if not missing:
-            return folder
-        tried.append(
-            f"  {folder}: {'no ' + ', '.join(missing) if os.path.isdir(folder) else 'no such folder'}"
-        )
-    raise Error(
-        "\n".join([f"There is no UCX under {root}. Tried:", *tried])
-        + "\nSet UCXLAB_UCX to the prefix that UCX was installed to, or unset it to use the wheel."
-    )
-
-
-def _wheel() -> Path:
-    spec = importlib.util.find_spec("libucx")
-    if spec is None or spec.origin is None:
-        raise Error(
-            "No UCX was found. Run `pip install libucx-cu12`, or set UCXLAB_UCX to your UCX's prefix."
-        )
-    return Path(spec.origin).parent
-
-
-def _file(folder: Path, part: str) -> Path:
-    # In the wheel each name is a separate copy. Its own loader opens this one, and must not get a second UCX.
-    bare = folder / f"{part}.so"
-    return bare if os.path.isfile(bare) and not bare.is_symlink() else folder / f"{part}.so.0"
 
 
 def _mapped() -> tuple[dict[str, Path], list[Path]]:
@@ -100,11 +72,11 @@ def _choose() -> tuple[list[Path], str]:
     plain, renamed = _mapped()
     if not (plain or renamed):
         folder = locate(prefix)
-        return [_file(folder, part) for part in _PARTS], "UCXLAB_UCX" if prefix else "wheel"
+        return [file_of(folder, part) for part in PARTS], "UCXLAB_UCX" if prefix else default().origin
     files = renamed[:1]
     if plain:
         folder = next(iter(plain.values())).parent
-        files = [plain.get(part) or _file(folder, part) for part in _PARTS]
+        files = [plain.get(part) or file_of(folder, part) for part in PARTS]
     if prefix and not files[-1].is_relative_to(os.path.realpath(os.path.expanduser(prefix))):
         warnings.warn(f"UCXLAB_UCX is ignored, because {files[-1]} was already loaded.", stacklevel=2)
     return files, "already loaded"

@@ -12,7 +12,7 @@ from ucxlab.errors import Error
 from ucxlab.experiments.spec.placeholders import fill_placeholders
 from ucxlab.experiments.worker.channel import Failure, describe_exit
 from ucxlab.experiments.worker.communicator import Communicator
-from ucxlab.native.loader import locate
+from ucxlab.native.installed import locate
 from ucxlab.trace.record import manifest
 from ucxlab.units import UNITS_NS
 
