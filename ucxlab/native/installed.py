@@ -69,7 +69,7 @@ def default() -> Choice:
     wheel = importlib.util.find_spec("libucx")
     if wheel and wheel.origin:
         return Choice(locate(Path(wheel.origin).parent), "wheel")
-    passed_over = []
+    passed_over: list[str] = []
     for origin, library in _others():
         # One that is too old or broken could not be unloaded again, so another process tries it.
         command = [sys.executable, "-I", "-S", "-c", _TRY_LOADING, library]
