@@ -6,7 +6,7 @@ import sys
 import time
 
 import pytest
-from support import run
+from support import run, run_cli
 from support.mpi import compile_mpi, open_mpi_4, open_mpi_5
 from support.programs import assert_whole, next_report, recording, rows, tally, totals, traced
 from support.ucx_builds import PROGRAMS
@@ -134,3 +134,19 @@ def test_a_first_rendezvous_waits_for_the_connection_and_overlap_is_no_fault(tmp
     assert [large.send_op] in findings.op_ids[findings.kind == "connection_setup"].tolist()
     overlapped = set(trace.messages.query("nbytes == 4").send_op)
     assert len(overlapped) == 2 and not overlapped & set(findings.op_ids.sum())
+
+
+def test_a_job_with_only_the_printed_variables_gives_the_same_frames(tmp_path):
+    mpi, folder = open_mpi_4(), tmp_path / "it's a $trace"
+    command, env = [*mpi.mpirun(2), compile_mpi("mpi_ring.c"), ROUNDS], mpi.env | SHARED_MEMORY
+    (tmp_path / "record.sh").write_text(run_cli("record", "-o", folder, "--print-env").stdout)
+    run("sh", "-c", '. ./record.sh; exec "$@"', "sh", *command, env=env, cwd=tmp_path)
+    printed, recorded = ucxlab.load(folder), traced(tmp_path, *command, env=env).trace
+    assert printed.coverage().headline == recorded.coverage().headline
+    for frame, columns in {
+        "processes": ["rank", "ended", "level", "command"],
+        "sites": ["function", "file", "line"],
+        "calls": ["process", "name", "site", "peer", "tag", "nbytes"],
+        "messages": ["sender", "receiver", "nbytes", "tag", "protocol", "transport"],
+    }.items():
+        assert tally(printed.frame(frame), *columns) == tally(recorded.frame(frame), *columns) != {}

@@ -1,5 +1,7 @@
 """`ucxlab record`."""
 
+import os
+import shlex
 import sys
 from pathlib import Path
 
@@ -29,9 +31,19 @@ from ucxlab.trace.record import launch, options, signals
 )
 @click.option("--stacks", type=int, default=0, metavar="DEPTH", help="Record so many callers of each site.")
 @click.option("--overwrite", is_flag=True, help="Replace a trace that is in DIR already.")
-@click.argument("program", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- COMMAND [ARG]...")
+@click.option(
+    "--print-env", is_flag=True, help="Run nothing, and print the variables that make a job record to DIR."
+)
+@click.argument("program", nargs=-1, type=click.UNPROCESSED, metavar="-- COMMAND [ARG]...")
 def command(
-    out: Path, level: str, max_size: str, keep: str, stacks: int, overwrite: bool, program: tuple[str, ...]
+    out: Path,
+    level: str,
+    max_size: str,
+    keep: str,
+    stacks: int,
+    overwrite: bool,
+    print_env: bool,
+    program: tuple[str, ...],
 ) -> None:
     """Trace any program and its children, and exit as it does.
 
@@ -39,6 +51,12 @@ def command(
     """
     from ucxlab.units import parse_size
 
+    if print_env == bool(program):
+        raise click.UsageError("Give either a command to run, after --, or --print-env.")
+    if print_env:
+        for name, value in launch.prepare(out, level, parse_size(max_size), overwrite, keep, stacks).items():
+            click.echo(os.fsencode(f"export {name}={shlex.quote(value)}"))
+        return
     try:
         outcome = launch.run(program, out, level, parse_size(max_size), overwrite, keep, stacks)
     except launch.CannotRun as error:

@@ -45,6 +45,22 @@ def _own_environment() -> dict[str, str]:
     return environment
 
 
+def _check(level: str, max_bytes: int, keep: str, stacks: int) -> None:
+    options.check(level, max_bytes, keep, stacks)
+    if not os.path.exists(probe.PATH):
+        raise Error(f"The probe is missing ({probe.PATH}). Install ucxlab again.")
+
+
+def prepare(
+    folder: Path, level: str, max_bytes: int, overwrite: bool, keep: str, stacks: int
+) -> dict[str, str]:
+    """Make `folder` ready for a job that others start, and give the variables that make it record there."""
+    _check(level, max_bytes, keep, stacks)
+    folder = folder.absolute()
+    prefix = manifest.claim(folder, manifest.new_run(), overwrite=overwrite)
+    return environment_for(folder / prefix, level, max_bytes, probe.PATH, keep, stacks)
+
+
 def run(
     command: Sequence[str],
     folder: Path,
@@ -54,9 +70,7 @@ def run(
     keep: str = "first",
     stacks: int = 0,
 ) -> Outcome:
-    options.check(level, max_bytes, keep, stacks)
-    if not os.path.exists(probe.PATH):
-        raise Error(f"The probe is missing ({probe.PATH}). Install ucxlab again.")
+    _check(level, max_bytes, keep, stacks)
     folder = folder.absolute()
     rank = options.rank_in(os.environ)
     run_id = manifest.new_run() if rank is None else launchers.job_id(os.environ)
