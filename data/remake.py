@@ -29,12 +29,14 @@ def mpi(scratch: Path) -> Path:
     """A halo exchange on four ranks of Open MPI 5 (`data/halo.c`): 40 steps with 256 KiB halos.
 
     Rank 2 takes 5 ms longer over each step, so its neighbours' sends wait for it.
+    Unlike the other names, those of its sites are kept: they are lines of that file.
     """
     from support import run
     from support.mpi import open_mpi_5
 
     launcher = open_mpi_5()
-    run(launcher.ucx.tool("mpicc"), DATA / "halo.c", "-o", scratch / "halo", env={"OMPI_CC": "cc"})
+    flags = ["-g", f"-fdebug-prefix-map={DATA.parent}=.", "-o", scratch / "halo"]
+    run(launcher.ucx.tool("mpicc"), "data/halo.c", *flags, env={"OMPI_CC": "cc"}, cwd=DATA.parent)
     run(*RECORD, scratch / "trace", "--", *launcher.mpirun(4), scratch / "halo", env=launcher.env)
     return scratch / "trace"
 
@@ -75,6 +77,13 @@ def rc_verbs(scratch: Path) -> Path:
     return scratch / "trace"
 
 
+def anonymous_but_for_sites(trace: ucxlab.Trace, scratch: Path) -> ucxlab.Trace:
+    anonymous = ucxlab.load(ucxlab.export(trace, scratch / "anonymous", anonymize=True))
+    return anonymous.derive(
+        lambda name: (trace if name == "sites" else anonymous).frame(name), anonymous.path
+    )
+
+
 def main(names: list[str]) -> None:
     makers = {maker.__name__: maker for maker in (transports, mpi, rkey_ptr, rc_verbs)}
     if not names or set(names) - set(makers):
@@ -90,7 +99,13 @@ def main(names: list[str]) -> None:
         )
         with tempfile.TemporaryDirectory() as scratch:
             source = makers[name](Path(scratch))
-            print(ucxlab.export(source, DATA / name, anonymize=True, overwrite=True, description=description))
+            if name == "mpi":
+                source = anonymous_but_for_sites(ucxlab.load(source), Path(scratch))
+            print(
+                ucxlab.export(
+                    source, DATA / name, anonymize=name != "mpi", overwrite=True, description=description
+                )
+            )
 
 
 if __name__ == "__main__":

@@ -103,6 +103,8 @@ def test_diff_of_lammps_lists_only_what_changed(tmp_path):
     (tmp_path / "in.melt").write_text(MELT)
     first = melt("first")
     assert len(first.messages) > 500
+    exchanges = first.profile().nlargest(4, "nbytes")
+    assert exchanges.function.str.contains("CommBrick::").all()
     assert rows(ucxlab.diff(first, melt("second")), "kind", "item", "a", "b") == []
 
     changes = ucxlab.diff(first, melt("rendezvous", UCX_RNDV_THRESH="1024"))

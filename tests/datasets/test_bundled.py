@@ -45,6 +45,9 @@ def test_mpi_shows_its_late_rank():
     assert len(halos) == 4 * 2 * 40
     assert halos.groupby("receiver").receiver_wait_ns.median().idxmax() == 2
     assert "late_receiver" in set(trace.findings().kind)
+    source = (ROOT / "data" / "halo.c").read_text().splitlines()
+    assert all(site.name in source[site.line - 1] for site in trace.profile().itertuples())
+    assert not trace.sites.file.str.startswith("/").any()
 
 
 def test_rkey_ptr_has_each_segment_size():

@@ -105,7 +105,7 @@ def test_spans_nest_even_if_they_overlap_or_never_end(tmp_path):
 
 
 def test_a_trace_without_calls_has_its_messages(tmp_path):
-    trace = ucxlab.datasets.load("mpi")
+    trace = ucxlab.datasets.load("rkey_ptr")
     sent, received = envelopes(read(ucxlab.export(trace, tmp_path / "out", "otf2")))
     assert sent == received
     assert (len(sent), sum(key[-1] for key in sent)) == (len(trace.messages), trace.messages["nbytes"].sum())

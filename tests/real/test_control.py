@@ -67,7 +67,7 @@ def test_parts_keep_their_calls(run):
 
 
 def test_older_traces_and_datasets_have_none(run):
-    for older in (ucxlab.load(ROOT / "tests/trace/stored-v1"), ucxlab.datasets.load("mpi")):
+    for older in (ucxlab.load(ROOT / "tests/trace/stored-v1"), ucxlab.datasets.load("rkey_ptr")):
         assert older.control.empty
         assert older.control.dtypes.astype(str).equals(run.trace.control.dtypes.astype(str))
 
