@@ -1,12 +1,14 @@
 """Programs that open UCX late, with local scope, under another name, or twice."""
 
 import json
+import linecache
 import sys
 from pathlib import Path
 
 import pytest
 from support import run_python
 from support.programs import QUICK_START, assert_whole, reports, rows, tally, totals, traced
+from support.sites import placed
 from support.ucx_builds import PROGRAMS, build, nixl_libraries, wheel_folder
 
 from ucxlab.errors import TraceWarning
@@ -40,6 +42,16 @@ def test_ucxx_operations_and_counts(ucxx):
     assert cma_counts(ucxx) == {("cma", "get", "zcopy"): (10, 10 * MIB)}
 
 
+def source_lines(trace):
+    ops = placed(trace).drop_duplicates("site")
+    return [(each.function, linecache.getline(each.file, each.line).strip()) for each in ops.itertuples()]
+
+
+def test_the_site_is_the_line_that_called_ucxx(ucxx):
+    [(function, line)] = source_lines(ucxx)
+    assert function == "main" and "receiver.tag_recv(" in line and "ep.tag_send(" in line
+
+
 def test_ucxx_messages(ucxx):
     assert rows(ucxx.messages.sort_values("start_ns"), "tag", "nbytes", "protocol", "transport") == [
         (turn, *route)
@@ -65,6 +77,10 @@ def test_nixl_operations_and_counts(nixl):
     assert cma_counts(nixl) == NIXL_COUNTS
     mappings = tally(nixl.control.dropna(subset="nbytes"), "call", "nbytes", "memory_type", "status")
     assert mappings == {(call, MIB, "host", "ok"): 2 for call in ["mem_map", "mem_unmap"]}
+
+
+def test_the_site_is_the_line_that_called_nixl(nixl):
+    assert source_lines(nixl) == [("Agents._transfer", 'status = self.initiator.postXferReq(request, b"")')]
 
 
 def test_a_release_that_was_not_verified_passes_every_check(nixl):

@@ -38,6 +38,7 @@ struct span {
 
 struct module {
     uintptr_t address; /* that is looked for */
+    bool readable;
     struct span span;
     uintptr_t bias;
     const char *name;
@@ -111,6 +112,8 @@ static int find_module(struct dl_phdr_info *info, size_t size, void *data)
     for (const Elf64_Phdr *each = info->dlpi_phdr; each < info->dlpi_phdr + info->dlpi_phnum; each++) {
         if (each->p_type == PT_NOTE) {
             read_build_id(info, each, module->build_id);
+        } else if (each->p_type == PT_LOAD && each->p_flags & PF_R) {
+            module->readable |= module->address - info->dlpi_addr - each->p_vaddr < each->p_memsz;
         }
     }
     return 1;
@@ -196,14 +199,32 @@ static int note_module(const struct module *module, const char *path, bool repla
     return noted_count++;
 }
 
+static bool find_programs(struct module *module)
+{
+    return dl_iterate_phdr(find_module, module) &&
+           module->address - getauxval(AT_ENTRY) >= ENTRY_CODE_BYTES &&
+           !matches(module->name, libraries, COUNT_OF(libraries)) &&
+           (uintptr_t)find_module - module->span.start >= module->span.end - module->span.start;
+}
+
+bool is_programs_code(uintptr_t address)
+{
+    return find_programs(&(struct module){.address = address});
+}
+
+bool module_holds(uintptr_t code, uintptr_t slot)
+{
+    struct module module = {.address = slot};
+    return slot % sizeof(void *) == 0 && dl_iterate_phdr(find_module, &module) && module.readable &&
+           code - module.span.start < module.span.end - module.span.start;
+}
+
 /* The loader is asked first, and not under the probe's lock, which a thread that is loading may want. */
-uint32_t module_learn_site(uintptr_t return_address)
+uint32_t module_learn_site(uint64_t key, uintptr_t return_address)
 {
     struct module module = {.address = return_address - 1};
-    if (!dl_iterate_phdr(find_module, &module) || return_address - getauxval(AT_ENTRY) < ENTRY_CODE_BYTES ||
-        matches(module.name, libraries, COUNT_OF(libraries)) ||
-        (uintptr_t)find_module - module.span.start < module.span.end - module.span.start) {
-        return site_learn(return_address, IN_LIBRARY, NULL);
+    if (!find_programs(&module)) {
+        return site_learn(key, IN_LIBRARY, NULL);
     }
     lock();
     uint32_t meaning = PLACE_LOST;
@@ -220,7 +241,7 @@ uint32_t module_learn_site(uintptr_t return_address)
     }
     char text[64];
     snprintf(text, sizeof(text), "native\t%d\t%" PRIxPTR, number, module.address - module.bias);
-    meaning = site_learn(return_address, meaning, number >= 0 ? text : NULL);
+    meaning = site_learn(key, meaning, number >= 0 ? text : NULL);
     unlock();
     return meaning;
 }

@@ -87,17 +87,32 @@ void sites_forget(uintptr_t start, uintptr_t end)
 {
     lock();
     for (unsigned i = 0; i < key_count; i++) {
-        if (known_sites[used[i]].key - start < end - start) {
+        if ((known_sites[used[i]].key & ~KEY_OF_JUMP) - start < end - start) {
             COMMIT(known_sites[used[i]].key, FORGOTTEN);
         }
     }
     unlock();
 }
 
+/* Without callers, only innermost frames of the program are ever met. */
+static uint32_t learn_address(uintptr_t return_address)
+{
+    return module_learn_site(return_address, (callers ? 0 : jump_behind(return_address)) ?: return_address);
+}
+
 INLINE uint32_t meaning_of(uintptr_t return_address)
 {
-    return return_address > FORGOTTEN ? site_known(return_address) ?: module_learn_site(return_address)
+    return return_address > FORGOTTEN ? site_known(return_address) ?: learn_address(return_address)
                                       : IN_LIBRARY;
+}
+
+static void take_jump(struct frames *frames, uintptr_t return_address)
+{
+    uint64_t key = KEY_OF_JUMP | return_address;
+    uint32_t meaning = site_known(key) ?: module_learn_site(key, jump_behind(return_address));
+    if (meaning < PLACE_LOST) {
+        frames->sites[frames->count++] = meaning;
+    }
 }
 
 bool frames_take(struct frames *frames, uintptr_t return_address)
@@ -108,6 +123,9 @@ bool frames_take(struct frames *frames, uintptr_t return_address)
         return false;
     }
     if (meaning != IN_LIBRARY) {
+        if (callers && !frames->count) {
+            take_jump(frames, return_address);
+        }
         frames->sites[frames->count++] = meaning;
     }
     return frames->count < frames->wanted;

@@ -11,6 +11,7 @@ enum { SITE_BITS = 16, MAX_CALLERS = 64 };
 enum { IN_LIBRARY = PLACE_LOST + 1, IN_PYTHON };
 
 /* A key is a return address, or one of these bits with what tells it from others of its kind. */
+#define KEY_OF_JUMP (UINT64_C(1) << 61)
 #define KEY_OF_PYTHON (UINT64_C(1) << 62)
 #define KEY_OF_STACK (UINT64_C(1) << 63)
 
@@ -43,11 +44,17 @@ bool frames_take(struct frames *frames, uintptr_t return_address);
 /* modules.c */
 struct dl_phdr_info;
 void modules_begin(void);
-uint32_t module_learn_site(uintptr_t return_address);
+uint32_t module_learn_site(uint64_t key, uintptr_t return_address);
+bool is_programs_code(uintptr_t address);
+/* Whether a pointer at `slot` lies in memory that the module of `code` has mapped. */
+bool module_holds(uintptr_t code, uintptr_t slot);
 /* It may lie where another was unloaded. */
 void module_loaded(const struct dl_phdr_info *info);
 /* Whether the file belongs to Python's bindings of UCX or MPI. */
 bool is_in_bindings(const char *path);
+
+/* jumps.c. For the program's innermost frame: the end of the jump by which what it called went on, or 0. */
+uintptr_t jump_behind(uintptr_t return_address);
 
 /* stacks.c and python.c */
 void stack_walk(struct thread *thread, struct frames *frames);

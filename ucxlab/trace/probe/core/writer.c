@@ -326,7 +326,7 @@ void writer_attach(struct writer *writer)
 void writer_prepare(struct writer *writer)
 {
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
-        if (!streams[stream].cells && !writer->rings[stream].count) {
+        if (!streams[stream].cells && stream != STREAM_REGION && !writer->rings[stream].count) {
             make_room(writer, stream);
         }
     }
