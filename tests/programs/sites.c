@@ -46,8 +46,14 @@ static APART void through_library(void)
     library_message(__LINE__);
 }
 
+static APART void forward(void)
+{
+    through_library();
+}
+
 static APART void step(void)
 {
+    forward();
     ucxlab_region_begin("step");
     exported();
     ucxlab_region_begin("inner");
@@ -55,7 +61,6 @@ static APART void step(void)
     ucxlab_region_end();
     OLDER_MESSAGE();
     ucxlab_region_end();
-    through_library();
 }
 
 static void *aside(void *name)

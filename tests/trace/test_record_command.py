@@ -145,7 +145,8 @@ def test_the_environment_is_the_programs_own_plus_the_probe(tmp_path):
     output = subprocess.run(command, env={"LD_PRELOAD": "libm.so.6"}, capture_output=True, text=True).stdout
     seen = dict(line.split("=", 1) for line in output.splitlines())
     assert {name: value for name, value in seen.items() if not name.startswith("UCXLAB_RECORD")} == {
-        "LD_PRELOAD": f"libm.so.6:{probe.PATH}"
+        "LD_PRELOAD": f"libm.so.6:{probe.PATH}",
+        "NVTX_INJECTION64_PATH": probe.PATH,
     }
 
 

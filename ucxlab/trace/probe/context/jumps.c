@@ -9,7 +9,7 @@
 
 #ifdef __x86_64__
 
-enum { CALL = 0xe8, JUMP = 0xe9, LONGEST_FUNCTION = 1 << 16, MAX_JUMPS = 4 };
+enum { CALL = 0xe8, JUMP = 0xe9, SHORT_JUMP = 0xeb, LONGEST_FUNCTION = 1 << 16, MAX_JUMPS = 4 };
 
 typedef const uint8_t *code;
 
@@ -58,30 +58,43 @@ static code end_of(code function)
     return end + 1;
 }
 
-/* The end of the one jump by which a function can reach another, or NULL. */
-static code only_exit(code function, code *entered)
+/* The length of the jump that these bytes would be, or 0. */
+static int jump_length(code at)
 {
-    code end = end_of(function), found = NULL;
-    for (code at = function; at + 5 <= end; at++) {
-        bool conditional = at[0] == 0x0f && at[1] >> 4 == 8;
-        code after = at + (*at == JUMP ? 5 : 6), next = NULL;
-        if (after > end) {
+    if (at[0] == SHORT_JUMP || at[0] >> 4 == 7) {
+        return 2;
+    }
+    return at[0] == JUMP ? 5 : is_jump_through_slot(at) || (at[0] == 0x0f && at[1] >> 4 == 8) ? 6 : 0;
+}
+
+/*
+ * The one function that this one can jump to, or NULL. `*jump` is where that jump ends, unless there are
+ * several. Bytes within another instruction may look like a jump, but hardly like one to a function's very
+ * beginning.
+ */
+static code only_successor(code function, code *jump)
+{
+    code end = end_of(function), successor = NULL;
+    for (code at = function; at + 2 <= end; at++) {
+        code after = at + jump_length(at), next = NULL;
+        if (after == at || after > end) {
             continue;
         }
-        if (is_jump_through_slot(at) && module_holds((uintptr_t)at, (uintptr_t)target_of(after))) {
-            next = *(const code *)target_of(after);
-        } else if ((*at == JUMP || conditional) && (target_of(after) < function || target_of(after) >= end)) {
-            next = function_entered(target_of(after));
+        code target = after == at + 2 ? after + (int8_t)at[1] : target_of(after);
+        if (is_jump_through_slot(at)) {
+            next = module_holds((uintptr_t)at, (uintptr_t)target) ? *(const code *)target : NULL;
+        } else if (target < function || target >= end) {
+            next = function_entered(target);
         }
-        if (next && found) {
+        if (next && successor && next != successor) {
             return NULL;
         }
         if (next) {
-            found = after;
-            *entered = next;
+            *jump = successor ? NULL : after;
+            successor = next;
         }
     }
-    return end - function < LONGEST_FUNCTION ? found : NULL;
+    return end - function < LONGEST_FUNCTION ? successor : NULL;
 }
 
 uintptr_t jump_behind(uintptr_t return_address)
@@ -92,7 +105,8 @@ uintptr_t jump_behind(uintptr_t return_address)
     }
     code function = function_entered(target_of(after));
     for (int i = 0; function && is_programs_code((uintptr_t)function); i++) {
-        if (i == MAX_JUMPS || function_at(function) != function || !(jump = only_exit(function, &function))) {
+        if (i == MAX_JUMPS || function_at(function) != function ||
+            !(function = only_successor(function, &jump))) {
             return 0;
         }
     }

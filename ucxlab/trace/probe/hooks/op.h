@@ -144,7 +144,7 @@ INLINE void op_open(struct op *op, struct thread *thread, struct ucp_library *uc
     bool sends = callback == op_on_sent && !no_data;
     size_t nbytes = sends ? payload_bytes(buffer, count, param) : UNKNOWN_BYTES;
     /* Where the hook was called by another of ours, that frame is passed over like a library's. */
-    fields.site = place_of_op(thread, CALLER());
+    fields.site = control ? 0 : place_of_op(thread, CALLER());
     if (thread->totals.on) {
         op_open_counted(op, thread, fields, nbytes, param, callback);
         return;
