@@ -228,8 +228,11 @@ static struct stop next_page(struct writer *writer, enum stream stream)
     struct stop failure = {0};
     if (++ring->page >= ring->count) {
         ring->page = ring->count;
-        if (ring->taken >= ring->free) {
-            failure = grow(writer, stream, ring->bytes ?: PAGE_BYTES);
+        /* Once events have stopped, the ring is full of those that it must keep, and the cap is near. */
+        unsigned thrift = session.stopped_at ? 4 : 1;
+        if (ring->taken >= ring->free * thrift * thrift) {
+            failure =
+                grow(writer, stream, ring->bytes > thrift * PAGE_BYTES ? ring->bytes / thrift : PAGE_BYTES);
         } else if (ring->count == 1 && !session.stopped_at && file_has_room(4 * USUAL_PAGE)) {
             grow(writer, stream, USUAL_PAGE);
         }
