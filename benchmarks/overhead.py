@@ -22,6 +22,7 @@ from programs import compile_loop, numbers, recording
 from rounds import Row, interleave, row, typical
 from sweep_perftest import perftest_ns
 from tabulate import tabulate
+from waits import waits
 
 from ucxlab.native import probe
 
@@ -150,7 +151,7 @@ def start(folder: Path) -> Iterator[Row]:
 
 
 def main() -> None:
-    in_order = loop, stall, latency, bandwidth, ping_pong, lammps, python, reading, scaling, start
+    in_order = loop, stall, latency, bandwidth, ping_pong, lammps, python, reading, scaling, waits, start
     parts = {part.__name__: part for part in in_order}
     if unknown := set(sys.argv[1:]) - set(parts):
         raise SystemExit(f"No such part: {', '.join(unknown)}. There are {', '.join(parts)}.")

@@ -1,9 +1,10 @@
 /* Three ranks. In each scene one is late, and another reports by its own clock how long it waited. */
 #include <mpi.h>
 #include <stdio.h>
+#include <time.h>
 #include <unistd.h>
 
-enum { LATE_US = 120000, LARGE = 1 << 20 };
+enum { LATE_US = 200000, LARGE = 1 << 20 };
 #define WORLD MPI_COMM_WORLD
 #define NO_STATUS MPI_STATUS_IGNORE
 
@@ -14,25 +15,36 @@ static int rank;
 /* Each stands on one line with its call, which is then the site. */
 #define WAITS(who, call)                                                                                     \
     if (rank == (who)) {                                                                                     \
-        double began = MPI_Wtime();                                                                          \
+        long began = now_ns();                                                                               \
         call;                                                                                                \
-        report("wait", __LINE__, MPI_Wtime() - began);                                                       \
+        report("wait", __LINE__, began, now_ns());                                                           \
     }
 #define LATE(who, call)                                                                                      \
     if (rank == (who)) {                                                                                     \
+        long began = now_ns();                                                                               \
         usleep(LATE_US);                                                                                     \
+        long ended = now_ns();                                                                               \
         call;                                                                                                \
-        report("late", __LINE__, 0);                                                                         \
+        report("late", __LINE__, began, ended);                                                              \
     }
 #define PROMPT(who, call)                                                                                    \
     if (rank == (who)) {                                                                                     \
         call;                                                                                                \
     }
 
-static void report(const char *kind, int line, double seconds)
+static long now_ns(void)
 {
-    dprintf(1, "{\"is\": \"%s\", \"scene\": \"%s\", \"rank\": %d, \"line\": %d, \"ns\": %.0f}\n", kind, scene,
-            rank, line, seconds * 1e9);
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000L + now.tv_nsec;
+}
+
+static void report(const char *kind, int line, long began, long ended)
+{
+    dprintf(1,
+            "{\"is\": \"%s\", \"scene\": \"%s\", \"process\": %d, \"line\": %d, \"began\": %ld, \"ended\": "
+            "%ld}\n",
+            kind, scene, rank, line, began, ended);
 }
 
 static void begin(const char *name)

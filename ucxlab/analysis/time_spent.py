@@ -8,6 +8,7 @@ import pandas as pd
 
 from ucxlab.analysis.findings.finding import sentence, who
 from ucxlab.analysis.intervals import times
+from ucxlab.analysis.profile import profile
 from ucxlab.analysis.sites import name_sites, site_names
 from ucxlab.analysis.waits import LOST, STATES, critical_path, efficiency, places, time_split
 from ucxlab.analysis.waits.account import account
@@ -30,7 +31,9 @@ class Section(NamedTuple):
 def time_spent(trace: TraceFrames) -> list[Section]:
     levels = trace.processes["level"]
     if not (levels == "events").any():
-        return [Section(_OPENING, ["Only a trace of level events can tell who waited for whom."])]
+        return [
+            Section(_OPENING, [*_totals(trace), "Only a trace of level events can tell who waited for whom."])
+        ]
     facts = account(trace).facts
     if not facts.watched.any():
         return [Section(_OPENING, ["This trace does not hold the time in UCX. Record the program again."])]
@@ -43,6 +46,15 @@ def time_spent(trace: TraceFrames) -> list[Section]:
         Section("What set the length of the run", list(_path(trace, span, library))),
     ]
     return [section for section in sections if section.lines]
+
+
+def _totals(trace: TraceFrames) -> Iterator[str]:
+    if trace.totals.empty:
+        return
+    rows = profile(trace, "site").query("time_ns > 0").head(_MOST_PLACES)
+    for ns, estimated, name, where in rows[["time_ns", "estimated", "name", "where"]].values:
+        origin = "" if pd.isna(where) else f", from {where}"
+        yield f"{'About ' if estimated else ''}{format_time(ns)} in {name}{origin}."
 
 
 def _shares(parts: pd.Series, total: float) -> str:
@@ -88,7 +100,7 @@ def _overall(trace: TraceFrames, span: Span, library: str) -> Iterator[str]:
 
 def _stalled(trace: TraceFrames, span: Span) -> int:
     """The time in transfers that took over a millisecond more than 100 MB/s would."""
-    if trace.processes["host"].nunique() > 1:
+    if not account(trace).facts.one_host:
         return 0
     waits, ops = account(trace).waits, trace.ops
     waits = waits[(waits["wait_ns"] > _STALL_NS) & (waits["state"] == "transfer")]
@@ -124,6 +136,10 @@ def _place(trace: TraceFrames, rows: pd.DataFrame, ns: int) -> str:
     what = "other calls of UCP" if pd.isna(call) else call
     text = f"{format_time(ns)} in {what}{'' if pd.isna(where) else f', from {where}'}: "
     text += _shares(rows.groupby("state", observed=True)["wait_ns"].sum(), ns) + "."
+    calls = trace.calls
+    polls = calls[calls["fruitless"]]
+    if count := polls["count"][polls["site"].isin(rows["site"]) & polls["name"].isin(rows["call"])].sum():
+        text += f" {plural(count, 'poll')} there found nothing."
     lost = rows[rows["state"].isin(LOST) & rows["cause_process"].notna()]
     if lost["wait_ns"].sum() >= ns / 4:
         text += " " + sentence(_blame(trace, lost))

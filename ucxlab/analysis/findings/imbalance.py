@@ -16,7 +16,7 @@ from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_time, plural
 
 # The mean work over the greatest, and their difference as a share of the run.
-_MOST_BALANCE, _LEAST_SHARE = 0.85, 0.1
+_MOST_BALANCE, _LEAST_SHARE = 0.8, 0.1
 _LEAST_NS = 50_000_000
 _OPS_NAMED = 100
 

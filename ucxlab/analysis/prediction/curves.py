@@ -9,7 +9,7 @@ import pandas as pd
 from ucxlab.analysis.prediction.timeline import Timeline
 from ucxlab.analysis.waits.arrays import among, flagged
 from ucxlab.analysis.waits.collectives import named
-from ucxlab.analysis.waits.stretches import Facts
+from ucxlab.analysis.waits.facts import Facts
 from ucxlab.errors import Error
 from ucxlab.trace.format.table import Table, pick
 from ucxlab.units import format_size, plural

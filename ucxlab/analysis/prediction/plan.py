@@ -6,7 +6,7 @@ import numpy as np
 
 from ucxlab.analysis.prediction.replay import Graph, replay
 from ucxlab.analysis.prediction.timeline import Kept, Timeline
-from ucxlab.analysis.waits.stretches import Facts
+from ucxlab.analysis.waits.facts import Facts
 
 _Times = np.ndarray | int
 

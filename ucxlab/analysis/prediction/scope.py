@@ -7,9 +7,9 @@ import numpy as np
 from ucxlab.analysis.prediction.curves import Curves
 from ucxlab.analysis.prediction.timeline import Timeline
 from ucxlab.analysis.waits.arrays import among
+from ucxlab.analysis.waits.facts import Facts
 from ucxlab.analysis.waits.needs import RECEIVES, message_ends
 from ucxlab.analysis.waits.pop import is_whole
-from ucxlab.analysis.waits.stretches import Facts
 from ucxlab.errors import Error
 from ucxlab.units import format_time, plural
 

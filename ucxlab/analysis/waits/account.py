@@ -7,10 +7,11 @@ import pandas as pd
 
 from ucxlab.analysis.waits import needs
 from ucxlab.analysis.waits.arrays import BRIEF_NS, STATES, UNKNOWN, cut, greatest, holding, nullable, spread
+from ucxlab.analysis.waits.facts import Facts
 from ucxlab.analysis.waits.lateness import Awaited, Lateness, gather, lateness
 from ucxlab.analysis.waits.obstacles import Rows, obstacles, sites_of
 from ucxlab.analysis.waits.roots import blame
-from ucxlab.analysis.waits.stretches import Facts, Stretches, stretches
+from ucxlab.analysis.waits.stretches import Stretches, stretches
 from ucxlab.trace.format.table import NONE, nones, pick
 from ucxlab.trace.frames import TraceFrames
 
@@ -20,16 +21,20 @@ class Account:
 
     def __init__(self, trace: TraceFrames) -> None:
         self.facts = facts = Facts(trace)
-        self.stretches = found = stretches(facts)
+        found, standing_by = stretches(facts)
+        self.stretches, self.standing_by = found, standing_by
         messages = needs.message_ends(facts)
         awaited, met = gather(facts, found, needs.of_ops(facts, *messages))
         self.awaited, self.met = awaited, met
         late = lateness(facts, found, awaited, met)
         self.stretch, self.rows = _three_parts(facts, found, awaited, met, late)
-        layers = [each for each in obstacles(facts, found, awaited, met, late, messages) if len(each)]
+        layers = [
+            each for each in obstacles(facts, found, awaited, met, late, messages, standing_by) if len(each)
+        ]
         if layers:
             self._cover(layers, late)
-        self.sites = sites_of(facts, found)
+        self.sites = sites_of(facts, found).astype(np.int32)
+        self.call_ids = pick(facts.of("calls", "call_id"), found.call)
 
     def _cover(self, layers: list[Rows], late: Lateness) -> None:
         edges = np.concatenate([np.column_stack([each.start, each.end]).ravel() for each in layers])
@@ -37,8 +42,9 @@ class Account:
         # The time before the peer came has its reason already.
         edges = edges[holding(self.stretches.start, late.sure_start, edges) < 0]
         source, start, end = cut(self.rows.start, self.rows.end, edges)
-        self.stretch = self.stretch[source]
-        self.rows = Rows(start, end, *(column[source] for column in list(vars(self.rows).values())[2:]))
+        if len(source) > len(self.rows):
+            self.stretch = self.stretch[source]
+            self.rows = Rows(start, end, *(column[source] for column in list(vars(self.rows).values())[2:]))
         for layer in layers:
             first, beyond = np.searchsorted(start, layer.start), np.searchsorted(start, layer.end)
             cover, rows = spread(first, beyond - first)
@@ -67,13 +73,12 @@ class Account:
                 rows.site[parts.root],
             )
         lane, stretch = facts.lane(start), self.stretch[source]
-        call_id = pick(facts.of("calls", "call_id"), self.stretches.call)
         columns = {
             "process": facts.process.astype(np.int32)[lane],
             "thread": facts.thread.astype(np.int32)[lane],
-            "call_id": nullable(call_id[stretch], np.int64),
+            "call_id": nullable(self.call_ids[stretch], np.int64),
             "op_id": nullable(pick(facts.of("ops", "op_id"), rows.op[source]), np.int64),
-            "site": nullable(self.sites.astype(np.int32)[stretch]),
+            "site": nullable(self.sites[stretch]),
             "state": pd.Categorical.from_codes(rows.state[source], pd.Index(STATES), validate=False),
             "peer": nullable(rows.peer[source]),
             "cause_process": nullable(cause),
@@ -88,16 +93,18 @@ def _three_parts(
     facts: Facts, found: Stretches, awaited: Awaited, met: needs.Needs, late: Lateness
 ) -> tuple[np.ndarray, Rows]:
     """Before the peer came, while the clocks cannot tell, and afterwards."""
-    edges = np.column_stack([found.start, late.late_end, late.sure_start, found.end])
-    stretch, part = np.nonzero(edges[:, 1:] > edges[:, :-1])
-    at = 4 * stretch + part
-    start, end = edges.ravel()[at], edges.ravel()[at + 1]
-    state = np.where(part == 1, np.int8(UNKNOWN), late.rest[stretch])
+    waited, unsure = late.late_end > found.start, late.sure_start > late.late_end
+    count = waited.astype(np.int8) + unsure + (found.end > late.sure_start)
+    stretch, first = np.repeat(np.arange(len(found)), count), np.cumsum(count) - count
+    start, end, state = late.sure_start[stretch], found.end[stretch], late.rest[stretch]
+    rows = first[unsure] + waited[unsure]
+    start[rows], end[rows], state[rows] = late.late_end[unsure], late.sure_start[unsure], UNKNOWN
     ended = greatest(awaited.stretch, pick(facts.end_of("ops"), awaited.op), len(found))
     op = pick(awaited.op, ended)[stretch]
-    peer, lane, site = (nones(len(at)) for _ in range(3))
-    rows = np.flatnonzero(part == 0)
-    need = late.need[stretch[rows]]
+    peer, lane, site = (nones(len(op)) for _ in range(3))
+    held = np.flatnonzero(waited)
+    rows, need = first[held], late.need[held]
+    start[rows], end[rows] = found.start[held], late.late_end[held]
     state[rows], op[rows], peer[rows], site[rows] = (
         met.state[need],
         awaited.op[need],
@@ -106,8 +113,7 @@ def _three_parts(
     )
     # A loop that gave up long before the peer came was not ended by it.
     ready = met.ready[need] - facts.time(end[rows])
-    stayed = (ready <= np.maximum(end[rows] - start[rows], BRIEF_NS)) | (end[rows] < found.end[stretch[rows]])
-    lane = lane.astype(np.int64)
+    stayed = (ready <= np.maximum(end[rows] - start[rows], BRIEF_NS)) | (end[rows] < found.end[held])
     lane[rows] = np.where(stayed, met.lane[need], NONE)
     return stretch, Rows(start, end, state, op, peer, lane, site)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ucxlab.trace.format.table import NONE, nones, pick
+from ucxlab.trace.format.table import NONE, is_sorted, nones, pick
 
 STATES = (
     *("late_sender", "late_receiver", "collective", "no_progress"),
@@ -23,7 +23,9 @@ BRIEF_NS = 10_000
 
 def whole(column: pd.Series) -> np.ndarray:
     """With NONE for null."""
-    return column.to_numpy(dtype=np.int64, na_value=NONE)
+    if isinstance(column.dtype, np.dtype):
+        return column.to_numpy(dtype=np.int64)
+    return column.array.to_numpy(dtype=np.int64, na_value=NONE)
 
 
 def nullable(values: np.ndarray, dtype: type = np.int32) -> Any:
@@ -37,24 +39,32 @@ def among(column: pd.Series, *labels: str) -> np.ndarray:
 
 def flagged(column: pd.Series, of_category: Iterable[Any]) -> np.ndarray:
     """Each row's category's flag; false for null."""
-    return np.array([*of_category, False], bool)[column.cat.codes.to_numpy()]
+    chosen, codes = np.flatnonzero(list(of_category)).tolist(), column.array.codes
+    flags = np.zeros(len(codes), bool)
+    for code in chosen:
+        flags |= codes == code
+    return flags
 
 
-def rows_of(ids: np.ndarray, known: np.ndarray) -> np.ndarray:
+def rows_of(ids: np.ndarray, known: pd.Index) -> np.ndarray:
     """Where each id is among `known`, which are distinct."""
-    if not len(known):
+    if known.empty or ids.max(initial=NONE) < 0:
         return nones(len(ids), np.int64)
-    top = int(known.max())
-    if top > 8 * len(known):
-        return pd.Index(known).get_indexer(pd.Index(ids))
-    rows = nones(top + 2, np.int64)
-    rows[known] = np.arange(len(known))
-    return rows[np.minimum(ids, top + 1)]
+    if not is_sorted(values := known.to_numpy()):
+        return known.get_indexer(pd.Index(ids, copy=False))
+    # Ids mostly come in order too, and then a search is many times faster than a hash table.
+    rows = np.searchsorted(values[:-1], ids)
+    rows[values[rows] != ids] = NONE
+    return rows
 
 
 def greatest(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     """For each of `count` groups, the row that has its greatest value."""
-    best, rows = nones(count, np.int64), nones(count, np.int64)
+    rows = nones(count, np.int64)
+    rows[groups] = np.arange(len(groups))
+    if np.count_nonzero(rows >= 0) == len(groups):
+        return rows
+    best = nones(count, np.int64)
     np.maximum.at(best, groups, values)
     winners = np.flatnonzero(best[groups] == values)
     rows[groups[winners]] = winners
@@ -73,10 +83,16 @@ def holding(start: np.ndarray, end: np.ndarray, times: np.ndarray) -> np.ndarray
     return np.where(times < pick(end, rows), rows, NONE)
 
 
+def ranges(first: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """`count` rows from each `first`, end to end."""
+    rows = np.repeat(first - np.cumsum(count) + count, count)
+    rows += np.arange(len(rows))
+    return rows
+
+
 def spread(first: np.ndarray, count: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For ranges of rows: the number of its range, and the row, for every row in each."""
-    ranges = np.repeat(np.arange(len(first)), count)
-    return ranges, np.arange(len(ranges)) + (first - np.cumsum(count) + count)[ranges]
+    return np.repeat(np.arange(len(first)), count), ranges(first, count)
 
 
 def cut(start: np.ndarray, end: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -85,6 +101,8 @@ def cut(start: np.ndarray, end: np.ndarray, times: np.ndarray) -> tuple[np.ndarr
     inside = (rows >= 0) & (times > pick(start, rows))
     inside[1:] &= times[1:] != times[:-1]
     rows, times = rows[inside], times[inside]
+    if not len(rows):
+        return np.arange(len(start)), start, end
     source = np.repeat(np.arange(len(start)), 1 + np.bincount(rows, minlength=len(start)))
     start, end, places = start[source], end[source], rows + np.arange(len(rows))
     end[places] = start[places + 1] = times

@@ -17,8 +17,8 @@ from ucxlab.analysis.waits.arrays import (
     flagged,
     greatest,
 )
+from ucxlab.analysis.waits.facts import Facts
 from ucxlab.analysis.waits.needs import Needs
-from ucxlab.analysis.waits.stretches import Facts
 from ucxlab.trace.format.table import NONE, filled, pick
 from ucxlab.trace.joins.keys import combine, latest
 

@@ -18,8 +18,9 @@ from ucxlab.analysis.waits.arrays import (
     greatest,
     spread,
 )
+from ucxlab.analysis.waits.facts import Facts
 from ucxlab.analysis.waits.needs import Needs
-from ucxlab.analysis.waits.stretches import Facts, Stretches
+from ucxlab.analysis.waits.stretches import Stretches
 from ucxlab.trace.format.table import NONE, Table, filled, nones, pick
 from ucxlab.trace.joins.keys import combine, latest
 
@@ -117,7 +118,7 @@ def _stacked(tables: list[_Table]) -> _Table:
 
 def _stuck(facts: Facts, found: Stretches, poster: np.ndarray) -> np.ndarray:
     """For requests posted by those calls: the wait in which their thread was when it ended, if it was in one."""
-    last = np.flatnonzero(np.diff(facts.lane(found.start), append=NONE))
+    _, last = facts.ends_of_lanes(found.start)
     call = found.call[last]
     waiting = (facts.of("calls", "end_ns")[call] < 0) | facts.calls["fruitless"].to_numpy(bool)[call]
     last = last[(call >= 0) & waiting]
@@ -166,11 +167,12 @@ def _with_polls(facts: Facts, found: Stretches, awaited: Awaited, met: Needs) ->
 def lateness(facts: Facts, found: Stretches, awaited: Awaited, met: Needs) -> Lateness:
     late = np.flatnonzero(met.state < TRANSFER)
     need = pick(late, greatest(awaited.stretch[late], met.ready[late], len(found)))
-    base = found.start - facts.time(found.start)
-    ready = base + pick(met.ready, need, 0)
-    error = facts.clock_error(facts.process[facts.lane(base)], pick(met.peer, need))
-    late_end = np.clip(ready - error, found.start, found.end)
-    sure_start = np.clip(ready + error, found.start, found.end) if error.any() else late_end
+    ready = facts.key(facts.lane(found.start), pick(met.ready, need, 0))
+    if facts.one_host:
+        late_end = sure_start = np.clip(ready, found.start, found.end, out=ready)
+    else:
+        error = facts.clock_error(facts.process[facts.lane(ready)], pick(met.peer, need))
+        late_end, sure_start = (np.clip(at, found.start, found.end) for at in (ready - error, ready + error))
 
     kind = facts.calls["kind"]
     told = found.idle | (found.end - found.start < BRIEF_NS) | pick(among(kind, *_LOCAL), found.call, False)

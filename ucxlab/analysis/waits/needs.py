@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from ucxlab.analysis.waits.arrays import LATE_RECEIVER, LATE_SENDER, TRANSFER, UNKNOWN, among, flagged
-from ucxlab.analysis.waits.stretches import Facts
+from ucxlab.analysis.waits.facts import Facts
 from ucxlab.trace.format.table import NONE, Table, filled, nones, pick
-from ucxlab.trace.joins.keys import combine, line_up
+from ucxlab.trace.joins.keys import combine, latest, line_up
 
 RECEIVES, SENDS = ("tag_recv", "am_recv", "stream_recv"), ("tag_send", "am_send")
 
@@ -24,7 +25,7 @@ class Needs(Table):
 
     @classmethod
     def alike(cls, count: int, state: int) -> "Needs":
-        return cls(np.full(count, state, np.int8), *(nones(count, np.int64) for _ in range(4)))
+        return cls(np.full(count, state, np.int8), nones(count, np.int64), *(nones(count) for _ in range(3)))
 
     def met_by(self, facts: Facts, rows: np.ndarray, frame: str, others: np.ndarray, state: int) -> None:
         """While a table is being filled: those rows were waiting for those rows of `ops` or `calls` to begin."""
@@ -53,7 +54,7 @@ def is_eager(facts: Facts) -> np.ndarray:
 def of_ops(facts: Facts, send: np.ndarray, recv: np.ndarray) -> Needs:
     """By row of `ops`."""
     kind, end, start = facts.ops["op"], facts.end_of("ops"), facts.of("ops", "start_ns")
-    needs = replace(Needs.alike(len(kind), TRANSFER), peer=facts.of("ops", "peer").copy())
+    needs = replace(Needs.alike(len(kind), TRANSFER), peer=facts.of("ops", "peer").astype(np.int32))
     held = among(kind, *SENDS) & ~is_eager(facts) & (end > facts.end_of("ops", "posted_ns"))
     needs.state[held | (among(kind, *RECEIVES) & ~among(facts.ops["status"], "Request canceled"))] = UNKNOWN
     stuck = np.flatnonzero(held & (facts.of("ops", "end_ns") < 0))
@@ -65,7 +66,29 @@ def of_ops(facts: Facts, send: np.ndarray, recv: np.ndarray) -> Needs:
     needs.met_by(facts, send, "ops", recv, TRANSFER)
     error = facts.clock_error(needs.peer[recv], needs.peer[send])
     needs.state[send[held[send] & (start[recv] - error <= end[send])]] = LATE_RECEIVER
+    if not facts.windowed and among(kind, "stream_recv").any():
+        recv, send = _of_streams(facts)
+        needs.met_by(facts, recv, "ops", send, LATE_SENDER)
     return needs
+
+
+def _of_streams(facts: Facts) -> tuple[np.ndarray, np.ndarray]:
+    """Stream receives, and the sends that brought their last bytes, counting all between two processes."""
+    process, peer, nbytes, start = (
+        facts.of("ops", name) for name in ("process", "peer", "nbytes", "start_ns")
+    )
+    sends, receives = (
+        np.flatnonzero(among(facts.ops["op"], kind) & (peer >= 0) & (nbytes > 0))
+        for kind in ("stream_send", "stream_recv")
+    )
+    end = facts.end_of("ops")
+    receives = receives[np.argsort(end[receives], kind="stable")]
+    outgoing, incoming = combine(process[sends], peer[sends]), combine(peer[receives], process[receives])
+    sent = pd.Series(nbytes[sends]).groupby(outgoing).cumsum().to_numpy()
+    received = pd.Series(nbytes[receives]).groupby(incoming).cumsum().to_numpy()
+    send = pick(sends, latest(incoming, -received, outgoing, -sent))
+    known = (send >= 0) & (pick(start, send) <= end[receives])
+    return receives[known], send[known]
 
 
 def of_requests(facts: Facts, by_op: Needs) -> Needs:

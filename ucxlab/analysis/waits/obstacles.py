@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
+from ucxlab.analysis.intervals import Intervals
 from ucxlab.analysis.waits.arrays import (
     BACKPRESSURE,
     BRIEF_NS,
@@ -13,11 +15,13 @@ from ucxlab.analysis.waits.arrays import (
     REGISTRATION,
     among,
     apart,
+    greatest,
     spread,
 )
+from ucxlab.analysis.waits.facts import Facts
 from ucxlab.analysis.waits.lateness import Awaited, Lateness
 from ucxlab.analysis.waits.needs import RECEIVES, SENDS, Needs, is_eager
-from ucxlab.analysis.waits.stretches import Facts, Stretches
+from ucxlab.analysis.waits.stretches import Stretches
 from ucxlab.trace.format.table import NONE, Table, filled, nones, pick
 from ucxlab.trace.joins.keys import combine, latest
 
@@ -53,6 +57,7 @@ def obstacles(
     met: Needs,
     late: Lateness,
     messages: tuple[np.ndarray, np.ndarray],
+    standing_by: Intervals,
 ) -> Iterator[Rows]:
     """Layers, each of which covers those before it."""
     long = np.flatnonzero((found.end - late.sure_start >= BRIEF_NS)[awaited.stretch])
@@ -70,8 +75,11 @@ def obstacles(
         message = np.where(op >= 0, message[op], NONE)
         begun = pick(facts.of("messages", "start_ns"), message, 0)
         connected = begun + pick(facts.of("messages", "setup_ns"), message, 0)
-        left = connected + pick(facts.of("messages", "queued_ns"), message, 0)
         last_sent = _last_transfers(facts)
+        opening = np.flatnonzero(np.isin(op, _first_of_streams(facts)))
+        begun[opening] = facts.of("ops", "start_ns")[op[opening]]
+        connected[opening] = np.maximum(last_sent[op[opening]], begun[opening])
+        left = connected + pick(facts.of("messages", "queued_ns"), message, 0)
         posted = pick(facts.end_of("ops", "posted_ns"), op, 0)
         # A fragment that left after the call had returned was waiting for room.
         pushing = among(facts.ops["op"], "put", "stream_send") | among(facts.ops["op"], *SENDS) & is_eager(
@@ -80,14 +88,11 @@ def obstacles(
         queued = np.where(pick(pushing, op, False), np.maximum(left, pick(last_sent, op)), left)
         queued[pick(among(facts.ops["op"], *RECEIVES), op, True) | (queued <= posted)] = 0
         peer, until = _needed(facts, awaited, met, pick(send, message), pick(recv, message), last_sent)
-        until = base + np.maximum(until, np.maximum(queued, np.where(connected > begun, connected, 0))).clip(
-            0
-        )
+        until = base + np.maximum.reduce([until, queued, np.where(connected > begun, connected, 0)])
 
-        absences = _absences(facts, found, start, end, until, op, peer)
         yield _rows(clipped(posted), clipped(queued), BACKPRESSURE, op, peer)
         yield _rows(clipped(begun), clipped(connected), CONNECTION, op, peer)
-        rows, away = absences
+        rows, away = _absences(facts, found, standing_by, start, end, until, op, peer)
         # The absence is the cause, and the full queue or the handshake is how it was felt.
         middle = (away.start + away.end) // 2 - base[rows]
         state = np.select(
@@ -97,6 +102,19 @@ def obstacles(
         )
         yield replace(away, state=state.astype(np.int8)).ordered()
     yield from _local(facts)
+
+
+def _first_of_streams(facts: Facts) -> np.ndarray:
+    """The rows of `ops` that were their process's first stream send after it had made an endpoint."""
+    sends = np.flatnonzero(among(facts.ops["op"], "stream_send"))
+    made = np.flatnonzero(among(facts.trace.control["call"], "ep_create"))
+    keys = [
+        facts.of(frame, name)[rows]
+        for frame, rows in (("ops", sends), ("control", made))
+        for name in ("process", "start_ns")
+    ]
+    endpoint, first = np.unique(latest(*keys), return_index=True)
+    return sends[first[endpoint >= 0]]
 
 
 def _last_transfers(facts: Facts) -> np.ndarray:
@@ -136,6 +154,7 @@ def _needed(
 def _absences(
     facts: Facts,
     found: Stretches,
+    standing_by: Intervals,
     start: np.ndarray,
     stop: np.ndarray,
     until: np.ndarray,
@@ -146,16 +165,22 @@ def _absences(
 
     A loop of polls may be several stretches, so the peer may be needed `until` after a stretch's end.
     """
-    lane = facts.lane(found.start)
-    enter, leave = (facts.key(facts.process[lane], facts.time(at)) for at in (found.start, found.end))
+    me = facts.process[facts.lane(start)]
+    rows = np.flatnonzero((until > start) & (peer >= 0) & (peer != me))
+    if not len(rows):
+        return rows, Rows.empty()
+    # Thousands of requests in one wait would each meet every absence of their peer.
+    pairs, distinct = pd.factorize(combine(start[rows], peer[rows]))
+    rows = rows[greatest(pairs, until[rows], len(distinct))]
+    enter, leave = np.append(found.start, standing_by.start), np.append(found.end, standing_by.end)
+    lane = facts.lane(enter)
+    enter, leave = (facts.key(facts.process[lane], facts.time(at)) for at in (enter, leave))
     order = np.argsort(enter, kind="stable")
     enter, leave = enter[order], np.maximum.accumulate(leave[order])
     gone = np.maximum(np.insert(leave, 0, 0)[:-1], enter - facts.time(enter))
     gaps = np.flatnonzero(enter - gone >= BRIEF_NS)
     gone, back, returning = gone[gaps], enter[gaps], order[gaps]
 
-    me = facts.process[facts.lane(start)]
-    rows = np.flatnonzero((until > start) & (peer >= 0) & (peer != me))
     error = facts.clock_error(me[rows], peer[rows])
     low, last, high = (facts.key(peer[rows], facts.time(at[rows])) for at in (start, stop, until))
     # Only a peer that came back before the op could go on was being waited for.
@@ -164,7 +189,8 @@ def _absences(
     rows, error, shift = rows[which], error[which], (start[rows] - low)[which]
     begin, end = np.maximum(gone[gap] + error, low[which]) + shift, back[gap] - error + shift
     state = np.full(len(rows), NO_PROGRESS, np.int8)
-    site = sites_of(facts, found.take(returning[gap]))
+    site, called = nones(len(gap), np.int64), np.flatnonzero(returning[gap] < len(found))
+    site[called] = sites_of(facts, found.take(returning[gap[called]]))
     came, end = np.where(end <= stop[rows], lane[returning[gap]], NONE), np.minimum(end, stop[rows])
     keep = np.flatnonzero(end > begin)
     return rows[keep], Rows(begin, end, state, op[rows], peer[rows], came, site).take(keep)

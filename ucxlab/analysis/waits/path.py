@@ -1,16 +1,21 @@
 """The critical path: the chain of work and transfers that set the length of the run."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
+from ucxlab.analysis.intervals import NEVER
 from ucxlab.analysis.waits.account import Account, account
-from ucxlab.analysis.waits.arrays import STATES, UNKNOWN, greatest, holding, nullable, spread
+from ucxlab.analysis.waits.arrays import STATES, UNKNOWN, greatest, holding, nullable, ranges
+from ucxlab.analysis.waits.pop import is_whole
 from ucxlab.analysis.waits.split import seen_spans
 from ucxlab.trace.format.table import NONE, pick
 from ucxlab.trace.frames import TraceFrames
 
 ACTIVITIES = (*STATES, "outside")
 _OUTSIDE = len(STATES)
+_TO_RESUME_NS = 2_000_000
 
 
 def critical_path(trace: TraceFrames) -> pd.DataFrame:
@@ -24,27 +29,39 @@ def _steps(trace: TraceFrames) -> pd.DataFrame:
     low, high = _legs(known)
     # A leg is the rows that it touches, each with the work before it, and then the work after the last.
     first, beyond = np.searchsorted(rows.end, low, "right"), np.searchsorted(rows.start, high)
-    leg, step = spread(2 * first, 2 * (beyond - first) + 1)
-    edges = np.concatenate([[0], np.column_stack([rows.start, rows.end]).ravel(), [np.iinfo(np.int64).max]])
-    start, end = np.maximum(edges[step], low[leg]), np.minimum(edges[step + 1], high[leg])
-    keep = np.flatnonzero(end > start)
-    start, end, step = start[keep], end[keep], step[keep]
-    lane, row = facts.lane(start), step >> 1
-    row[np.append(facts.lane(rows.start), NONE)[row] != lane] = NONE
-    activity = np.where(step & 1, pick(rows.state, row), np.int8(_OUTSIDE))
-    process, stretch = facts.process[lane], pick(known.stretch, row)
-    start, end = facts.time(start), facts.time(end)
-    began, ended = seen_spans(known)
-    activity[(start >= ended[process]) | (end <= began[process])] = UNKNOWN
-    call_id = pick(facts.of("calls", "call_id"), known.stretches.call)
+    edges = np.empty(2 * len(rows) + 2, np.int64)
+    edges[0], edges[1:-1:2], edges[2::2], edges[-1] = 0, rows.start, rows.end, NEVER
+    count = 2 * (beyond - first) + 1
+    step, lasts = ranges(2 * first, count), np.cumsum(count) - 1
+    start, end = edges[step], edges[1:][step]
+    for at in (lasts - count + 1, np.minimum(lasts - count + 2, lasts)):
+        start[at] = np.maximum(start[at], low)
+    for at in (lasts, np.maximum(lasts - 1, lasts - count + 1)):
+        end[at] = np.minimum(end[at], high)
+    # The work after a thread's last row leads up to no call.
+    step[
+        lasts[facts.lane(pick(rows.start, np.where(beyond < len(rows), beyond, NONE))) != facts.lane(high)]
+    ] = -2
+    keep = end > start
+    lane = np.repeat(facts.lane(high).astype(np.int32), count)[keep]
+    start = facts.time(start[keep])
+    end = facts.time(end[keep])
+    step = step[keep]
+    activities = np.full(2 * len(rows) + 2, _OUTSIDE, np.int8)
+    activities[1:-1:2] = rows.state
+    activity, process = activities[step], facts.process.astype(np.int32)[lane]
+    if not is_whole(facts):
+        began, ended = seen_spans(known)
+        activity[(start >= ended[process]) | (end <= began[process])] = UNKNOWN
+    stretch = pick(known.stretch, np.right_shift(step, 1, out=step))
     columns = {
-        "process": process.astype(np.int32),
-        "thread": facts.thread[lane].astype(np.int32),
+        "process": process,
+        "thread": facts.thread.astype(np.int32)[lane],
         "start_ns": start,
         "end_ns": end,
         "activity": pd.Categorical.from_codes(activity, pd.Index(ACTIVITIES), validate=False),
         "site": nullable(pick(known.sites, stretch)),
-        "call_id": nullable(pick(call_id, stretch), np.int64),
+        "call_id": nullable(pick(known.call_ids, stretch), np.int64),
     }
     return pd.DataFrame(columns, copy=False)
 
@@ -55,35 +72,64 @@ def _legs(known: Account) -> tuple[np.ndarray, np.ndarray]:
     facts, rows, found = known.facts, known.rows, known.stretches
     if not len(rows):
         return rows.start, rows.end
-    lasts = np.flatnonzero(np.diff(facts.lane(found.end), append=NONE))
+    _, lasts = facts.ends_of_lanes(found.start)
     lanes, left = facts.lane(found.end[lasts]), facts.time(found.end[lasts])
     process = facts.process[lanes]
-    final = pick(lanes, greatest(process, left, facts.count))
+    # A progress thread outlives the work that it serves.
+    final = pick(
+        lanes, greatest(process, left * ~np.isin(lanes, facts.lane(known.standing_by.start)), facts.count)
+    )
     began, ended = seen_spans(known)
     last = process[np.argmax(ended[process])]
 
     released = np.flatnonzero(rows.lane >= 0)
     at, to = rows.end[released], rows.lane[released]
-    # A thread that is outside UCX when another of its process leaves for good is taken to have joined it.
-    joins = facts.key(final[process], left)
-    joined = (final[process] != lanes) & (holding(found.start, found.end + 1, joins) < 0)
-    if joined.any():
-        order = np.argsort(at := np.concatenate([at, joins[joined]]), kind="stable")
-        at, to = at[order], np.concatenate([to, lanes[joined]])[order]
+    if len(np.unique(process)) < len(process):
+        links = [(at, to), *_between_threads(known, final)]
+        at, to = map(np.concatenate, zip(*links, strict=True))
+        order = np.argsort(at, kind="stable")
+        at, to = at[order], to[order]
     # The last entry is where the walk begins.
     high = np.append(facts.key(to, facts.time(at)), facts.key(final[last], ended[last]))
-    before = np.searchsorted(at, high, "right") - 1
+    before = np.searchsorted(at, high) - 1
     before[facts.lane(pick(at, before)) != facts.lane(high)] = NONE
 
-    links, chain, here = before.tolist(), [], len(at)
-    # Each link is used once: two threads can seem to release each other at one instant.
+    earlier, chain, here = before.tolist(), [], len(at)
+    # Each link is strictly earlier than the last, so the walk ends.
     while here != NONE:
         chain.append(here)
-        links[here], here = NONE, links[here]
+        here = earlier[here]
     high = high[chain[::-1]]
     lane = facts.lane(high)
     start = np.insert(facts.time(high[:-1]), 0, min(began[facts.process[lane[0]]], facts.time(high[0])))
     return facts.key(lane, start), high
+
+
+def _between_threads(known: Account, final: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Keys at which the path came from another lane of the same process. Locks and joins are not recorded."""
+    facts, found = known.facts, known.stretches
+    firsts, lasts = facts.ends_of_lanes(found.start)
+    lanes = facts.lane(found.start[firsts])
+    process, serving = facts.process[lanes], np.isin(lanes, facts.lane(known.standing_by.start))
+    # The first thread started the others, and one that is outside UCX when another leaves for good joined it.
+    first = lanes[np.searchsorted(process, process)]
+    yield found.start[firsts][lanes != first], first[lanes != first]
+    joins = facts.key(final[process], facts.time(found.end[lasts]))
+    joined = (final[process] != lanes) & ~serving & (holding(found.start, found.end + 1, joins) < 0)
+    yield joins[joined], lanes[joined]
+
+    woken = known.standing_by.end
+    yield woken, np.searchsorted(facts.process, facts.process[facts.lane(woken)])
+    # A thread that goes on just after a progress thread has completed its operation was waiting for that.
+    rows = np.flatnonzero(found.op >= 0)
+    op, server = found.op[rows], facts.lane(found.end[rows])
+    poster, done = facts.of("ops", "lane")[op], facts.end_of("ops")[op]
+    ended = (poster != server) & (done == facts.time(found.end[rows]))
+    op, server, poster, done = op[ended], server[ended], poster[ended], facts.key(poster, done)[ended]
+    resumed = np.append(found.start, NEVER)[np.searchsorted(found.end, done)] - done
+    waited = (resumed > 0) & (resumed < _TO_RESUME_NS)
+    yield done[waited], server[waited]
+    yield facts.key(server, facts.of("ops", "start_ns")[op]), poster
 
 
 def critical_sites(trace: TraceFrames) -> pd.DataFrame:

@@ -7,8 +7,8 @@ from ucxlab.analysis.intervals import Intervals
 from ucxlab.analysis.waits.account import Account, account
 from ucxlab.analysis.waits.arrays import COLLECTIVE, UNKNOWN, among, greatest
 from ucxlab.analysis.waits.collectives import FROM_ROOT, named
+from ucxlab.analysis.waits.facts import Facts
 from ucxlab.analysis.waits.split import Span, working_span
-from ucxlab.analysis.waits.stretches import Facts
 from ucxlab.trace.format.table import NONE, pick
 from ucxlab.trace.frames import TraceFrames
 
@@ -83,8 +83,10 @@ def work(trace: TraceFrames) -> Work:
 
 def is_whole(facts: Facts) -> bool:
     """Whether every process was watched from its start to its end."""
-    process = facts.of("processes", "process")
-    return bool(len(facts.process) and (facts.watched & ~facts.cut_short)[process].all())
+    trace = facts.trace
+    if among(trace.losses["kind"], "part", "unreadable").any() or trace.communicators["member"].hasnans:
+        return False
+    return bool((facts.watched & ~facts.cut_short)[facts.of("processes", "process")].all())
 
 
 def efficiency(trace: TraceFrames) -> pd.DataFrame:

@@ -7,8 +7,9 @@ import pandas as pd
 
 from ucxlab.analysis.intervals import Intervals
 from ucxlab.analysis.waits.arrays import BRIEF_NS, TRANSFER, among
+from ucxlab.analysis.waits.facts import Facts
 from ucxlab.analysis.waits.obstacles import Rows
-from ucxlab.analysis.waits.stretches import Facts, Stretches
+from ucxlab.analysis.waits.stretches import Stretches
 from ucxlab.trace.format.table import NONE, Table, pick
 
 # A wait is divided among at most this many culprits, and none gets less than this share of it.

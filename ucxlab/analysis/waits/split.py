@@ -8,7 +8,7 @@ import pandas as pd
 from ucxlab.analysis.waits.account import Account, account
 from ucxlab.analysis.waits.arrays import STATES, UNKNOWN, apart
 from ucxlab.analysis.waits.collectives import named
-from ucxlab.analysis.waits.stretches import Facts
+from ucxlab.analysis.waits.facts import Facts
 from ucxlab.errors import Error
 from ucxlab.trace.frames import TraceFrames
 
@@ -41,11 +41,11 @@ def working_span(facts: Facts) -> Span:
 def _extents(known: Account) -> tuple[np.ndarray, np.ndarray]:
     """By process: its first and last moment in UCX. The first is after the last where it has none."""
     facts, found = known.facts, known.stretches
-    lane = facts.lane(found.start)
-    firsts, lasts = (np.flatnonzero(np.diff(lane, **{edge: -1})) for edge in ("prepend", "append"))
+    firsts, lasts = facts.ends_of_lanes(found.start)
+    process = facts.process[facts.lane(found.start[firsts])]
     first, last = np.full(facts.count, 1 << facts.bits), np.zeros(facts.count, np.int64)
-    np.minimum.at(first, facts.process[lane[firsts]], facts.time(found.start[firsts]))
-    np.maximum.at(last, facts.process[lane[lasts]], facts.time(found.end[lasts]))
+    np.minimum.at(first, process, facts.time(found.start[firsts]))
+    np.maximum.at(last, process, facts.time(found.end[lasts]))
     return first, last
 
 
