@@ -32,9 +32,9 @@ def costly(tmp_path_factory):
 
 @pytest.fixture
 def under_mpi(tmp_path):
-    def record(mode):
+    def record(mode, **settings):
         mpi = open_mpi_4()
-        env = mpi.env | {"UCX_TLS": "posix,cma,self", "OMPI_MCA_osc": "ucx"}
+        env = mpi.env | {"UCX_TLS": "posix,cma,self", "OMPI_MCA_osc": "ucx"} | settings
         return traced(tmp_path / mode, *mpi.mpirun(2), compile_mpi("mpi_costly.c"), mode, env=env)
 
     return record
@@ -169,6 +169,23 @@ def test_a_receive_that_is_missing_or_too_short_in_mpi(under_mpi):
     finding = the_one(trace, "failed")
     assert "A message of 128 bytes from rank 0 with tag 5 did not fit" in finding.detail
     assert "site: receive" in line_of(trace, finding) and found(trace, "never_received").empty
+
+
+def test_polls_that_take_the_time_themselves(under_mpi):
+    run = under_mpi("polls")
+    finding = the_one(run.trace, "idle_polling")
+    assert "calls of MPI_Iprobe found nothing" in finding.detail and "site: poll" in line_of(
+        run.trace, finding
+    )
+    assert finding.cost_ns <= run.trace.calls.query("fruitless").time_ns.sum()
+    assert "remove OMPI_MCA_mpi_yield_when_idle=1" in finding.advice
+    assert found(under_mpi("few-polls", OMPI_MCA_mpi_yield_when_idle="0").trace, "idle_polling").empty
+
+
+def test_a_full_queue_is_a_finding_only_if_its_receiver_is_away(costly):
+    away, present = (costly(habit, 2000, 8000).trace for habit in ("burst", "burst-polled"))
+    assert the_one(away, "backpressure").cost_ns > 0
+    assert found(present, "backpressure").empty
 
 
 def test_memory_that_is_mapped_for_each_use(costly):

@@ -2,6 +2,7 @@
  * costly HABIT COUNT SIZE..., on two processes. Each habit has a price, or is the cure of one that has.
  *   pingpong, stream     COUNT messages of each size
  *   loop                 the same from one process to itself, where no scheduler comes between the ends
+ *   burst, burst-polled  COUNT messages at once, to a receiver that sleeps for a while or does not
  *   flood, unread        COUNT messages arrive before any receive is posted; or none ever is
  *   puts, put            COUNT pieces go one by one, or together
  *   get, atomic          COUNT of them, on a target that sleeps for SIZE ms first
@@ -82,6 +83,26 @@ static void stream(size_t size)
         }
         OK(finish(worker, post(rank == 1, 0)));
     }
+}
+
+static void burst(size_t size)
+{
+    void **requests = calloc(count, sizeof *requests);
+
+    for (long i = 0; i < count && rank == 1; i++) {
+        requests[i] = post(0, size);
+    }
+    begin();
+    for (long i = 0; i < count && rank == 0; i++) {
+        requests[i] = post(1, size);
+    }
+    if (rank == 1 && strcmp(habit, "burst") == 0) {
+        usleep(800000);
+    }
+    for (long i = 0; i < count; i++) {
+        OK(finish(worker, requests[i]));
+    }
+    free(requests);
 }
 
 /* What the process has mapped and what it has touched, without the files that a tracer may map. */
@@ -187,6 +208,8 @@ int main(int argc, char **argv)
     } habits[] = {{"pingpong", pingpong},
                   {"stream", stream},
                   {"loop", loop},
+                  {"burst", burst},
+                  {"burst-polled", burst},
                   {"flood", flood},
                   {"unread", flood},
                   {"puts", put},

@@ -1,7 +1,8 @@
 /*
- * mpi_costly vector|packed|puts|put|truncated|unread, on two ranks.
+ * mpi_costly vector|packed|puts|put|truncated|unread|polls|few-polls, on two ranks.
  * A column goes as a derived datatype or is packed by a loop; its numbers are put one by one or together; a
- * receive is too short or missing. Rank 0 reports the time that this took.
+ * receive is too short or missing. Work has a poll after every step, or few. Rank 0 reports the time that
+ * this took.
  */
 #include <mpi.h>
 #include <stdio.h>
@@ -63,6 +64,21 @@ static double put(int piece)
     return took;
 }
 
+static void work(long steps_per_poll)
+{
+    int found;
+
+    MPI_Barrier(MPI_COMM_WORLD);
+    double until = MPI_Wtime() + 1;
+    for (int polls = 0; polls < 50 || MPI_Wtime() < until; polls++) {
+        for (volatile long step = 0; step < steps_per_poll; step++) {
+        }
+        for (int k = 0; k < (steps_per_poll > 1 ? 1 : 10); k++) {
+            MPI_Iprobe(MPI_ANY_SOURCE, TAG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE); /* site: poll */
+        }
+    }
+}
+
 #define IS(mode) (strcmp(argv[1], mode) == 0)
 
 int main(int argc, char **argv)
@@ -77,6 +93,8 @@ int main(int argc, char **argv)
         vector();
     } else if (IS("packed")) {
         packed();
+    } else if (IS("polls") || IS("few-polls")) {
+        work(IS("polls") ? 1 : 100000);
     } else if (IS("truncated")) {
         move(column, rank == 0 ? 16 : 8, MPI_DOUBLE);
     } else if (IS("unread") && rank == 0) {

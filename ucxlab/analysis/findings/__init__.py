@@ -7,6 +7,7 @@ from ucxlab.analysis.findings import (
     hangs,
     imbalance,
     one_sided,
+    polls,
     protocols,
     queues,
     routes,
@@ -33,6 +34,7 @@ _RULES = (
     one_sided.tiny_rma,
     one_sided.stalled_rma,
     one_sided.slow_mem_map,
+    polls.idle_polling,
     imbalance.load_imbalance,
     waits.late_receiver,
     waits.progress_gap,
@@ -44,7 +46,7 @@ _RULES = (
 
 
 # What stops a program matters more than what slows it, whatever it cost.
-_FAULTS = ("unfinished", "failed", "never_received")
+_FAULTS = ("unfinished", "failed")
 # These cost the time on a slow path. A faster one takes some time too.
 _SLOW_PATHS = (
     "harmful_setting",
@@ -53,6 +55,7 @@ _SLOW_PATHS = (
     "packed_datatype",
     "emulated_rma",
     "tiny_rma",
+    "idle_polling",
 )
 
 

@@ -81,6 +81,8 @@ def tiny_rma(trace: TraceFrames) -> Iterator[Finding]:
     puts = ops[ops["op"] == "put"]
     answered = ops["process"].isin(puts["peer"][puts["peer"] != puts["process"]].dropna())
     parting = ~ops["tiny"] & ((ops["op"] != "flush") | answered)
+    data = ops["op"].cat.codes.where(ops["tiny"]).ffill()
+    parting |= data != data.shift()
     ops = ops.assign(burst=parting.cumsum())[ops["tiny"]]
     keys = ["process", "thread", "burst", "peer", "op"]
     ops["apart"] = ops.groupby(keys[:3])["start_ns"].diff()
@@ -93,10 +95,11 @@ def tiny_rma(trace: TraceFrames) -> Iterator[Finding]:
         if share(trace, group["process"].unique(), max(int(group["apart"].sum()), cost or 0)) < _BURST_SHARE:
             continue
         names = [who(trace, process) for process in group["process"].unique()[:2]]
+        longest = min(group["length"].max(), len(group))
         yield Finding(
             sentence(
                 f"{names[0]}{' and others' * (len(names) > 1)} made {plural(len(group), f'tiny {op}')} of about "
-                f"{format_size(group['nbytes'].median())}, up to {group['length'].max():,} in a row to one peer. "
+                f"{format_size(group['nbytes'].median())}, up to {longest:,} in a row to one peer. "
                 f"They moved {format_size(group['nbytes'].sum())} in all."
             ),
             f"Where the pieces lie side by side, one {op} does for all. Where they do not, gather them into one "

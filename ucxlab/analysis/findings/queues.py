@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from ucxlab.analysis.findings.cost import price
-from ucxlab.analysis.findings.facts import of_ops, unseen_calls
+from ucxlab.analysis.findings.cost import Price, covered, price, waits_of
+from ucxlab.analysis.findings.facts import both_ends, left_at, of_ops, unseen_calls
 from ucxlab.analysis.findings.finding import Finding, who
-from ucxlab.analysis.intervals import times
+from ucxlab.analysis.intervals import Intervals, times
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_time
 
@@ -16,6 +16,9 @@ _REFUSALS, _REFUSED_SHARE = 100, 0.1
 _LONG_FIFO = 4096
 # These take calls from the moment that an endpoint exists, and refuse them until their own handshake is over.
 _WITH_HANDSHAKE = ("tcp", "ud_verbs", "ud_mlx5", "srd", "ugni_smsg")
+# None of them is full before it has taken this many bytes.
+_LEAST_ROOM = 4096
+_AWAY_NS, _AWAY_SHARE = 10_000, 0.5
 # Once inline, then as a request, which waits in the pending queue.
 _REFUSALS_PER_SEND = 2
 _SENDS = ("tag_send", "am_send", "stream_send", "put", "get", "atomic")
@@ -27,24 +30,30 @@ def backpressure(trace: TraceFrames) -> Iterator[Finding]:
     if totals.empty:
         return
     unseen, levels = unseen_calls(trace), trace.processes.set_index("process")["level"]
+    carried = trace.counts.groupby(["process", "transport"], observed=True)["nbytes"].sum()
     for (process, transport), accepted, refused in totals.itertuples():
-        messages = trace.messages
-        messages = messages[(messages["sender"] == process) & (messages["transport"] == transport)]
+        messages, transfers = trace.messages, trace.transfers
+        transfers = transfers[(transfers["process"] == process) & (transfers["transport"] == transport)]
+        # A rendezvous asks on one transport, and may move its data on another.
+        begun = transfers["op_id"][transfers["kind"].isin(["eager", "rts"])]
+        messages = messages[messages["send_op"].isin(begun)]
         posted = times(of_ops(trace, messages["send_op"], "posted_ns"))
         connected = messages["setup_ns"] == 0
         queued = messages[connected & (times(messages["start_ns"] + messages["queued_ns"]) > posted)]
         for_room, whole_run = refused, " in the whole run" if unseen[process, transport] > 0 else ""
         if transport in _WITH_HANDSHAKE:
-            if levels[process] != "events":
+            if levels[process] != "events" or carried[process, transport] < _LEAST_ROOM:
                 continue
             early = {*messages["send_op"][~connected], *_early_sends(trace, process, transport)}
             queued = queued[~queued["send_op"].isin(early)]
-            transfers = trace.transfers
-            transfers = transfers[(transfers["process"] == process) & (transfers["transport"] == transport)]
             without_send = unseen[process, transport] + (~transfers["op_id"].isin(trace.ops["op_id"])).sum()
             doubtful = _REFUSALS_PER_SEND * (len(early) + without_send)
             for_room = min(max(refused - doubtful, len(queued)), refused)
-        if for_room < max(_REFUSALS, _REFUSED_SHARE * accepted):
+        if for_room < max(_REFUSALS, _REFUSED_SHARE * accepted) or _is_flow_control(trace, process, queued):
+            continue
+        paired = transfers["op_id"].isin(both_ends(trace.messages)) | (transfers["kind"] == "wireup")
+        if queued.empty and not whole_run and paired.all():
+            # Only later fragments and replies were refused, which is how a protocol keeps pace.
             continue
         longest = (
             f" Sends waited up to {format_time(queued['queued_ns'].max())} for room." if len(queued) else ""
@@ -60,13 +69,29 @@ def backpressure(trace: TraceFrames) -> Iterator[Finding]:
             "The sender outruns the receiver or the link. Have it wait for a reply after every few messages, "
             f"or, if the receiver is busy elsewhere, have that call progress more often.{larger}",
             queued["send_op"],
-            *price(
-                trace,
-                queued["send_op"],
-                times(of_ops(trace, queued["send_op"], "posted_ns")),
-                times(queued["start_ns"] + queued["queued_ns"]),
-            ),
+            *_cost(trace, process, transport, queued),
         )
+
+
+def _is_flow_control(trace: TraceFrames, sender: Any, queued: pd.DataFrame) -> bool:
+    """Whether the receivers were at work in UCX while those sends waited, as in any stream at full speed."""
+    away = whole = 0
+    for receiver, group in queued.groupby("receiver"):
+        if receiver == sender or (rows := waits_of(trace, receiver)).empty:
+            return False
+        held = Intervals.union(times(group["start_ns"]), times(left_at(group)))
+        away, whole = away + (held & covered(rows).pauses(_AWAY_NS)).length(), whole + held.length()
+    return away < _AWAY_SHARE * whole
+
+
+def _cost(trace: TraceFrames, process: Any, transport: str, queued: pd.DataFrame) -> Price:
+    if len(queued):
+        posted = times(of_ops(trace, queued["send_op"], "posted_ns"))
+        return price(trace, queued["send_op"], posted, times(left_at(queued)))
+    ops = trace.ops
+    own = ops["op_id"][(ops["process"] == process) & (ops["transport"] == transport)]
+    cost = price(trace, own, states=["backpressure"])
+    return cost if cost.cost_ns else Price()
 
 
 def _has_long_fifo(trace: TraceFrames) -> bool:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ucxlab.analysis.findings.cost import price, share
+from ucxlab.analysis.findings.cost import covered, price, share, waits_of
 from ucxlab.analysis.findings.facts import both_ends, left_at, mpi_processes, of_ops, progress_call, setting
 from ucxlab.analysis.findings.finding import Finding, sentence, who
 from ucxlab.analysis.intervals import Intervals, times
@@ -16,6 +17,7 @@ _MS = 10**6
 _LATE_EACH_NS, _LATE_NS, _LATE_SHARE = _MS, 50 * _MS, 0.25
 _GAP_NS, _GAPS_EXAMINED = 100 * _MS, 100
 _REGISTRATION_NS, _REGISTRATION_SHARE = 10 * _MS, 0.1
+_NAP_NS, _SLICE_NS, _OFTEN = 3 * _MS // 2, 15 * _MS, 0.2
 _SETUP_NS = 100 * _MS
 
 
@@ -30,8 +32,10 @@ def late_receiver(trace: TraceFrames) -> Iterator[Finding]:
     for receiver, held in messages.assign(left=left, wanted=wanted)[is_held].groupby("receiver"):
         # In a stream each message waits its turn, which no earlier posting would shorten.
         idle = _receiving(trace, receiver).pauses(_LATE_EACH_NS)
+        if (held["sender"] != receiver).all():
+            idle &= _stopped(trace, receiver).pauses(1)
         held = held.assign(late=idle.within(times(held["left"]), times(held["wanted"])))
-        late = held[held["late"] >= _LATE_EACH_NS]
+        late = _habitual(trace, held[held["late"] >= _LATE_EACH_NS], receiver)
         lost = {
             sender: int(idle.within(*Intervals.union(times(each["left"]), times(each["wanted"]))).sum())
             for sender, each in late.groupby("sender")
@@ -59,6 +63,25 @@ def late_receiver(trace: TraceFrames) -> Iterator[Finding]:
             both_ends(late),
             *price(trace, late["send_op"], times(late["left"]), times(late["wanted"]), during=idle),
         )
+
+
+def _habitual(trace: TraceFrames, late: pd.DataFrame, receiver: Any) -> pd.DataFrame:
+    """Without those that were late by a time slice only, and unlike most of their kind."""
+    messages = trace.messages
+    messages = messages[messages["receiver"] == receiver]
+    messages = messages.assign(site=of_ops(trace, messages["recv_op"], "site").array)
+    alike = [messages[name] for name in ("sender", "site", "tag", "nbytes")]
+    often = messages["send_op"].isin(late["send_op"]).groupby(alike, dropna=False).transform("mean")
+    return late[(late["late"] > _SLICE_NS) | (often[late.index] >= _OFTEN)]
+
+
+def _stopped(trace: TraceFrames, process: Any) -> Intervals:
+    """When the process was in UCX and yet did not poll, for a time slice: the scheduler's doing."""
+    gaps, workers = trace.gaps, trace.workers
+    gaps = gaps[(gaps["process"] == process) & (gaps["end_ns"] - gaps["start_ns"] <= _SLICE_NS)]
+    busiest = workers[workers["process"] == process].nlargest(1, "polls")["worker"]
+    gaps = gaps[gaps["worker"].isin(busiest) & (gaps["end_ns"] - gaps["start_ns"] >= _NAP_NS)]
+    return Intervals.union(times(gaps["start_ns"]), times(gaps["end_ns"])) & covered(waits_of(trace, process))
 
 
 def _receiving(trace: TraceFrames, process: Any) -> Intervals:

@@ -34,9 +34,11 @@ static const char *const LAUNCHER_VARIABLES[] = {
     "TORCHELASTIC_RESTART_COUNT=",
 };
 
-/* UCX's own, and the spellings of the one that makes MPICH use UCX within a host. */
+/* UCX's own, the one that slows Open MPI's polls, and the spellings of the one that makes MPICH use UCX
+ * within a host. */
 static const char *const SETTINGS[] = {
     "UCX_",
+    "OMPI_MCA_mpi_yield_when_idle=",
     "MPIR_CVAR_NOLOCAL=",
     "MPIR_CVAR_NO_LOCAL=",
     "MPIR_PARAM_NOLOCAL=",
