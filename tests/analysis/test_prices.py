@@ -183,9 +183,9 @@ def test_polls_that_take_the_time_themselves(under_mpi):
 
 
 def test_a_full_queue_is_a_finding_only_if_its_receiver_is_away(costly):
-    away, present = (costly(habit, 2000, 8000).trace for habit in ("burst", "burst-polled"))
-    assert the_one(away, "backpressure").cost_ns > 0
-    assert found(present, "backpressure").empty
+    away, present = (costly(habit, 2000, 8) for habit in ("burst", "burst-polled"))
+    assert 0.5 * took(away) <= the_one(away.trace, "backpressure").cost_ns <= took(away)
+    assert found(present.trace, "backpressure").empty
 
 
 def test_memory_that_is_mapped_for_each_use(costly):

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 import zlib
 from pathlib import Path
 
@@ -48,4 +49,6 @@ if __name__ == "__main__":
     with cluster, Client(cluster):
         frame = pd.DataFrame({"key": np.arange(ROWS) % 1000, "value": np.arange(ROWS)})
         shuffled = dd.from_pandas(frame, npartitions=8).shuffle("key")
+        began = time.monotonic_ns()
         assert shuffled.map_partitions(len).compute().sum() == ROWS
+        print(f'{{"is": "time", "ns": {time.monotonic_ns() - began}}}')

@@ -65,5 +65,7 @@ if __name__ == "__main__":
     signal.alarm(240)
     turns, pieces, nbytes = map(int, sys.argv[1:4])
     agents = Agents(pieces, nbytes, sys.argv[4] == "thread")
+    began = time.monotonic_ns()
     for turn in range(turns):
         agents.write_and_read(turn % 100 + 1)
+    print(f'{{"is": "time", "ns": {time.monotonic_ns() - began}}}')

@@ -18,7 +18,8 @@ _LONG_FIFO = 4096
 _WITH_HANDSHAKE = ("tcp", "ud_verbs", "ud_mlx5", "srd", "ugni_smsg")
 # None of them is full before it has taken this many bytes.
 _LEAST_ROOM = 4096
-_AWAY_NS, _AWAY_SHARE = 10_000, 0.5
+# One absence of a receiver, and what all must come to, which is more than the scheduler causes.
+_AWAY_NS, _ALL_AWAY_NS, _AWAY_SHARE = 10_000, 50_000_000, 0.5
 # Once inline, then as a request, which waits in the pending queue.
 _REFUSALS_PER_SEND = 2
 _SENDS = ("tag_send", "am_send", "stream_send", "put", "get", "atomic")
@@ -81,7 +82,7 @@ def _is_flow_control(trace: TraceFrames, sender: Any, queued: pd.DataFrame) -> b
             return False
         held = Intervals.union(times(group["start_ns"]), times(left_at(group)))
         away, whole = away + (held & covered(rows).pauses(_AWAY_NS)).length(), whole + held.length()
-    return away < _AWAY_SHARE * whole
+    return whole > 0 and away < max(_AWAY_SHARE * whole, _ALL_AWAY_NS)
 
 
 def _cost(trace: TraceFrames, process: Any, transport: str, queued: pd.DataFrame) -> Price:
