@@ -1,6 +1,6 @@
 """What tracing and reading cost. Each figure is the median of ratios within interleaved rounds of fresh processes.
 
-overhead.py [loop|stall|latency|bandwidth|ping_pong|lammps|python|reading|scaling|start ...] measures those parts,
+overhead.py [loop|stall|latency|bandwidth|ping_pong|lammps|python|reading|scaling|waits|start ...] measures those parts,
 or all. Run nothing beside it. Traces go to TMPDIR.
 UCXX is compared if it can be imported, or if `.ci/setup.d/20-ucx-builds.sh` has installed it.
 """

@@ -1,6 +1,7 @@
 """Programs plant waits and time them by their own clocks. The trace must tell the same."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -76,6 +77,29 @@ def test_planted_waits_have_their_length_site_and_culprit_and_lie_on_the_critica
         assert blamed_ns == pytest.approx(late.ended - waiter.began, rel=close), scene
         on_path = path.ns[(path.process == late.process) & (path.line == late.line)].sum()
         assert on_path >= 0.95 * (late.ended - late.began), scene
+
+
+def test_work_between_polls_is_no_wait(planted):
+    polled, waits = reports(planted.output, "wait").set_index("scene").loc["overlap"], planted.trace.waits
+    there = waits[lines(planted.trace, waits.site) == polled.line]
+    assert set(there.process) == {1} and there.wait_ns.sum() < polled.ended - polled.began - 4e6
+    assert there.wait_ns[there.state == "late_sender"].sum() < 0.25 * (polled.ended - polled.began)
+
+
+def test_an_idle_progress_thread_waits_for_nobody():
+    with connected() as pair, ucxlab.record() as trace:
+
+        def serve():
+            until = time.monotonic() + 0.2
+            while time.monotonic() < until:
+                pair.receiver.progress()
+
+        pair.ep.tag_send(bytes(8)).wait(WAIT)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(serve).result()
+    assert (trace.polling.end_ns - trace.polling.start_ns).sum() > 0
+    assert trace.waits.wait_ns[trace.waits.thread != trace.ops.thread[0]].sum() < 100e6
+    assert set(trace.critical_path().thread) == {trace.ops.thread[0]}
 
 
 def test_waits_without_mpi_whether_they_spin_nap_or_block(bare):

@@ -97,6 +97,11 @@ static void point_to_point(void)
     WAITS(0, while (!done) MPI_Test(requests, &done, NO_STATUS))
     LATE(2, MPI_Send(buffer, 8, MPI_CHAR, 0, 0, WORLD))
 
+    begin("overlap");
+    PROMPT(1, MPI_Irecv(buffer, 8, MPI_CHAR, 2, 0, WORLD, requests))
+    WAITS(1, for (done = 0; !done; usleep(5000)) MPI_Test(requests, &done, NO_STATUS))
+    LATE(2, MPI_Send(buffer, 8, MPI_CHAR, 1, 0, WORLD))
+
     begin("probe");
     WAITS(1, MPI_Probe(MPI_ANY_SOURCE, 0, WORLD, NO_STATUS))
     PROMPT(1, receive(0, 8))
@@ -173,5 +178,7 @@ int main(int argc, char **argv)
     point_to_point();
     collectives();
     one_sided();
+    /* A rank that releases itself must not end the search for the critical path. */
+    MPI_Sendrecv(buffer, 8, MPI_CHAR, rank, 0, other, 8, MPI_CHAR, rank, 0, WORLD, NO_STATUS);
     MPI_Finalize();
 }
