@@ -183,6 +183,9 @@ def test_notebook_cells_and_nvtx(tmp_path):
             "def post():\\n    worker.tag_recv(bytearray(8), 1)",
             "with ucxlab.record(folder), nvtx.annotate('epoch', domain='model'):\\n"
             "    post()\\n    worker.tag_recv(bytearray(8), 2)",
+            "%load_ext ucxlab",
+            "%%ucxtrace -q\\nworker.tag_recv(bytearray(8), 3)",
+            "assert trace.sites[['file', 'line']].values.tolist() == [['In[5]', 2]]",
         ]
         shell = InteractiveShell.instance(user_ns={"folder": sys.argv[1]})
         for cell in cells:

@@ -27,8 +27,9 @@ class _TraceMagics(Magics):
             raise UsageError(f"{options.name!r} cannot name a variable. Write %%ucxtrace [NAME] [-o DIR].")
         shell: Any = self.shell
         # Compiled first, so that a syntax error leaves no trace folder behind.
-        text = shell.transform_cell(cell)
-        filename = shell.compile.cache(text, shell.execution_count, raw_code=cell)
+        # Its sites count the magic's own line. Releases of IPython differ in when `execution_count` moves on.
+        text = "\n" + shell.transform_cell(cell)
+        filename = shell.compile.cache(text, len(shell.history_manager.input_hist_raw) - 1, raw_code=cell)
         body = ast.parse(text, filename)
         last: Any = body.body.pop() if body.body and isinstance(body.body[-1], ast.Expr) else None
         statements = compile(body, filename, "exec")
