@@ -3,7 +3,7 @@ BIN := .venv/bin
 C_FILES := $(shell find ucxlab tests benchmarks -name '*.[ch]')
 NATIVE := $(filter ucxlab/%,$(C_FILES)) $(shell find ucxlab -name '*_build.py') setup.py
 PARALLEL := --numprocesses auto --maxprocesses 8 --dist loadfile
-OLDEST := tests/datasets tests/plot tests/formats/test_versions.py tests/formats/test_otf2.py \
+OLDEST := tests/datasets tests/plot/test_result_plots.py tests/formats/test_versions.py tests/formats/test_otf2.py \
 	tests/analysis/test_coverage.py tests/experiments/test_spec.py tests/experiments/test_statistics.py
 
 .PHONY: demo test test-oldest test-rdma lab wheel bench lint format build clean
@@ -18,7 +18,7 @@ test-oldest: .venv/dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/oldest
 	$(BIN)/uv pip install --quiet --python build/oldest --resolution lowest-direct --requirements pyproject.toml --extra otf2
 	$(BIN)/uv pip install --quiet --python build/oldest --no-deps 'libucx-cu12>=1.22'
-	$(BIN)/uv pip install --quiet --python build/oldest hypothesis pytest pytest-timeout pytest-xdist
+	$(BIN)/uv pip install --quiet --python build/oldest hypothesis perfetto playwright protobuf pytest pytest-timeout pytest-xdist
 	PYTHONPATH="$(CURDIR)" build/oldest/bin/python -m pytest $(PARALLEL) $(OLDEST)
 
 test-rdma: build .venv/dev
