@@ -42,7 +42,6 @@ def command(
         raise Error(f"A sweep has no axis {taken.pop()!r}. Give one such as --where RNDV_THRESH=inf.")
     late, trace = parse_time(extra_latency), load(folder)
     network = load_results(sweep) if sweep else "ideal" if ideal else None
-    trace.waits  # noqa: B018 - what reading warns of is shown, unlike the caveats, which are printed below
     with warnings.catch_warnings(action="ignore", category=TraceWarning):
         prediction = trace.predict(network, extra_latency_ns=late, **chosen)
     click.echo("\n".join(map(printable, prediction.headline.splitlines())))

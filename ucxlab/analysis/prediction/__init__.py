@@ -83,7 +83,7 @@ def predict(
     known = account(trace)
     scope.require_whole(known.facts)
     line = Timeline(known)
-    caveats = [*scope.unpaired(line), *scope.doubts(line)]
+    caveats = [*scope.unpaired(line), *scope.doubts(line), *(scope.stalls(line) if network else ())]
     if isinstance(network, Curves):
         caveats += scope.fit(line, network)
         priced, assumed, doubted = costs(line, network)
@@ -164,13 +164,14 @@ def _calls(known: Account, predicted: np.ndarray) -> pd.DataFrame:
     facts = known.facts
     traced = facts.end_of("calls") - facts.of("calls", "start_ns")
     # A run of polls spans the work between them too.
-    between = np.where(facts.calls["fruitless"], traced - np.maximum(facts.of("calls", "time_ns"), 0), 0)
+    inside = np.maximum(facts.of("calls", "time_ns"), 0) / np.maximum(traced, 1)
+    share = np.where(facts.calls["fruitless"], inside, 1)
     rows = {
         "site": nullable(facts.of("calls", "site")),
         "name": facts.calls["name"].array,
         "count": facts.of("calls", "count"),
-        "traced_ns": traced - between,
-        "total_ns": np.maximum(predicted - between, 0),
+        "traced_ns": np.rint(traced * share).astype(np.int64),
+        "total_ns": np.rint(predicted * share).astype(np.int64),
     }
     sums = pd.DataFrame(rows).groupby(["site", "name"], observed=True, dropna=False).sum().reset_index()
     change = (sums["total_ns"] - sums["traced_ns"]).abs()

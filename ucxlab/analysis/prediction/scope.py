@@ -6,14 +6,17 @@ import numpy as np
 
 from ucxlab.analysis.prediction.curves import Curves
 from ucxlab.analysis.prediction.timeline import Timeline
-from ucxlab.analysis.waits.arrays import among
+from ucxlab.analysis.waits.arrays import TRANSFER, among
 from ucxlab.analysis.waits.facts import Facts
 from ucxlab.analysis.waits.needs import RECEIVES, message_ends
-from ucxlab.analysis.waits.pop import is_whole
+from ucxlab.analysis.waits.pop import is_whole, working_span
 from ucxlab.errors import Error
+from ucxlab.trace.format.table import pick
 from ucxlab.units import format_time, plural
 
 _NEGLIGIBLE = 0.05
+# No transport takes a millisecond for this much.
+_STALL_NS, _SMALL_BYTES = 1_000_000, 64 << 10
 
 
 def require_whole(facts: Facts) -> None:
@@ -102,3 +105,16 @@ def doubts(line: Timeline) -> Iterator[str]:
         yield f"A process slept outside UCX for {format_time(asleep)} or more, waiting for events. That counts as work."
     if among(facts.ops["op"], "put", "atomic").any():
         yield "A process that watches its memory for a put or an atomic is taken to be working."
+
+
+def stalls(line: Timeline) -> Iterator[str]:
+    """Time off the core during a transfer vanishes with the transfer, which would pass for a faster network."""
+    facts, rows = line.facts, line.known.rows
+    nbytes, length = pick(facts.of("ops", "nbytes"), rows.op), rows.end - rows.start
+    stalled = (rows.state == TRANSFER) & (length > _STALL_NS) & (nbytes >= 0) & (nbytes <= _SMALL_BYTES)
+    worst = np.bincount(facts.lane(rows.start[stalled]), length[stalled]).max(initial=0)
+    if worst > _NEGLIGIBLE * working_span(facts).length:
+        yield (
+            f"A thread stalled for {format_time(worst)} in all during small transfers, as when it shares its core. "
+            "The replay leaves that out, which is no gain of the network's. Record on idle cores."
+        )
