@@ -1,5 +1,6 @@
 """Real traces on made-up curves, where a message costs so much that the program's own time is lost in rounding."""
 
+import sys
 import warnings
 
 import numpy as np
@@ -8,10 +9,12 @@ from support.mpi import compile_mpi, open_mpi_4
 from support.programs import QUICK_START, traced
 from support.recorded import self_trace
 from support.sweeps import call_cli, made_up, quick
-from support.ucx_builds import build
+from support.ucx_builds import PROGRAMS, build
 
 import ucxlab
 from ucxlab.analysis.prediction.replay import Graph, replay
+
+pytestmark = pytest.mark.filterwarnings("ignore:A thread stalled")  # as on any loaded machine
 
 UNIT = 10**14
 SIZES = [8, 100, 200, 300, 400, 500, 600, 700, 4000, 8000, 20000, 1 << 20]
@@ -78,6 +81,17 @@ def test_a_rendezvous_waits_for_its_receive_and_an_eager_send_does_not(trace, pr
     assert units(trace, curves({600: 1}, {500: protocol}, **forced)) == 2
     assert units(trace, curves({100: 1}, {100: protocol}, **forced)) == 100
     assert units(trace, curves({200: 1}, {200: protocol}, **forced)) == 50
+
+
+def test_a_python_program_without_mpi(tmp_path):
+    env = QUICK_START | {"UCX_TLS": "posix"}
+    trace = traced(tmp_path, sys.executable, PROGRAMS / "python_turns.py", env=env).trace
+    both = {"workloads": ["tag_latency", "am_latency"]}
+    assert units(trace, curves({100: 1}, **both)) == 20
+    assert units(trace, curves({100: 1}, {100: "rndv/am/bcopy"}, **both)) == 20
+    assert units(trace, curves({200: 1}, **both)) == 20
+    with pytest.raises(ucxlab.Error, match="no good point of am_latency"):
+        trace.predict(curves({}))
 
 
 def test_sends_that_rely_on_being_eager_are_reported(trace):
