@@ -64,14 +64,6 @@ def total(rows: pd.DataFrame) -> Price:
     return Price(int(rows["wait_ns"].sum()), site)
 
 
-def time_inside(calls: pd.DataFrame) -> Price:
-    """For rows that are each a thread's own time, from `start_ns` to `end_ns`."""
-    threads = calls.groupby(["process", "thread"])
-    spans = (Intervals.union(times(each["start_ns"]), times(each["end_ns"])) for _, each in threads)
-    rows = calls.reindex(columns=["site"]).assign(wait_ns=calls["end_ns"] - calls["start_ns"])
-    return Price(sum(each.length() for each in spans), total(rows).site)
-
-
 def waits_of(trace: TraceFrames, process: Any) -> pd.DataFrame:
     rows = waits(trace)
     first, beyond = np.searchsorted(rows["process"].to_numpy(), np.array([process, process + 1], np.int32))

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ucxlab.analysis.findings.cost import MOVING, covered, price, share, time_inside, waits_of
+from ucxlab.analysis.findings.cost import MOVING, covered, price, share, total, waits_of
 from ucxlab.analysis.findings.facts import mpi_processes, progress_call, setting, with_flushes
 from ucxlab.analysis.findings.finding import Finding, sentence, who
 from ucxlab.analysis.findings.settings import allowing_cma
@@ -222,5 +222,6 @@ def slow_mem_map(trace: TraceFrames) -> Iterator[Finding]:
             ),
             advice,
             pd.Series(dtype="int64"),
-            *time_inside(group),
+            int((group["end_ns"] - group["start_ns"]).sum()),
+            total(waits_of(trace, process).query("state == 'registration'")).site,
         )
