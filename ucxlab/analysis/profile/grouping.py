@@ -86,7 +86,9 @@ def _groups(rows: pd.DataFrame, by: str) -> np.ndarray:
 def _main(routes: pd.DataFrame, column: str) -> pd.Series:
     """By group, the known one with the most bytes, and then the most operations."""
     sums = routes.groupby(["group", column])[["nbytes", "count"]].sum().reset_index()
-    return sums.sort_values(["nbytes", "count"], kind="stable").groupby("group")[column].last()
+    # At level profile, the end of a rendezvous that only waits has this name. The other end's says more.
+    sums["tells"] = ~sums[column].isin(["tag/rndv", "am/rndv"])
+    return sums.sort_values(["nbytes", "count", "tells"], kind="stable").groupby("group")[column].last()
 
 
 def _with_places(table: pd.DataFrame, costs: pd.DataFrame, sites: pd.DataFrame) -> pd.DataFrame:
