@@ -47,6 +47,8 @@ def test_a_receive_from_before_a_million_messages_is_explained(tmp_path):
     flight.assert_true_pairs(trace, from_end=True)
     assert totals(trace.counts, "method")["short",][0] == 10**6
     assert len(trace.settings) and set(trace.messages.transport) == {"self"}
+    # What was overwritten is not taken for time outside UCX.
+    assert trace.time_split().unknown_ns[0] > trace.messages.start_ns.min() / 2
     said = " ".join(run_cli("explain", tmp_path / "trace").stdout.split())
     assert "unfinished tag_recv. It (tag 99)" in said and "were overwritten" in said
 

@@ -89,6 +89,7 @@ class Facts:
         losses = self.trace.losses
         return bool(
             losses["detail"][among(losses["kind"], "part")].str.contains("events from").any()
+            or losses["detail"].str.contains("kept only the newest").any()
             or not among(losses["kind"], "part", "dropped", "damaged", "unreadable").all()
         )
 
