@@ -84,12 +84,16 @@ class Facts:
         return short | self.windowed
 
     @cached_property
+    def overwritten(self) -> bool:
+        return bool(self.trace.losses["detail"].str.contains("kept only the newest").any())
+
+    @cached_property
     def windowed(self) -> bool:
         """Whether the trace begins in mid-run, so that counting calls from the first pairs nothing."""
         losses = self.trace.losses
         return bool(
             losses["detail"][among(losses["kind"], "part")].str.contains("events from").any()
-            or losses["detail"].str.contains("kept only the newest").any()
+            or self.overwritten
             or not among(losses["kind"], "part", "dropped", "damaged", "unreadable").all()
         )
 

@@ -53,6 +53,14 @@ def seen_spans(known: Account) -> tuple[np.ndarray, np.ndarray]:
     """By process: the span in which it is known to have been outside UCX whenever no record says otherwise."""
     facts, (first, last) = known.facts, _extents(known)
     began = first if facts.windowed else np.minimum(facts.began, first)
+    if facts.overwritten:
+        # A flight recorder keeps what was open long before its window, but nothing that ended there.
+        end, done = facts.of("ops", "end_ns"), last.copy()
+        np.minimum.at(done, facts.of("ops", "process")[end >= 0], end[end >= 0])
+        found, began = known.stretches, np.full_like(first, 1 << facts.bits)
+        process = facts.process[facts.lane(found.start)]
+        inside = facts.time(found.end) >= done[process]
+        np.minimum.at(began, process[inside], facts.time(found.start[inside]))
     ended = np.where(facts.cut_short, last, np.maximum(facts.ended, last))
     return began, np.where(facts.watched, np.maximum(ended, began), began)
 
