@@ -278,6 +278,21 @@ def test_exceptions_longjmp_callbacks_and_threads(tmp_path):
     assert threaded.call_id.map(threads).tolist() == threaded.wait_call_id.map(threads).tolist()
 
 
+def test_a_dirty_status_and_a_wait_within_a_wait(tmp_path):
+    mpi = Library("mpich")
+    done = traced(tmp_path, mpi.compile("mpi_nested.c"), env=mpi.env)
+    assert done.output == f"{sum(range(20))}\n"
+    assert rows(done.trace.calls.query("name == 'MPI_Probe'"), "peer_rank", "tag") == [(0, 99)]
+    requests = with_names(done.trace, done.trace.requests).query("posted == 'MPI_Irecv'")
+    assert rows(requests, "tag", "nbytes", "waited") == [(tag, 4, "MPI_Waitall") for tag in range(1, 20)]
+
+
+def test_a_call_that_is_passed_on_leaves_its_callers_frame_alone(tmp_path):
+    mpi = Library("mpich")
+    done = traced(tmp_path, mpi.compile("mpi_nested.c"), env=mpi.env, level="counts")
+    assert done.output == f"{sum(range(20))}\n"
+
+
 @pytest.mark.parametrize("library", ["open_mpi_4", "open_mpi_5", "mpich"])
 def test_threads_keep_their_results_and_their_own_calls(library, tmp_path):
     mpi = Library(library)

@@ -25,9 +25,14 @@ struct import {
  */
 enum { MAX_ARGUMENTS = 14 };
 typedef uintptr_t word;
+/*
+ * The compiler may store an argument back to its place on the stack. Where the caller gave fewer, that is one
+ * of its variables, and a change that another thread had made to it meanwhile would be undone.
+ */
+typedef const volatile word stacked;
 #define WORDS                                                                                                \
-    word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word a8, word a9, word a10,      \
-        word a11, word a12, word a13
+    word a0, word a1, word a2, word a3, word a4, word a5, stacked a6, stacked a7, stacked a8, stacked a9,    \
+        stacked a10, stacked a11, stacked a12, stacked a13
 #define PASSED a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13
 
 word wrap_call(WORDS, double value, double import);

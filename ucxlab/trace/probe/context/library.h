@@ -66,22 +66,26 @@ struct envelope {
 };
 #define NO_ENVELOPE ((struct envelope){UNSET, PEER_NONE, TAG_NONE})
 
-/* A message from MPI_PROC_NULL, or a cancelled one, has no peer. */
+/* Only for the status of a request: MPICH's probes leave this bit as they found it. */
+INLINE bool was_cancelled(const struct library *library, word statuses, size_t index)
+{
+    const void *at = (const void *)(statuses + index * library->status_bytes);
+    return library->family == OPEN_MPI ? ((const struct open_mpi_status *)at)->cancelled != 0
+                                       : ((const struct mpich_status *)at)->high_and_cancelled & 1;
+}
+
+/* A message from MPI_PROC_NULL has no peer. */
 INLINE struct envelope envelope_in(const struct library *library, word statuses, size_t index)
 {
     const void *at = (const void *)(statuses + index * library->status_bytes);
     const struct envelope none = NO_ENVELOPE;
     if (library->family == OPEN_MPI) {
         const struct open_mpi_status *status = at;
-        return status->source < 0 || status->cancelled
-                   ? none
-                   : (struct envelope){status->nbytes, status->source, status->tag};
+        return status->source < 0 ? none : (struct envelope){status->nbytes, status->source, status->tag};
     }
     const struct mpich_status *status = at;
     uint64_t nbytes = (uint64_t)(status->high_and_cancelled >> 1) << 32 | status->low;
-    return status->source < 0 || status->high_and_cancelled & 1
-               ? none
-               : (struct envelope){nbytes, status->source, status->tag};
+    return status->source < 0 ? none : (struct envelope){nbytes, status->source, status->tag};
 }
 
 #pragma GCC visibility pop

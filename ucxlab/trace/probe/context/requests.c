@@ -8,6 +8,8 @@ enum { SENDS_REMEMBERED = 1 << 12 };
 /* MPI leaves a send's status undefined, so it is not copied. One that is forgotten here is dropped by the
  * reader. */
 static word sends[SENDS_REMEMBERED];
+/* Added to a handle before its wait: afterwards, it may be that of another thread's request. */
+static const word IS_SEND = (word)1 << 63;
 
 void request_write(const struct call *call, enum request_kind kind, word handle, word place,
                    struct envelope envelope)
@@ -31,21 +33,19 @@ void request_made(struct call *call, const struct arguments *arguments, word for
                   NO_ENVELOPE);
 }
 
-/* Kept for the thread's next call. A call from a callback takes new room, since the outer call may be using
- * the old. */
-static void *room_for(struct thread *thread, size_t count)
+/* The room is the call's own until it returns, since a callback may wait for other requests meanwhile. */
+static void take_room(struct requests *requests, struct thread *thread, size_t count)
 {
     size_t size = count * (sizeof(word) + sizeof(union status));
-    if (thread->calls.open) {
-        thread->request_room = NULL;
-        thread->request_room_bytes = 0;
-    }
     if (size > thread->request_room_bytes) {
         free(thread->request_room);
         thread->request_room = malloc(2 * size);
         thread->request_room_bytes = thread->request_room ? 2 * size : 0;
     }
-    return thread->request_room;
+    requests->handles = thread->request_room;
+    requests->room_bytes = thread->request_room_bytes;
+    thread->request_room = NULL;
+    thread->request_room_bytes = 0;
 }
 
 void requests_before(struct requests *requests, struct arguments *arguments, struct thread *thread,
@@ -56,10 +56,17 @@ void requests_before(struct requests *requests, struct arguments *arguments, str
     requests->array = argument(arguments, REQUESTS);
     requests->place = fortran_place ?: requests->array;
     requests->place_bytes = fortran_place ? sizeof(int) : library->handle_bytes;
-    requests->handles = count <= FEW_REQUESTS ? requests->few_handles : room_for(thread, count);
+    requests->handles = requests->few_handles;
+    requests->room_bytes = 0;
+    if (count > FEW_REQUESTS) {
+        take_room(requests, thread, count);
+    }
     requests->count = count = count > 0 && requests->array && requests->handles ? count : 0;
     for (int i = 0; i < count; i++) {
-        requests->handles[i] = handle_at(library, requests->array, i);
+        word handle = handle_at(library, requests->array, i);
+        bool is_send =
+            __atomic_load_n(&sends[bucket_of(handle, SENDS_REMEMBERED)], __ATOMIC_RELAXED) == handle;
+        requests->handles[i] = is_send ? handle | IS_SEND : handle;
     }
     if (count && has(arguments, STATUS) && argument(arguments, STATUS) == library->no_status) {
         arguments->words[place_of(arguments->function, STATUS)] =
@@ -92,11 +99,11 @@ static void note(const struct requests *requests, const struct library *library,
     if (handle == library->no_request) {
         return;
     }
-    bool described =
-        statuses && __atomic_load_n(&sends[bucket_of(handle, SENDS_REMEMBERED)], __ATOMIC_RELAXED) != handle;
-    request_write(call, kind == REQUEST_DONE && described ? REQUEST_RECEIVED : kind, handle,
+    bool described = statuses && !(handle & IS_SEND);
+    bool arrived = described && !was_cancelled(library, statuses, status_index);
+    request_write(call, kind == REQUEST_DONE && described ? REQUEST_RECEIVED : kind, handle & ~IS_SEND,
                   requests->place + index * requests->place_bytes,
-                  described ? envelope_in(library, statuses, status_index) : NO_ENVELOPE);
+                  arrived ? envelope_in(library, statuses, status_index) : NO_ENVELOPE);
 }
 
 void requests_after(const struct requests *requests, const struct arguments *arguments, struct call *call)

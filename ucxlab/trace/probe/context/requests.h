@@ -4,6 +4,8 @@
 #include "context/call.h"
 #include "context/sizes.h"
 
+#include <stdlib.h>
+
 #pragma GCC visibility push(hidden)
 
 enum { FEW_REQUESTS = 16 };
@@ -15,6 +17,7 @@ struct requests {
     word place; /* where the program keeps them */
     unsigned place_bytes;
     word *handles;
+    size_t room_bytes; /* if they are in the thread's room */
     word few_handles[FEW_REQUESTS];
     union status few_statuses[FEW_REQUESTS];
 };
@@ -28,5 +31,15 @@ void requests_after(const struct requests *requests, const struct arguments *arg
 void request_made(struct call *call, const struct arguments *arguments, word fortran_place);
 void request_write(const struct call *call, enum request_kind kind, word handle, word place,
                    struct envelope envelope);
+
+/* Keeps the room for the thread's next call. */
+INLINE void requests_give_back(const struct requests *requests, struct thread *thread)
+{
+    if (UNLIKELY(requests->room_bytes)) {
+        free(thread->request_room);
+        thread->request_room = requests->handles;
+        thread->request_room_bytes = requests->room_bytes;
+    }
+}
 
 #pragma GCC visibility pop

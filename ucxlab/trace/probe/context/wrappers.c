@@ -6,6 +6,14 @@
 typedef word (*function_of_words)(WORDS, double value);
 typedef double (*function_for_real)(WORDS, double value);
 
+/* A tail call would store the `stacked` arguments too. */
+#define NO_TAIL_CALL(call)                                                                                   \
+    ({                                                                                                       \
+        __auto_type returned = (call);                                                                       \
+        __asm__ volatile("");                                                                                \
+        returned;                                                                                            \
+    })
+
 INLINE struct import *import_in(double from_stub, const void *caller)
 {
     struct import *import;
@@ -200,14 +208,15 @@ INLINE word call_mpi(const struct import *import, struct arguments *arguments, s
     } else {
         call.row.flags |= CALL_FAILED;
     }
-    if (!call_end(&call, now) || thread->totals.on || call.row.flags & CALL_FRUITLESS) {
-        return result;
-    }
+    bool writes = call_end(&call, now) && !thread->totals.on && !(call.row.flags & CALL_FRUITLESS);
     if (has(arguments, REQUESTS)) {
-        requests_after(&requests, arguments, &call);
-    } else if (has(arguments, NEW_REQUEST) && !failed) {
+        if (writes) {
+            requests_after(&requests, arguments, &call);
+        }
+        requests_give_back(&requests, thread);
+    } else if (writes && has(arguments, NEW_REQUEST) && !failed) {
         request_made(&call, arguments, fortran_requests);
-    } else if (UNLIKELY(has(arguments, SOURCE)) && !failed) {
+    } else if (UNLIKELY(has(arguments, SOURCE)) && writes && !failed) {
         request_write(&call, REQUEST_RECEIVED, 0, 0, envelope_in(library, argument(arguments, STATUS), 0));
     }
     return result;
@@ -258,7 +267,7 @@ word wrap_call(WORDS, double value, double from_stub)
     bool understood = is_understood(library);
     bool follows = understood && import->function->flags & CHANGES_COMMUNICATORS;
     if (!thread && !follows) {
-        return ((function_of_words)import->real)(PASSED, value);
+        return NO_TAIL_CALL(((function_of_words)import->real)(PASSED, value));
     }
     struct arguments arguments = {import->function, library, import->spelling & LARGE_COUNT, {0, PASSED}};
     if (UNLIKELY(!understood)) {
@@ -287,7 +296,7 @@ INLINE word call_blocking(bool receives, const void *caller, double from_stub, S
     word (*real)(SEVEN_WORDS) = import->real, unused;
     struct thread *thread = recorder_of(import, &caller, &unused);
     if (!thread) {
-        return real(SEVEN_PASSED);
+        return NO_TAIL_CALL(real(SEVEN_PASSED));
     }
     struct communicator *communicator = communicator_find(library, handle & library->handle_mask);
     if (UNLIKELY(!communicator)) {
@@ -348,7 +357,7 @@ double wrap_call_for_real(WORDS, double value, double from_stub)
         begin_plainly(&call, &(struct arguments){import->function, import->library, false, {0, PASSED}},
                       caller);
     }
-    double result = ((function_for_real)import->real)(PASSED, value);
+    double result = NO_TAIL_CALL(((function_for_real)import->real)(PASSED, value));
     if (call.thread) {
         call_end(&call, ticks());
     }
@@ -367,7 +376,7 @@ word wrap_fortran(WORDS, double value, double from_stub)
     word requests = 0;
     struct thread *thread = recorder_of(import, &caller, &requests);
     if (!thread) {
-        return ((function_of_words)import->real)(PASSED, value);
+        return NO_TAIL_CALL(((function_of_words)import->real)(PASSED, value));
     }
     const word words[] = {0, PASSED};
     struct call_state *calls = &thread->calls;
