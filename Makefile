@@ -6,7 +6,7 @@ PARALLEL := --numprocesses auto --maxprocesses 8 --dist loadfile
 OLDEST := tests/datasets tests/plot/test_result_plots.py tests/formats/test_versions.py tests/formats/test_otf2.py \
 	tests/analysis/test_coverage.py tests/experiments/test_spec.py tests/experiments/test_statistics.py
 
-.PHONY: demo test test-oldest test-rdma lab wheel bench lint format build clean
+.PHONY: demo test test-oldest test-rdma lab docs wheel bench lint format build clean
 
 demo: build
 	$(BIN)/ucxlab demo
@@ -27,6 +27,9 @@ test-rdma: build .venv/dev
 lab: build
 	$(BIN)/pip install --quiet 'jupyterlab>=4'
 	$(BIN)/jupyter lab notebooks
+
+docs: .venv/dev
+	$(BIN)/mkdocs build --quiet
 
 wheel: .venv/dev
 	PATH="$(CURDIR)/$(BIN):$$PATH" packaging/wheels.sh x86_64 aarch64

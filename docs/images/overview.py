@@ -1,40 +1,18 @@
-"""Measures this machine and draws overview.png: python docs/images/overview.py"""
+"""Draws overview.png from the trace of the tutorial: python docs/images/overview.py run"""
 
+import sys
 from pathlib import Path
 
-import numpy as np
 from matplotlib.figure import Figure
 
 import ucxlab
 
+trace = ucxlab.load(sys.argv[1])
+steps = trace.calls.query("process == 0 and name == 'MPI_Wait'")["start_ns"]
+middle = len(steps) // 2
 
-def one_message():
-    data, inbox = np.ones(2 << 20, "u1"), np.ones(2 << 20, "u1")
-    with ucxlab.record() as trace, ucxlab.Context({"TLS": "self", "RKEY_PTR_SEG_SIZE": "128k"}) as ctx:
-        worker = ctx.worker()
-        ep = worker.connect(worker.address)
-        for _ in range(21):
-            send = ep.tag_send(data)
-            worker.tag_recv(inbox).wait()
-            send.wait()
-    return trace
-
-
-figure = Figure((14, 6.6), layout="constrained")
-left, right = figure.subfigures(1, 2, wspace=0.03)
-upper, lower = right.subfigures(2, 1, hspace=0.03)
-
-results = ucxlab.sweep(transports=["self", "posix", "cma", "tcp"], sizes="8..4MiB", repeats=7, duration=0.01)
-results.plot(ax=left.add_subplot())
-one_message().plot("anatomy", ax=upper.add_subplot())
-mpi = ucxlab.datasets.load("mpi")
-steps = mpi.ops.query("process == 0 and op == 'tag_send' and nbytes > 1000")["start_ns"].iloc[::2]
-mpi.plot("timeline", time_ns=(steps.iloc[20] - 300_000, steps.iloc[23] - 200_000), ax=lower.add_subplot())
-
-for panel, heading in (
-    (left, "Which transport is fastest, and which protocol did UCX choose?"),
-    (upper, "What happened to one message?"),
-    (lower, "Who is this MPI program waiting for?"),
-):
-    panel.suptitle(heading, x=0.005, ha="left", fontweight="bold", fontsize=12)
+figure = Figure((12, 3.2), layout="constrained")
+left, right = figure.subfigures(1, 2, width_ratios=[2, 3], wspace=0.03)
+trace.plot("time_split", ax=left.add_subplot())
+trace.plot("critical_path", time_ns=(steps.iloc[middle], steps.iloc[middle + 40]), ax=right.add_subplot())
 figure.savefig(Path(__file__).with_suffix(".png"), dpi=130)
