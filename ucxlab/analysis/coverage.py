@@ -2,11 +2,12 @@
 
 import itertools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from ucxlab.trace.frames import TraceFrames
@@ -17,6 +18,10 @@ _MOST_NAMED = 8
 _MOST_OF_A_KIND = 4
 _NO_LOCAL = re.compile(r"_NO_?LOCAL$")
 _Environments = dict[int, dict[str, str]]
+_IN_SPANS = (
+    "This trace is large, so findings are looked for in one span of time after another. What passes a rule's "
+    "threshold only over the whole run is missed."
+)
 _YES = {"1", "y", "yes", "on", "true"}
 
 
@@ -37,6 +42,7 @@ class Coverage:
         paired: Those of them that are in `messages`.
         dropped: Events that were lost.
         blind_spots: Each thing that the trace cannot vouch for.
+        in_spans: Whether the trace is too large to be analysed all at once.
     """
 
     processes: int
@@ -46,6 +52,7 @@ class Coverage:
     paired: int | None
     dropped: int
     blind_spots: tuple[BlindSpot, ...]
+    in_spans: bool = False
 
     @property
     def whole(self) -> bool:
@@ -75,7 +82,7 @@ class Coverage:
             lines += all_of_kind[:_MOST_OF_A_KIND]
             if len(all_of_kind) > _MOST_OF_A_KIND:
                 lines[-1] += f" ({len(all_of_kind) - _MOST_OF_A_KIND:,} more like this.)"
-        return lines
+        return lines + [_IN_SPANS] * self.in_spans
 
     @property
     def without_findings(self) -> str:
@@ -100,13 +107,9 @@ def coverage(trace: TraceFrames, *, events: bool = True) -> Coverage:
     ]
     sends = paired = None
     if events and (processes["level"] == "events").any():
-        ops = trace.ops
-        failed = ops["status"].notna() & ~ops["status"].isin(["ok", "pending"])
-        sent = ops["op"].isin(["tag_send", "am_send"]) & ~failed
-        unpaired = ops[sent & ~ops["op_id"].isin(trace.messages["send_op"])]
-        sends = int(sent.sum())
-        paired = sends - len(unpaired)
-        spots += [*_unpaired(unpaired), *_unwatched(trace), *_failed_connections(trace.control)]
+        sends, unpaired = _sends(trace)
+        paired = sends - sum(unpaired.values())
+        spots += [*_unpaired(unpaired), *_unwatched(trace), *_failed_connections(trace)]
         # What is absent tells something only where no event was lost.
         if not any(spot.kind in ("part", "dropped", "damaged", "level") for spot in spots):
             spots += [*_unseen_calls(trace), *_went_round(trace, environments)]
@@ -115,7 +118,9 @@ def coverage(trace: TraceFrames, *, events: bool = True) -> Coverage:
     elif not events and (processes["level"] == "events").any():
         spots.append(BlindSpot("unread", "Sends are not paired in this view. `ucxlab show` pairs them."))
     dropped = int(processes["dropped"].sum())
-    return Coverage(len(processes), present, launched, sends, paired, dropped, tuple(spots))
+    return Coverage(
+        len(processes), present, launched, sends, paired, dropped, tuple(spots), events and trace.large
+    )
 
 
 def _environments(settings: pd.DataFrame) -> _Environments:
@@ -212,28 +217,48 @@ def _of_totals(totals: pd.DataFrame) -> Iterator[BlindSpot]:
             yield BlindSpot(kind, f"{_who(found['process'])}: {count} {what}.")
 
 
-def _unpaired(sends: pd.DataFrame) -> Iterator[BlindSpot]:
-    if sends.empty:
-        return
-    unfinished = sends["status"] == "pending"
-    unknown = ~unfinished & sends["peer"].isna()
-    cases = {
-        "never finished": unfinished.sum(),
-        "went to a peer that the trace does not hold or cannot name": unknown.sum(),
-        "had no receive in the trace, or none that was certain": (~unfinished & ~unknown).sum(),
-    }
-    reasons = "; ".join(f"{count:,} {case}" for case, count in cases.items() if count)
-    yield BlindSpot("unpaired", f"Not in `messages`: {plural(len(sends), 'send')}, of which {reasons}.")
+def _sends(trace: TraceFrames) -> tuple[int, Counter[str]]:
+    """Those that did not fail, and how many of them are unpaired for each reason."""
+    total, cases = 0, Counter[str]()
+    batches = trace.batches("ops", ["op_id", "op", "status", "peer"]), trace.batches("messages", ["send_op"])
+    for ops, messages in zip(*batches, strict=True):
+        failed = ops["status"].notna() & ~ops["status"].isin(["ok", "pending"])
+        sends = ops[ops["op"].isin(["tag_send", "am_send"]) & ~failed]
+        total += len(sends)
+        if np.array_equal(sends["op_id"], messages["send_op"]):
+            sends = sends[:0]
+        sends = sends[~sends["op_id"].isin(messages["send_op"])] if len(sends) else sends
+        unfinished = sends["status"] == "pending"
+        unknown = ~unfinished & sends["peer"].isna()
+        cases["never finished"] += int(unfinished.sum())
+        cases["went to a peer that the trace does not hold or cannot name"] += int(unknown.sum())
+        cases["had no receive in the trace, or none that was certain"] += int((~unfinished & ~unknown).sum())
+    return total, cases
+
+
+def _unpaired(cases: Counter[str]) -> Iterator[BlindSpot]:
+    if cases.total():
+        reasons = "; ".join(f"{count:,} {case}" for case, count in cases.items() if count)
+        yield BlindSpot(
+            "unpaired", f"Not in `messages`: {plural(cases.total(), 'send')}, of which {reasons}."
+        )
 
 
 def _unwatched(trace: TraceFrames) -> Iterator[BlindSpot]:
-    for noun, frame in (("operation", trace.ops), ("transfer", trace.transfers)):
-        if count := int(frame["status"].isna().sum()):
+    for noun, frame in (("operation", "ops"), ("transfer", "transfers")):
+        if count := sum(int(rows["status"].isna().sum()) for rows in trace.batches(frame, ["status"])):
             yield BlindSpot("unobserved", f"The completion of {plural(count, noun)} could not be watched.")
 
 
-def _failed_connections(control: pd.DataFrame) -> Iterator[BlindSpot]:
-    failed = control[(control["call"] == "ep_create") & ~control["status"].isin(["ok", "pending"])]
+def _distinct(trace: TraceFrames, frame: str, *columns: str) -> pd.DataFrame:
+    return pd.concat(rows.drop_duplicates() for rows in trace.batches(frame, columns)).drop_duplicates()
+
+
+def _failed_connections(trace: TraceFrames) -> Iterator[BlindSpot]:
+    failed = pd.concat(
+        control[(control["call"] == "ep_create") & ~control["status"].isin(["ok", "pending"])]
+        for control in trace.batches("control", ["process", "call", "status"])
+    )
     for status, group in failed.groupby("status", observed=True):
         yield BlindSpot(
             "failed",
@@ -243,9 +268,9 @@ def _failed_connections(control: pd.DataFrame) -> Iterator[BlindSpot]:
 
 
 def _unseen_calls(trace: TraceFrames) -> Iterator[BlindSpot]:
-    transfers = trace.transfers
+    transfers = _distinct(trace, "transfers", "process", "kind")
     senders = transfers["process"][transfers["kind"].isin(["eager", "rts"])].drop_duplicates()
-    if len(silent := senders[~senders.isin(trace.ops["process"])]):
+    if len(silent := senders[~senders.isin(_distinct(trace, "ops", "process")["process"])]):
         yield BlindSpot(
             "unobserved",
             f"{_who(silent)}: sent packets, but no UCP call was seen. A program that finds UCP's functions "
@@ -261,7 +286,11 @@ def _went_round(trace: TraceFrames, environments: _Environments) -> Iterator[Bli
             "Nothing passed through UCX between ranks on one host: MPICH and its derivatives use shared memory "
             "of their own there. Set MPIR_CVAR_NOLOCAL=1 to send that traffic through UCX.",
         )
-    elif len(processes) and not len(trace.counts) and not (trace.ops["op"] != "flush").any():
+    elif (
+        len(processes)
+        and not len(trace.counts)
+        and not (_distinct(trace, "ops", "op")["op"] != "flush").any()
+    ):
         control = trace.control
         if any("OMPI_COMM_WORLD_RANK" in each for each in environments.values()) and control.empty:
             hint = " Open MPI may have chosen another library: run it with `--mca pml ucx`."
@@ -272,7 +301,7 @@ def _went_round(trace: TraceFrames, environments: _Environments) -> Iterator[Bli
             )
         else:
             hint = ""
-        if len(trace.calls):
+        if trace.count("calls"):
             hint += " MPI's own calls are in `calls`."
         yield BlindSpot("idle", f"No data moved through UCX while it was recorded.{hint}")
 
@@ -286,8 +315,7 @@ def _mpich_kept_local(trace: TraceFrames, environments: _Environments) -> bool:
     ranks = processes[processes["process"].map(lambda each: keeps_local(environments[each])).astype(bool)]
     if not (ranks.groupby("host", observed=True)["rank"].nunique() > 1).any():
         return False
-    routes = (
-        trace.transfers[["process", "peer"]][trace.transfers["kind"] != "wireup"].dropna().drop_duplicates()
-    )
+    routes = _distinct(trace, "transfers", "process", "peer", "kind")
+    routes = routes[["process", "peer"]][routes["kind"] != "wireup"].dropna()
     hosts = processes.set_index("process")["host"]
     return not any(a != b and hosts[a] == hosts.get(b) for a, b in routes.itertuples(index=False))

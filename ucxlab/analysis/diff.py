@@ -21,6 +21,7 @@ _SPARE_CALLS, _SPARE_BYTES = 8, 4096
 _FEWEST_TIMED, _TIME_FACTOR, _TIME_NS = 20, 4, 1000
 # An operation that ends after its call, as a rendezvous does, also waits for its peer's turn on a core.
 _OPEN_TIME_FACTOR = 8
+RECEIVES = ("tag_recv", "am_recv", "stream_recv")
 _TYPES = {"kind": "category", "item": "string", "a": "string", "b": "string", "ratio": "float64"}
 
 
@@ -115,36 +116,39 @@ def _traffic(first: TraceFrames, second: TraceFrames) -> Iterator[Row]:
             yield "traffic", item, a, b, _ratio(*sizes)
 
 
-class _Group(NamedTuple):
+class Group(NamedTuple):
     """Operations of one kind and size class."""
 
     calls: int
     shares: dict[str, pd.Series]
-    ns: pd.Series
+    timed: int
+    ns: tuple[float, float]  # the tenth percentile and the median
     mostly_open: bool
 
 
-def _by_size(trace: TraceFrames) -> dict[str, _Group]:
+def by_size(trace: TraceFrames) -> dict[str, Group]:
     ops = trace.ops
     # A program cancels the receives that happen to be left at its end.
     ops = ops[ops["status"] != CANCELLED]
     # A receive's time is mostly its wait for the sender.
-    timed = (ops["status"] == "ok") & ~ops["op"].isin(["tag_recv", "am_recv", "stream_recv"])
+    timed = (ops["status"] == "ok") & ~ops["op"].isin(RECEIVES)
     ops = ops.assign(size=size_classes(ops["nbytes"]), ns=(ops["end_ns"] - ops["start_ns"]).where(timed))
     groups: Any = ops.groupby(["op", "size"], observed=True, dropna=False)
     return {
-        (f"{op} {size}" if isinstance(size, str) else str(op)): _Group(
+        (f"{op} {size}" if isinstance(size, str) else str(op)): Group(
             len(group),
-            {kind: _shares(group[kind]) for kind in ("transport", "protocol")},
-            group["ns"].dropna(),
+            {kind: shares_of(group[kind].value_counts()) for kind in ("transport", "protocol")},
+            int(group["ns"].count()),
+            (group["ns"].quantile(0.1), group["ns"].median()),
             bool((group["end_ns"] > group["posted_ns"]).sum() > len(group) / 2),
         )
         for (op, size), group in groups
     }
 
 
-def _shares(labels: pd.Series) -> pd.Series:
-    return labels.dropna().astype(str).value_counts(normalize=True).sort_index()
+def shares_of(counts: pd.Series) -> pd.Series:
+    counts = counts[counts > 0]
+    return (counts / counts.sum()).set_axis(counts.index.astype(str)).sort_index()
 
 
 def _mixture(shares: pd.Series) -> str:
@@ -153,10 +157,10 @@ def _mixture(shares: pd.Series) -> str:
     return " | ".join(f"{name} ({100 * share:.3g}%)" for name, share in shares.items())
 
 
-def _is_slower(slow: _Group, fast: _Group) -> bool:
+def _is_slower(slow: Group, fast: Group) -> bool:
     """Waits for a peer or the scheduler only add time, so the fastest tenth must have moved as the median has."""
     factor = _OPEN_TIME_FACTOR if slow.mostly_open else _TIME_FACTOR
-    pairs = ((slow.ns.quantile(share), fast.ns.quantile(share)) for share in (0.1, 0.5))
+    pairs = zip(slow.ns, fast.ns, strict=True)
     return all(longer >= max(factor * shorter, shorter + _TIME_NS) for longer, shorter in pairs)
 
 
@@ -164,7 +168,7 @@ def _operations(first: TraceFrames, second: TraceFrames) -> Iterator[Row]:
     if not (_has_events(first) and _has_events(second)):
         return
     whole = not (losing_events(first) or losing_events(second))
-    before, after = _by_size(first), _by_size(second)
+    before, after = first.remembered(by_size), second.remembered(by_size)
     for item in {**before, **after}:
         a, b = before.get(item), after.get(item)
         calls = a.calls if a else 0, b.calls if b else 0
@@ -176,6 +180,6 @@ def _operations(first: TraceFrames, second: TraceFrames) -> Iterator[Row]:
             new = b.shares[kind]
             if len(old) and len(new) and old.sub(new, fill_value=0).abs().max() > _SHARE:
                 yield kind, item, _mixture(old), _mixture(new), None
-        if min(len(a.ns), len(b.ns)) >= _FEWEST_TIMED and (_is_slower(a, b) or _is_slower(b, a)):
-            medians = round(a.ns.median()), round(b.ns.median())
+        if min(a.timed, b.timed) >= _FEWEST_TIMED and (_is_slower(a, b) or _is_slower(b, a)):
+            medians = round(a.ns[1]), round(b.ns[1])
             yield "time", item, format_time(medians[0]), format_time(medians[1]), _ratio(*medians)

@@ -20,6 +20,9 @@ _SHARE = 0.1
 _TIME_FACTOR, _SHARE_OF_RUN = 2, 0.02
 _FEWEST_STEPS, _WORK_FACTOR, _WORK_NS = 5, 4, 1_000_000
 
+# Of a large trace, medians come from a sample of this size.
+_MOST_STEPS = 2_000_000
+
 
 def side_by_side(first: TraceFrames, second: TraceFrames, by: str) -> pd.DataFrame:
     """Both profiles, with `_a` and `_b` in their columns' names, the greatest change of time first."""
@@ -105,14 +108,21 @@ def changed_work(first: TraceFrames, second: TraceFrames) -> Iterator[Row]:
         yield "work", item, format_time(a), format_time(b), b / a if a else None
 
 
-def _work(trace: TraceFrames) -> pd.DataFrame:
-    calls, sites = trace.calls.sort_values("start_ns", kind="stable"), trace.sites
+def _steps(calls: pd.DataFrame, sites: pd.DataFrame) -> pd.DataFrame:
+    calls = calls.sort_values("start_ns", kind="stable")
     calls["where"] = name_sites(calls["site"], sites[_named(sites)]).astype("category")
     before = calls.groupby(["process", "thread"])[["where", "end_ns", "fruitless"]].shift()
     calls = calls.assign(after=before["where"], ns=(calls["start_ns"] - before["end_ns"]).astype(float))
     # Work between polls is hidden in their row.
-    calls = calls[~calls["fruitless"] & before["fruitless"].eq(False)]
-    steps = calls.groupby(["process", "after", "where"], observed=True)["ns"]
+    return calls.loc[~calls["fruitless"] & before["fruitless"].eq(False), ["process", "after", "where", "ns"]]
+
+
+def _work(trace: TraceFrames) -> pd.DataFrame:
+    batches = trace.batches("calls", ["process", "thread", "site", "fruitless", "start_ns", "end_ns"])
+    found = (_steps(calls, trace.sites) for calls in batches)
+    if trace.large and (share := _MOST_STEPS / max(trace.count("calls"), 1)) < 1:
+        found = (each.sample(frac=share, random_state=0) for each in found)
+    steps = pd.concat(found).groupby(["process", "after", "where"], observed=True)["ns"]
     table = pd.DataFrame({"quick": steps.quantile(0.1), "median": steps.median()})
     table = table[steps.count() >= _FEWEST_STEPS].reset_index()
     return table.astype({"after": "string", "where": "string"})

@@ -1,11 +1,13 @@
 """Totals and percentiles of operations."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from ucxlab.errors import Error, suggest
+from ucxlab.trace.frames import TraceFrames
+from ucxlab.trace.schema import FRAMES
 from ucxlab.units import format_size
 
 _SENDS = ("tag_send", "am_send", "stream_send", "put", "atomic")
@@ -26,6 +28,29 @@ def size_classes(nbytes: pd.Series) -> pd.Series:
     return pd.Series(pd.Categorical.from_codes(codes, names, ordered=True), nbytes.index)
 
 
+def check_keys(by: str | Sequence[str], columns: Iterable[str]) -> list[str]:
+    keys, known = [by] if isinstance(by, str) else list(by), [*columns, "size"]
+    for key in keys or [""]:
+        if key not in known:
+            raise Error(f"Cannot group by {key!r}.{suggest(str(key), known)} Choose from {', '.join(known)}.")
+    return list(dict.fromkeys(keys))
+
+
+def times_in(trace: TraceFrames, frame: str, by: str | Sequence[str], sizes: bool = False) -> pd.DataFrame:
+    """`completion_times` of a frame that need not fit in memory. With `sizes`, also the `least` and `most` bytes."""
+    keys = tuple(check_keys(by, FRAMES[frame].columns))
+    return trace.remembered(times_of, frame, keys, sizes).copy()
+
+
+def times_of(trace: TraceFrames, frame: str, by: tuple[str, ...], sizes: bool) -> pd.DataFrame:
+    rows = trace.frame(frame)
+    table = completion_times(rows, by)
+    if not sizes:
+        return table
+    extremes = rows.groupby(list(by), observed=True, dropna=False)["nbytes"].agg(least="min", most="max")
+    return table.merge(extremes.reset_index(), on=list(by))
+
+
 def completion_times(
     ops: pd.DataFrame, by: str | Sequence[str] = ("op", "protocol", "transport")
 ) -> pd.DataFrame:
@@ -34,11 +59,7 @@ def completion_times(
     Only operations that succeeded are timed, from start to completion. A receive's time includes its wait
     for the sender.
     """
-    keys = [by] if isinstance(by, str) else list(by)
-    known = [*ops.columns, "size"]
-    for key in keys or [""]:
-        if key not in known:
-            raise Error(f"Cannot group by {key!r}.{suggest(str(key), known)} Choose from {', '.join(known)}.")
+    keys = check_keys(by, ops.columns)
     ok, pending = ops["status"] == "ok", ops["status"] == "pending"
     cancelled = ops["status"] == CANCELLED
     values = pd.DataFrame(
@@ -50,10 +71,7 @@ def completion_times(
             "ns": (ops["end_ns"] - ops["start_ns"]).where(ok).to_numpy(dtype=float, na_value=np.nan),
         }
     )
-    columns = [
-        size_classes(ops["nbytes"]).rename("size") if key == "size" else ops[key]
-        for key in dict.fromkeys(keys)
-    ]
+    columns = [size_classes(ops["nbytes"]).rename("size") if key == "size" else ops[key] for key in keys]
     groups = values.groupby(columns, observed=True, dropna=False)
     table = pd.DataFrame(
         {
@@ -67,6 +85,16 @@ def completion_times(
     for name, share in PERCENTILES.items():
         table[name] = pd.array(groups["ns"].quantile(share).round().to_numpy(), dtype="Int64")
     return table.reset_index()
+
+
+def traffic_of(trace: TraceFrames, value: str = "nbytes") -> pd.DataFrame:
+    """`traffic_matrix` of a trace that need not fit in memory."""
+    total = None
+    for ops in trace.batches("ops", ["process", "peer", "op", "status", "nbytes"]):
+        part = traffic_matrix(ops, trace.processes, value)
+        total = part if total is None else total.add(part, fill_value=0).fillna(0).astype("int64")
+    assert total is not None
+    return total
 
 
 def traffic_matrix(ops: pd.DataFrame, processes: pd.DataFrame, value: str = "nbytes") -> pd.DataFrame:

@@ -10,8 +10,9 @@ from ucxlab.analysis.findings.finding import sentence, who
 from ucxlab.analysis.intervals import times
 from ucxlab.analysis.profile import profile
 from ucxlab.analysis.sites import name_sites, site_names
-from ucxlab.analysis.waits import LOST, STATES, critical_path, efficiency, places, time_split
+from ucxlab.analysis.waits import LOST, STATES, efficiency, places, time_split
 from ucxlab.analysis.waits.account import account
+from ucxlab.analysis.waits.path import path_sums
 from ucxlab.analysis.waits.split import Span, working_span
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_time, plural
@@ -28,18 +29,31 @@ class Section(NamedTuple):
     lines: list[str]
 
 
+class Outline(NamedTuple):
+    watched: bool
+    span: Span
+    library: str
+
+
+def outline(trace: TraceFrames) -> Outline:
+    facts = account(trace).facts
+    names = trace.calls["name"].cat.categories if len(trace.calls) else pd.Index([])
+    return Outline(bool(facts.watched.any()), working_span(facts), library_of(names))
+
+
+def library_of(functions: pd.Index) -> str:
+    return "UCX" if functions.empty else "MPI" if functions.str.startswith("MPI").any() else "OpenSHMEM"
+
+
 def time_spent(trace: TraceFrames) -> list[Section]:
     levels = trace.processes["level"]
     if not (levels == "events").any():
         return [
             Section(_OPENING, [*_totals(trace), "Only a trace of level events can tell who waited for whom."])
         ]
-    facts = account(trace).facts
-    if not facts.watched.any():
+    watched, span, library = trace.remembered(outline)
+    if not watched:
         return [Section(_OPENING, ["This trace does not hold the time in UCX. Record the program again."])]
-    span, library = working_span(facts), "MPI" if len(trace.calls) else "UCX"
-    if len(trace.calls) and not trace.calls["name"].cat.categories.str.startswith("MPI").any():
-        library = "OpenSHMEM"
     sections = [
         Section(_OPENING, list(_overall(trace, span, library))),
         Section(f"The longest times in {library}", list(_longest(trace, span))),
@@ -67,7 +81,7 @@ def _overall(trace: TraceFrames, span: Span, library: str) -> Iterator[str]:
     around = processes["end_ns"].max() - processes["start_ns"].min() - span.length
     ends = (
         f", and {format_time(around)} more to start and end {library}"
-        if len(trace.calls) and around > 0
+        if trace.count("calls") and around > 0
         else ""
     )
     total, outside = max(int(split["total_ns"].sum()), 1), split["outside_ns"]
@@ -83,13 +97,13 @@ def _overall(trace: TraceFrames, span: Span, library: str) -> Iterator[str]:
             for process, ns in outside.sort_values().iloc[[0, -1]].items()
         )
         yield f"The time outside {library} ranges from {least} to {most}."
-    if (stalled := _stalled(trace, span)) >= 10 * _LEAST_SHARE * total:
+    if (slow := trace.remembered(stalled, span)) >= 10 * _LEAST_SHARE * total:
         yield (
-            f"{format_time(stalled)} of the time in transfer is far more than the bytes need. On one host that "
+            f"{format_time(slow)} of the time in transfer is far more than the bytes need. On one host that "
             "usually means that processes had to share cores."
         )
     # Outside MPI a process may be a server, whose idle time is no work.
-    if len(split) > 1 and len(trace.calls) and pd.notna((pop := efficiency(trace).iloc[0])["parallel"]):
+    if len(split) > 1 and trace.count("calls") and pd.notna((pop := efficiency(trace).iloc[0])["parallel"]):
         names = [
             "load_balance",
             *(["communication"] if pd.isna(pop["transfer"]) else ["serialisation", "transfer"]),
@@ -98,7 +112,7 @@ def _overall(trace: TraceFrames, span: Span, library: str) -> Iterator[str]:
         yield f"Parallel efficiency is {pop['parallel']:.0%}, the product of {factors}."
 
 
-def _stalled(trace: TraceFrames, span: Span) -> int:
+def stalled(trace: TraceFrames, span: Span) -> int:
     """The time in transfers that took over a millisecond more than 100 MB/s would."""
     if not account(trace).facts.one_host:
         return 0
@@ -136,8 +150,7 @@ def _place(trace: TraceFrames, rows: pd.DataFrame, ns: int) -> str:
     what = "other calls of UCP" if pd.isna(call) else call
     text = f"{format_time(ns)} in {what}{'' if pd.isna(where) else f', from {where}'}: "
     text += _shares(rows.groupby("state", observed=True)["wait_ns"].sum(), ns) + "."
-    calls = trace.calls
-    polls = calls[calls["fruitless"]]
+    polls = trace.remembered(_polls)
     if count := polls["count"][polls["site"].isin(rows["site"]) & polls["name"].isin(rows["call"])].sum():
         text += f" {plural(count, 'poll')} there found nothing."
     lost = rows[rows["state"].isin(LOST) & rows["cause_process"].notna()]
@@ -148,6 +161,13 @@ def _place(trace: TraceFrames, rows: pd.DataFrame, ns: int) -> str:
     if share * moving["wait_ns"].sum() >= ns / 4:
         text += f" The protocol was {'' if share > 0.95 else 'mostly '}{route[0]} on {route[1]}."
     return text
+
+
+def _polls(trace: TraceFrames) -> pd.DataFrame:
+    return pd.concat(
+        calls[calls["fruitless"]].groupby(["site", "name"], observed=True, dropna=False)["count"].sum()
+        for calls in trace.batches("calls", ["site", "name", "count", "fruitless"])
+    ).reset_index()
 
 
 def _blame(trace: TraceFrames, lost: pd.DataFrame) -> str:
@@ -163,10 +183,9 @@ def _blame(trace: TraceFrames, lost: pd.DataFrame) -> str:
 
 
 def _path(trace: TraceFrames, span: Span, library: str) -> Iterator[str]:
-    path = critical_path(trace)
+    path = trace.remembered(path_sums, span)
     if path.groupby(["process", "thread"]).ngroups < 2:
         return
-    path = path.assign(wait_ns=path["end_ns"].clip(*span) - path["start_ns"].clip(*span))
     total = max(int(path["wait_ns"].sum()), 1)
     process, share = _greatest(path, "process")
     activities = _shares(path.groupby("activity", observed=True)["wait_ns"].sum(), total)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ucxlab.analysis.summary import CANCELLED, PERCENTILES, completion_times, size_classes
+from ucxlab.analysis.summary import CANCELLED, PERCENTILES, size_classes, times_in
 from ucxlab.errors import Error, suggest
 from ucxlab.trace.frames import TraceFrames
 
@@ -22,7 +22,7 @@ def operation_times(
 ) -> pd.DataFrame:
     """`completion_times` at either level. Those from totals have a column `estimated`."""
     if not has_only_totals(trace):
-        return completion_times(trace.ops, by)
+        return times_in(trace, "ops", by)
     keys = list(dict.fromkeys([by] if isinstance(by, str) else by))
     for key in keys or [""]:
         if key not in _KEYS:

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -61,6 +61,13 @@ class Trace(TraceFrames):
         if self._recording and self._recording.running:
             return TraceFrames(self.source).frame(name)
         return super().frame(name)
+
+    def _way_to(self, analysis: Callable[..., Any]) -> Callable[..., Any]:
+        if not self.large:
+            return analysis
+        from ucxlab.analysis.large.ways import by_spans
+
+        return by_spans(self, analysis)
 
     def sql(self, query: str, parameters: Sequence[Any] | Mapping[str, Any] | None = None) -> "pd.DataFrame":
         """A query in DuckDB's SQL, in which each frame is a table. `parameters` fill its `?` or `$name`."""
@@ -144,9 +151,9 @@ class Trace(TraceFrames):
 
     def traffic_matrix(self, value: str = "nbytes") -> "pd.DataFrame":
         """Payload bytes, or the "count" of operations, from each process (rows) to each (columns)."""
-        from ucxlab.analysis.summary import traffic_matrix
+        from ucxlab.analysis.summary import traffic_of
 
-        return traffic_matrix(self.ops, self.processes, value)
+        return traffic_of(self, value)
 
     @checks_keywords
     def plot(

@@ -34,15 +34,15 @@ def command(folder: Path) -> None:
     elif has_only_totals(trace):
         click.echo("\nOperations, and their times from call to completion, estimated from histograms")
         click.echo(table(trace.summary().drop(columns="estimated")))
-    elif len(trace.ops):
+    elif trace.count("ops"):
         click.echo("\nOperations, and their times from call to completion")
         click.echo(table(trace.summary()))
     else:
-        from ucxlab.analysis.summary import completion_times
+        from ucxlab.analysis.summary import times_in
 
         lacking = "UCP call that moves data" if len(trace.control) else "UCP call"
         click.echo(f"\nThe program made no {lacking}. Transfers' times from call to completion")
-        click.echo(table(completion_times(trace.transfers, ["transport", "op", "method"])))
+        click.echo(table(times_in(trace, "transfers", ["transport", "op", "method"])))
     if len(trace.control):
         click.echo("\nEndpoints, fences and memory mappings")
         click.echo(table(control_times(trace.control)))

@@ -1,6 +1,7 @@
 """A trace or a sweep as files that other tools read."""
 
 import datetime
+import functools
 import importlib.util
 import os
 from collections.abc import Iterable
@@ -10,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from ucxlab.analysis.coverage import coverage
+from ucxlab.analysis.large.excerpts import indexed
 from ucxlab.errors import Error, suggest
 from ucxlab.experiments.results import columns
 from ucxlab.experiments.results.tables import summarize
@@ -58,6 +60,8 @@ def write(
             with draft.open("wb") as file:
                 perfetto.write(anonymous_trace(source) if anonymize else source, file)
         elif isinstance(source, TraceFrames) and storage == "otf2":
+            if source.large:
+                indexed(source).check_whole("OTF2 is written from all of the trace at once, which")
             _write_otf2(anonymous_trace(source) if anonymize else source, draft)
         else:
             _write_dataset(source, draft, storage, anonymize, description)
@@ -103,10 +107,11 @@ def _write_dataset(
 def _write_trace(trace: TraceFrames, folder: Path, about: dict[str, Any]) -> tuple[dict, dict]:
     processes = trace.processes
     about["ucx"] = processes["ucx_version"].dropna().unique().tolist()
-    writer = tables.Writer(folder, about)
+    writer, count = tables.Writer(folder, about), int(processes["process"].to_numpy().max(initial=0)) + 1
     for name, frame in FRAMES.items():
         meanings = {key: column.meaning for key, column in frame.columns.items()}
-        writer.write(name, trace.frame(name), frame.row, meanings, _SPLIT_BY.get(name))
+        batches = functools.partial(trace.batches, name)
+        writer.write(name, batches, frame.row, meanings, _SPLIT_BY.get(name), count)
     seen = coverage(trace)
     facts = {
         "Processes": len(processes),
@@ -129,9 +134,9 @@ def _write_sweep(
     meanings = {axis: columns.AXES.get(axis, f"The setting UCX_{axis}.") for axis in meta["axes"]}
     meanings |= columns.FRAME | columns.SUMMARY
     writer = tables.Writer(folder, about)
-    writer.write("repeats", frame, "point and repeat", meanings)
+    writer.write("repeats", lambda: [frame], "point and repeat", meanings)
     summary = summarize(frame, list(meta["axes"]))
-    writer.write("summary", summary, "point", meanings)
+    writer.write("summary", lambda: [summary], "point", meanings)
     machine = meta["machine"]
     facts = {
         "Measured": meta["created"],

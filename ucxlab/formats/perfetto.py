@@ -74,16 +74,30 @@ _DETAILS = list(dict.fromkeys(name for layer in _LAYERS.values() for name in lay
 
 
 def write(trace: TraceFrames, file: BinaryIO) -> None:
-    frames = {name: trace.frame(name) for name in _LAYERS}
-    if all(frame.empty for frame in frames.values()):
+    """A large trace is written span by span. A message whose ends began in two spans has no arrow."""
+    starts = [
+        rows["start_ns"].min() for name in _LAYERS for rows in trace.batches(name, ["start_ns"]) if len(rows)
+    ]
+    if not starts:
         raise Error(
             "The trace has no events to put on a timeline. Record it at level `events` and with room for "
             "them, or export its counts to parquet or csv."
         )
-    earliest = min(int(frame["start_ns"].min()) for frame in frames.values() if len(frame))
+    earliest, flows = int(min(starts)), 0
     writer = _Writer(file, trace.processes, shift_ns=max(0, -earliest))
     writer.account(coverage(trace), earliest)
-    frames["ops"] = _with_flows(frames["ops"], trace.messages)
+    for messages, *batch in zip(
+        trace.batches("messages", ["send_op", "recv_op"]), *map(trace.batches, _LAYERS), strict=True
+    ):
+        frames = dict(zip(_LAYERS, batch, strict=True))
+        frames["ops"] = _with_flows(frames["ops"], messages, flows)
+        flows += len(messages)
+        _write_layers(trace, writer, frames)
+    for unexpected in trace.batches("unexpected"):
+        writer.queues(unexpected)
+
+
+def _write_layers(trace: TraceFrames, writer: "_Writer", frames: dict[str, pd.DataFrame]) -> None:
     for name in ("calls", "ops"):
         frames[name]["where"] = name_sites(frames[name]["site"], trace.sites).astype("category")
     threads = nested_threads(frames)
@@ -92,16 +106,15 @@ def write(trace: TraceFrames, file: BinaryIO) -> None:
             writer.nested(name, frame[nests], threads[name][nests])
             frame = frame[~nests]
         writer.slices(name, frame)
-    writer.queues(trace.frame("unexpected"))
 
 
-def _with_flows(ops: pd.DataFrame, messages: pd.DataFrame) -> pd.DataFrame:
+def _with_flows(ops: pd.DataFrame, messages: pd.DataFrame, before: int) -> pd.DataFrame:
     """Number the arrows at both ends."""
     ids = pd.Index(ops["op_id"])
     sends, receives = ids.get_indexer(messages["send_op"]), ids.get_indexer(messages["recv_op"])
     whole = (sends >= 0) & (receives >= 0) & ops["end_ns"].notna().to_numpy()[receives]
     flows = np.zeros((2, len(ops)), np.int64)
-    flows[0, sends[whole]] = flows[1, receives[whole]] = np.flatnonzero(whole) + 1
+    flows[0, sends[whole]] = flows[1, receives[whole]] = np.flatnonzero(whole) + before + 1
     leaving, landing = (pd.arrays.IntegerArray(each, each == 0) for each in flows)
     return ops.assign(leaving=leaving, landing=landing)
 
@@ -111,6 +124,7 @@ class _Writer:
         self._file, self._shift_ns = file, shift_ns
         self._next_track = int(processes["process"].max()) + 2
         self._threads: dict[int, int] = {}
+        self._queues: dict[int, int] = {}
         keys = pb.message(_KEYS, pb.integer(_ID, np.arange(len(_DETAILS)) + 1), pb.text(_KEY, _DETAILS))
         all_keys = pa.array([pb.contents(keys).to_pybytes()], keys.type)
         self._put(_packet(pb.message(_INTERNED, all_keys), flags=_STATE_CLEARED))
@@ -196,8 +210,11 @@ class _Writer:
         if unexpected.empty:
             return
         workers = unexpected.drop_duplicates("worker")
-        names = [f"unexpected messages, worker {worker}" for worker in workers["worker"]]
-        uuids = self._tracks(workers["process"], names, pb.text(_COUNTER, ""))
+        if len(new := workers[~workers["worker"].isin(self._queues)]):
+            names = [f"unexpected messages, worker {worker}" for worker in new["worker"]]
+            tracks = self._tracks(new["process"], names, pb.text(_COUNTER, ""))
+            self._queues.update(zip(new["worker"], tracks, strict=True))
+        uuids = np.array([self._queues[worker] for worker in workers["worker"]])
         for at in range(0, len(unexpected), _CHUNK_ROWS):
             rows = unexpected.iloc[at : at + _CHUNK_ROWS]
             track = uuids[pd.Index(workers["worker"]).get_indexer(rows["worker"])]

@@ -17,7 +17,7 @@ _MOST_OPS_FOR_FINDINGS = 200_000
 
 def trace_html(trace: TraceFrames) -> str:
     profiles = []
-    if len(trace.ops) <= _MOST_OPS_FOR_FINDINGS:
+    if not trace.large and len(trace.ops) <= _MOST_OPS_FOR_FINDINGS:
         findings = trace_page.findings(trace)
         profiles = trace_page.profiles(trace, _PROFILE_ROWS, _PROFILE_ROWS)
     else:

@@ -4,9 +4,10 @@ import pandas as pd
 
 from ucxlab.analysis.control import control_times
 from ucxlab.analysis.findings import for_reading
+from ucxlab.analysis.large.excerpts import of_window, window_for
 from ucxlab.analysis.profile import profile
 from ucxlab.analysis.profile.words import worded
-from ucxlab.analysis.summary import completion_times
+from ucxlab.analysis.summary import times_in
 from ucxlab.analysis.totals import has_only_totals, operation_times
 from ucxlab.analysis.waits import LOST, places
 from ucxlab.notebook.calls import Plot
@@ -30,7 +31,7 @@ def facts(trace: TraceFrames) -> list[str]:
     if len(versions := processes["ucx_version"].dropna().unique()):
         found.append(f"UCX {', '.join(versions)}")
     if has_events(trace):
-        found.append(plural(len(trace.ops), "operation"))
+        found.append(plural(trace.count("ops"), "operation"))
     elif len(processes):
         found.append("totals only" if has_only_totals(trace) else "counts only")
     if len(processes):
@@ -62,7 +63,7 @@ def findings(trace: TraceFrames) -> list[Finding]:
 def profiles(trace: TraceFrames, sites: int, processes: int) -> list[Table]:
     """The tables that a page leads with."""
     most = {"site": sites, "process": processes}
-    if len(trace.regions) or trace.totals["region"].notna().any():
+    if trace.count("regions") or trace.totals["region"].notna().any():
         most["region"] = sites
     found = []
     for by, rows in most.items() if len(profile(trace)) else ():
@@ -89,12 +90,11 @@ def _timed(rows: pd.DataFrame, keys: list[str]) -> Columns:
     }
 
 
-def _operations(ops: pd.DataFrame, limit: int) -> Table:
+def _operations(trace: TraceFrames, limit: int) -> Table:
     keys = ["op", "transport", "protocol"]
-    sizes = ops.groupby(keys, observed=True, dropna=False)["nbytes"].agg(["min", "max"])
-    rows = completion_times(ops, keys).merge(sizes.reset_index(), on=keys).sort_values([*keys[:2], "min"])
+    rows = times_in(trace, "ops", keys, sizes=True).sort_values([*keys[:2], "least"])
     rows["size"] = [
-        "" if pd.isna(low) else size_range(low, high) for low, high in rows[["min", "max"]].values
+        "" if pd.isna(low) else size_range(low, high) for low, high in rows[["least", "most"]].values
     ]
     return table("Operations", rows, _timed(rows, [*keys, "size"]), limit)
 
@@ -127,7 +127,7 @@ def _calls(counts: pd.DataFrame, limit: int) -> Table:
 
 
 def tables(trace: TraceFrames, limit: int) -> list[Table]:
-    found = [_operations(trace.ops, limit)] if len(trace.ops) else []
+    found = [_operations(trace, limit)] if trace.count("ops") else []
     found += [_totals(trace, limit)] if has_only_totals(trace) else []
     control = [_control(trace.control, limit)] if len(trace.control) else []
     return [*found, _calls(trace.counts, limit), *control]
@@ -147,14 +147,15 @@ def details(trace: TraceFrames, limit: int) -> list[Table]:
 
 def plots(trace: TraceFrames) -> list[Plot]:
     """Those that have something to show."""
+    spent, large = places(trace), trace.large
+    trace = of_window(trace, window_for(trace, None)) if large else trace
     ops, messages, segments = trace.ops, trace.messages, trace.segments
-    spent = places(trace)
     waited = (spent["state"].isin(LOST) & (spent["cause_process"] != spent["process"])).any()
     wanted = [
         (len(spent), Plot("time_split", {})),
         (len(spent), Plot("waits", {})),
         (waited, Plot("culprits", {})),
-        (waited, Plot("critical_path", {})),
+        (waited and not large, Plot("critical_path", {})),
         (len(ops) or len(trace.calls), Plot("timeline", {})),
         (messages["total_ns"].notna().any(), Plot("phases", {})),
         (len(ops), Plot("anatomy", {})),

@@ -43,7 +43,7 @@ def choices(trace: TraceFrames, name: str) -> list[Any]:
     )
 
 
-def _bounds(name: str, given: Any) -> tuple[float, float]:
+def bounds(name: str, given: Any) -> tuple[float, float]:
     ends = as_list(given)
     ends = ends * 2 if name == "nbytes" and len(ends) == 1 else ends
     try:
@@ -77,7 +77,7 @@ def narrow(
     given: dict[str, Any] = {name: value for name, value in filters if value is not None}
     for name, value in given.items():
         if name in ("nbytes", "time_ns"):
-            given[name] = _bounds(name, value)
+            given[name] = bounds(name, value)
         else:
             given[name] = as_list(value)
             _check_present(name, given[name], choices(trace, name))

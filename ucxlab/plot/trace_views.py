@@ -8,14 +8,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ucxlab.analysis import waits
+from ucxlab.analysis.large.excerpts import of_window, window_for
 from ucxlab.analysis.sites import name_sites
-from ucxlab.analysis.summary import traffic_matrix
+from ucxlab.analysis.summary import traffic_of
 from ucxlab.errors import Error, checks_keywords
 from ucxlab.plot import anatomies, distributions, queues, shares, states, style, timelines
 from ucxlab.plot.columns import choose
-from ucxlab.plot.filters import FILTERS, Labels, Processes, Sizes, Span, as_list, narrow
+from ucxlab.plot.filters import FILTERS, Labels, Processes, Sizes, Span, as_list, bounds, narrow
 from ucxlab.plot.matrices import culprits, traffic
 from ucxlab.trace.frames import TraceFrames
+from ucxlab.units import format_time
 
 
 class View(NamedTuple):
@@ -59,7 +61,7 @@ VIEWS = {
     "methods": View(lambda t, **how: shares.methods(t.counts, **how), ("count", "nbytes")),
     "segments": View(lambda t, **how: distributions.segments(t.segments, **how), ("time", "throughput")),
     "traffic": View(
-        lambda t, value, ax: traffic(traffic_matrix(t.ops, t.processes, value), value, ax=ax),
+        lambda t, value, ax: traffic(traffic_of(t, value), value, ax=ax),
         ("nbytes", "count"),
     ),
     "queue": View(
@@ -114,7 +116,33 @@ def trace(
     allowed = [*view.filters, *(["value"] if view.values else []), *(["op_id"] if kind == "anatomy" else [])]
     for name in options.keys() - allowed:
         raise Error(f"The {kind} plot has no {name!r}. It takes {', '.join(allowed)}.")
-    where = ax or figure
+    summed = view.whole or (kind in ("methods", "traffic") and options.keys() <= {"value"})
+    if trace.large and not summed:
+        return _of_large(trace, kind, ax or figure, options)
+    return _draw(trace, kind, ax or figure, options)
+
+
+def _of_large(trace: TraceFrames, kind: str, where: Axes | Figure | None, options: dict[str, Any]) -> Axes:
+    """Draws the time that was asked for, or where that is too much a span of it, and says so."""
+    wanted = bounds("time_ns", options["time_ns"]) if "time_ns" in options else None
+    window = window_for(trace, wanted, options.get("op_id"))
+    if (
+        wanted
+        and window[0] <= max(wanted[0], 0)
+        and window[1] > min(wanted[1], trace.processes["end_ns"].max())
+    ):
+        return _draw(of_window(trace, window), kind, where, options)
+    window = window[0], min(window[1], int(trace.processes["end_ns"].max()) + 1)
+    options = options | ({} if "op_id" in options else {"time_ns": window})
+    ax = _draw(of_window(trace, window), kind, where, options)
+    length, start = format_time(window[1] - window[0]), format_time(window[0])
+    note = f"Only {length} of a large trace, from {start} on. Choose another time with time_ns=."
+    ax.annotate(note, (0.5, 0), (0, -6), ax.xaxis.label, "offset points", va="top", ha="center", size="small")
+    return ax
+
+
+def _draw(trace: TraceFrames, kind: str, where: Axes | Figure | None, options: dict[str, Any]) -> Axes:
+    view, time_ns, op_id = VIEWS[kind], options.get("time_ns"), options.get("op_id")
     part = narrow(trace, **{name: options.get(name) for name in view.filters})
     how: dict[str, Any] = {"ax": where}
     if view.values:

@@ -1,6 +1,6 @@
 """A trace's frames, read-only: all that analyses, plots and exports know of a `Trace`."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _Result = TypeVar("_Result")
+ALWAYS = (0, 1 << 62)
 
 
 class _Frame:
@@ -52,6 +53,9 @@ class TraceFrames:
     gaps = _Frame()
     clocks = _Frame()
 
+    #: In an excerpt of a large trace, the time that it answers for. Its other rows only explain those.
+    own = ALWAYS
+
     def __init__(self, source: Mapping[str, "pd.DataFrame"], path: Path | None = None) -> None:
         self.path = path
         self._source = source
@@ -80,11 +84,29 @@ class TraceFrames:
         # A column that the caller adds or drops must not change later analyses.
         return self._frames[name].copy(deep=False)
 
-    def remembered(self, analysis: "Callable[[TraceFrames], _Result]") -> "_Result":
-        """`analysis(self)`, computed once."""
-        if analysis not in self._results:
-            self._results[analysis] = analysis(self)
-        return self._results[analysis]
+    def batches(self, name: str, columns: Sequence[str] | None = None) -> Iterator["pd.DataFrame"]:
+        """A frame's rows: of a large trace one span of time after another, and of any other all at once."""
+        if self.large:
+            yield from self.source.batches(name, columns)  # type: ignore[attr-defined]
+        else:
+            yield self.frame(name) if columns is None else self.frame(name)[list(columns)]
+
+    def count(self, name: str) -> int:
+        """The rows of a frame, which need not fit in memory."""
+        return self.source.count(name) if self.large else len(self.frame(name))  # type: ignore[attr-defined]
+
+    def remembered(self, analysis: Callable[..., _Result], *arguments: Hashable) -> _Result:
+        """`analysis(self, *arguments)`, computed once."""
+        if (key := (analysis, *arguments)) not in self._results:
+            self._results[key] = self._way_to(analysis)(self, *arguments)
+        return self._results[key]
+
+    def _way_to(self, analysis: Callable[..., _Result]) -> Callable[..., _Result]:
+        return analysis
+
+    def changed(self, change: Callable[[str, "pd.DataFrame"], "pd.DataFrame"]) -> Self:
+        """The trace with each frame, or each batch of it, passed through `change`."""
+        return type(self)(_Changed(self, change), self.path)
 
     def derive(self, build: Callable[[str], "pd.DataFrame"], path: Path | None = None) -> Self:
         """Another trace, each of whose frames `build` gives when it is first asked for."""
@@ -111,3 +133,13 @@ class LazyFrames(Mapping[str, "pd.DataFrame"]):
 
     def __len__(self) -> int:
         return len(FRAMES)
+
+
+class _Changed(LazyFrames):
+    def __init__(self, trace: TraceFrames, change: Callable[[str, "pd.DataFrame"], "pd.DataFrame"]) -> None:
+        super().__init__(lambda name: change(name, trace.frame(name)))
+        self._trace, self._change = trace, change
+        self.large, self.count = trace.large, trace.count
+
+    def batches(self, name: str, columns: Sequence[str] | None) -> Iterator["pd.DataFrame"]:
+        return (self._change(name, batch) for batch in self._trace.batches(name, columns))

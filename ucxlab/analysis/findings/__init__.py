@@ -1,5 +1,7 @@
 """Things in a trace that are worth attention. Each rule reads only the public frames."""
 
+from collections.abc import Callable, Iterable
+
 import pandas as pd
 
 from ucxlab.analysis.findings import (
@@ -21,7 +23,7 @@ from ucxlab.analysis.sites import name_sites
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_time
 
-_RULES = (
+RULES = (
     hangs.unfinished,
     failures.failed,
     unexpected.never_received,
@@ -43,8 +45,8 @@ _RULES = (
     waits.slow_registration,
     waits.connection_setup,
 )
-
-
+# These speak of how the run ended, so a large trace's other spans are not asked.
+AT_THE_END = (hangs.unfinished, unexpected.never_received)
 # What stops a program matters more than what slows it, whatever it cost.
 _FAULTS = ("unfinished", "failed")
 # These cost the time on a slow path. A faster one takes some time too.
@@ -61,7 +63,21 @@ _SLOW_PATHS = (
 
 def findings(trace: TraceFrames) -> pd.DataFrame:
     """The costliest first, and then those whose cost cannot be told."""
-    rows = [(rule.__name__, *_placed(trace, finding)) for rule in _RULES for finding in rule(trace)]
+    return (trace.remembered(all_findings) if trace.large else all_findings(trace)).copy()
+
+
+def all_findings(trace: TraceFrames) -> pd.DataFrame:
+    return tabulated(found_by(trace, RULES))
+
+
+def found_by(
+    trace: TraceFrames, rules: Iterable[Callable[..., Iterable[Finding]]]
+) -> list[tuple[str, Finding]]:
+    return [(rule.__name__, _placed(trace, finding)) for rule in rules for finding in rule(trace)]
+
+
+def tabulated(found: list[tuple[str, Finding]]) -> pd.DataFrame:
+    rows = [(kind, *finding) for kind, finding in found]
     rows.sort(key=lambda row: 1 if row[4] is None else -row[4])
     return pd.DataFrame(
         {

@@ -86,7 +86,8 @@ def is_noticeable(trace: TraceFrames, processes: Iterable[Any], ns: int | None) 
 
 def _spans(trace: TraceFrames) -> pd.Series:
     ops = trace.ops.groupby("process")
-    return ops[["start_ns", "end_ns"]].max().max(axis=1) - ops["start_ns"].min()
+    last, first = ops[["start_ns", "end_ns"]].max().max(axis=1), ops["start_ns"].min()
+    return last.clip(*trace.own) - first.clip(*trace.own)
 
 
 def _ops(trace: TraceFrames) -> pd.DataFrame:

@@ -222,6 +222,6 @@ def slow_mem_map(trace: TraceFrames) -> Iterator[Finding]:
             ),
             advice,
             pd.Series(dtype="int64"),
-            int((group["end_ns"] - group["start_ns"]).sum()),
+            int((group["end_ns"].clip(*trace.own) - group["start_ns"].clip(*trace.own)).sum()),
             total(waits_of(trace, process).query("state == 'registration'")).site,
         )

@@ -4,6 +4,7 @@ import functools
 import operator
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from ucxlab.analysis.findings.cost import total
@@ -34,6 +35,7 @@ def idle_polling(trace: TraceFrames) -> Iterator[Finding]:
         (Intervals.union(times(own["start_ns"]), times(own["end_ns"])) for _, own in runs.groupby("process")),
         Intervals.union(times(large["start_ns"]), times(large["end_ns"])).pauses(1),
     )
+    together &= Intervals(*np.array(trace.own)[:, None])
     start, end = times(runs["start_ns"]), times(runs["end_ns"])
     part = together.within(start, end) / (end - start).clip(1)
     runs = runs.assign(wait_ns=runs["time_ns"].fillna(0) * part)

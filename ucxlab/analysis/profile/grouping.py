@@ -6,8 +6,7 @@ import pandas as pd
 from ucxlab.analysis.profile.places import places
 from ucxlab.analysis.sites import name_sites, site_names
 from ucxlab.analysis.waits import time_split
-from ucxlab.analysis.waits.account import account
-from ucxlab.analysis.waits.split import STATE_COLUMNS, seen_spans
+from ucxlab.analysis.waits.split import STATE_COLUMNS, seen_times
 from ucxlab.errors import Error, suggest
 from ucxlab.trace.frames import TraceFrames
 
@@ -56,14 +55,14 @@ def _runs(trace: TraceFrames) -> pd.DataFrame:
     runs = runs.assign(total_ns=runs["end_ns"] - runs["start_ns"], outside_ns=pd.Series(dtype="Int64"))
     runs["seen_ns"] = runs["total_ns"]
     if (runs["level"] == "events").any():
-        known = account(trace)
-        watched, (began, ended) = np.flatnonzero(known.facts.watched).tolist(), seen_spans(known)
+        seen = trace.remembered(seen_times)
+        watched = seen["process"].tolist()
         split = time_split(trace).set_index("process").loc[watched]
         runs.loc[watched, "total_ns"], runs.loc[watched, "outside_ns"] = (
             split["total_ns"],
             split["outside_ns"],
         )
-        runs.loc[watched, "seen_ns"] = (ended - began)[watched]
+        runs.loc[watched, "seen_ns"] = seen["seen_ns"].to_numpy()
     return runs[["rank", "total_ns", "seen_ns", "outside_ns"]]
 
 

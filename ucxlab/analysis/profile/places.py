@@ -8,7 +8,7 @@ import pandas as pd
 from ucxlab.analysis.waits import waits
 from ucxlab.analysis.waits.account import account
 from ucxlab.analysis.waits.split import STATE_COLUMNS
-from ucxlab.trace.frames import TraceFrames
+from ucxlab.trace.frames import ALWAYS, TraceFrames
 
 PLACE = {"process": "int32", "name": "string", "site": "Int32", "region": "string"}
 # Polls that completed no operation, and calls that move no data.
@@ -31,7 +31,7 @@ class Places(NamedTuple):
 
 
 def places(trace: TraceFrames) -> Places:
-    parts = [_of_totals(trace)] if len(trace.totals) else []
+    parts = [_of_totals(trace)] if len(trace.totals) and trace.own[0] == 0 else []
     if (trace.processes["level"] == "events").any():
         parts.append(Places(_costs_of_events(trace), _routes_of_events(trace)))
     return Places(
@@ -52,11 +52,19 @@ def _summed(rows: pd.DataFrame, keys: list[str]) -> tuple[pd.DataFrame, np.ndarr
 
 def _outside_mpi(trace: TraceFrames) -> pd.DataFrame:
     ops = trace.ops
-    return ops[ops["call_id"].isna()].rename(columns={"op": "name"}).assign(count=1)
+    return _counted(trace, ops[ops["call_id"].isna()].rename(columns={"op": "name"}).assign(count=1))
+
+
+def _counted(trace: TraceFrames, rows: pd.DataFrame) -> pd.DataFrame:
+    """In an excerpt of a large trace, a row counts only in the span in which it began."""
+    if trace.own == ALWAYS:
+        return rows
+    own = rows["start_ns"].between(*trace.own, inclusive="left")
+    return rows.assign(count=rows["count"] * own, nbytes=rows["nbytes"].where(own))
 
 
 def _costs_of_events(trace: TraceFrames) -> pd.DataFrame:
-    calls, ops, stretches = trace.calls, _outside_mpi(trace), waits(trace)
+    calls, ops, stretches = _counted(trace, trace.calls), _outside_mpi(trace), waits(trace)
     # A process that hangs in MPI_Finalize is not setting up.
     calls["setup"] = (calls["kind"] == "setup") & calls["end_ns"].notna()
     of_calls, call_place = _summed(calls, [*PLACE, "setup"])
@@ -80,10 +88,14 @@ def _costs_of_events(trace: TraceFrames) -> pd.DataFrame:
     # Format 1 does not tell when a process was in UCX, only when its operations were open.
     watched, time = account(trace).facts.watched, by_state.sum(axis=1)
     unwatched = ~watched[ops["process"]]
-    np.add.at(time, op_place[unwatched] + len(of_calls), _shares(ops[unwatched], trace.processes))
+    np.add.at(
+        time,
+        op_place[unwatched] + len(of_calls),
+        _shares(ops[unwatched], trace.processes) * ops["count"].to_numpy()[unwatched],
+    )
     costs = costs.assign(time_ns=time, estimated=~watched[costs["process"]])
     costs.loc[costs["estimated"], STATE_COLUMNS] = pd.NA
-    return costs[(costs["calls"] > 0) | (time > 0)]
+    return costs[(costs["calls"] > 0) | (time > 0) | (costs["setup_ns"] > 0)]
 
 
 def _shares(ops: pd.DataFrame, processes: pd.DataFrame) -> np.ndarray:
@@ -106,7 +118,7 @@ def _shares(ops: pd.DataFrame, processes: pd.DataFrame) -> np.ndarray:
 
 def _routes_of_events(trace: TraceFrames) -> pd.DataFrame:
     ops, calls = trace.ops, trace.calls[["call_id", *PLACE]]
-    carried = ops[["protocol", "transport", "nbytes"]].assign(count=1)
+    carried = _counted(trace, ops[["protocol", "transport", "nbytes", "start_ns"]].assign(count=1))
     waited = ops["wait_call_id"].where((ops["wait_call_id"] != ops["call_id"]).fillna(True))
     parts = [_outside_mpi(trace)]
     parts += [carried.assign(call_id=ids)[ids.notna()].merge(calls) for ids in (ops["call_id"], waited)]

@@ -15,4 +15,8 @@ __all__ = ["LOST", "STATES", "critical_path", "critical_sites", "efficiency", "p
 
 def waits(trace: TraceFrames) -> pd.DataFrame:
     """A row per stretch in which a thread was in MPI or UCX for one reason."""
-    return account(trace).waits.copy(deep=False)
+    return (trace.remembered(all_waits) if trace.large else all_waits(trace)).copy(deep=False)
+
+
+def all_waits(trace: TraceFrames) -> pd.DataFrame:
+    return account(trace).waits

@@ -35,18 +35,22 @@ _EPOCHS = (
 
 def named(facts: Facts, pattern: str) -> np.ndarray:
     """By row of `calls`."""
-    name = facts.calls["name"]
-    return flagged(name, (re.fullmatch(pattern, each) for each in name.cat.categories))
+    return _named(facts.calls, pattern)
+
+
+def _named(calls: pd.DataFrame, pattern: str) -> np.ndarray:
+    return flagged(calls["name"], (re.fullmatch(pattern, each) for each in calls["name"].cat.categories))
 
 
 def together(facts: Facts) -> np.ndarray:
     """The rows of the calls that every member of a communicator makes."""
-    calls = facts.calls
+    return np.flatnonzero(is_together(facts.calls))
+
+
+def is_together(calls: pd.DataFrame) -> np.ndarray:
     chosen = among(calls["kind"], "collective", "icollective", "communicator")
-    chosen &= ~named(facts, "MPI_Comm_(free|create_group)")
-    return np.flatnonzero(
-        (chosen | named(facts, "MPI_(Win_fence|Finalize)")) & (facts.of("calls", "count") > 0)
-    )
+    chosen &= ~_named(calls, "MPI_Comm_(free|create_group)")
+    return (chosen | _named(calls, "MPI_(Win_fence|Finalize)")) & (calls["count"].to_numpy() > 0)
 
 
 def of_collectives(facts: Facts, rows: np.ndarray, until: np.ndarray) -> tuple[Needs, Needs]:
@@ -63,6 +67,8 @@ def of_collectives(facts: Facts, rows: np.ndarray, until: np.ndarray) -> tuple[N
     order = np.argsort(start, kind="stable")
     turn = np.empty(len(rows), np.int64)
     turn[order] = pd.Series(order).groupby(combine(series, process)[order], sort=False).cumcount()
+    # An excerpt of a large trace is told how many came before.
+    turn = facts.of("calls", "turn")[rows] if "turn" in facts.calls else turn
     instance, distinct = pd.factorize(combine(series, turn))
     size = np.where(final, _world(facts), _sizes(facts, communicator))
     complete = np.bincount(instance)[instance] == size

@@ -8,7 +8,7 @@ import pandas as pd
 from ucxlab.analysis.waits.arrays import among, rows_of, whole
 from ucxlab.errors import Error
 from ucxlab.trace.format.table import NONE, filled, nones
-from ucxlab.trace.frames import TraceFrames
+from ucxlab.trace.frames import ALWAYS, TraceFrames
 
 
 class Facts:
@@ -96,6 +96,11 @@ class Facts:
             or self.overwritten
             or not among(losses["kind"], "part", "dropped", "damaged", "unreadable").all()
         )
+
+    @property
+    def from_the_first(self) -> bool:
+        """Whether messages can be paired by counting them, which an excerpt of a large trace does not allow."""
+        return not self.windowed and self.trace.own == ALWAYS
 
     @cached_property
     def watched(self) -> np.ndarray:

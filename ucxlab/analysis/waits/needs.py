@@ -66,7 +66,7 @@ def of_ops(facts: Facts, send: np.ndarray, recv: np.ndarray) -> Needs:
     needs.met_by(facts, send, "ops", recv, TRANSFER)
     error = facts.clock_error(needs.peer[recv], needs.peer[send])
     needs.state[send[held[send] & (start[recv] - error <= end[send])]] = LATE_RECEIVER
-    if not facts.windowed and among(kind, "stream_recv").any():
+    if facts.from_the_first and among(kind, "stream_recv").any():
         recv, send = _of_streams(facts)
         needs.met_by(facts, recv, "ops", send, LATE_SENDER)
     return needs
@@ -106,7 +106,7 @@ def of_requests(facts: Facts, by_op: Needs) -> Needs:
     peer, end = facts.of("requests", "peer"), facts.of("requests", "end_ns")
     stuck = rows[receives[rows] & (end[rows] < 0)]
     needs.never_met(facts, stuck, peer[stuck], LATE_SENDER)
-    if not facts.windowed and (op[rows] < 0).any():
+    if facts.from_the_first and (op[rows] < 0).any():
         around = (op < 0) & (peer >= 0)
         send, recv = _in_order(facts, np.flatnonzero(around & sends), np.flatnonzero(around & receives))
         call = facts.call_rows(facts.of("requests", "call_id"))

@@ -9,7 +9,7 @@ from ucxlab.analysis.intervals import NEVER
 from ucxlab.analysis.waits.account import Account, account
 from ucxlab.analysis.waits.arrays import STATES, UNKNOWN, greatest, holding, nullable, ranges
 from ucxlab.analysis.waits.pop import is_whole
-from ucxlab.analysis.waits.split import seen_spans
+from ucxlab.analysis.waits.split import Span, seen_spans
 from ucxlab.trace.format.table import NONE, pick
 from ucxlab.trace.frames import TraceFrames
 
@@ -20,13 +20,17 @@ _TO_RESUME_NS = 2_000_000
 
 def critical_path(trace: TraceFrames) -> pd.DataFrame:
     """Steps in order of time, each beginning where the last ended."""
-    return trace.remembered(_steps).copy(deep=False)
+    return trace.remembered(steps).copy(deep=False)
 
 
-def _steps(trace: TraceFrames) -> pd.DataFrame:
-    known = account(trace)
+def steps(trace: TraceFrames) -> pd.DataFrame:
+    return steps_of(account(trace))
+
+
+def steps_of(known: Account, until: int | None = None) -> pd.DataFrame:
+    """Up to the end of the run, or to a key through which the path is known to lead."""
     facts, rows = known.facts, known.rows
-    low, high = _legs(known)
+    low, high = _legs(known, until)
     # A leg is the rows that it touches, each with the work before it, and then the work after the last.
     first, beyond = np.searchsorted(rows.end, low, "right"), np.searchsorted(rows.start, high)
     edges = np.empty(2 * len(rows) + 2, np.int64)
@@ -66,7 +70,7 @@ def _steps(trace: TraceFrames) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
-def _legs(known: Account) -> tuple[np.ndarray, np.ndarray]:
+def _legs(known: Account, until: int | None) -> tuple[np.ndarray, np.ndarray]:
     """The keys between which the path stays on one thread. It is found backwards, from the last process to end:
     wherever a thread was released by another, the path came from that other."""
     facts, rows, found = known.facts, known.rows, known.stretches
@@ -85,12 +89,14 @@ def _legs(known: Account) -> tuple[np.ndarray, np.ndarray]:
     released = np.flatnonzero(rows.lane >= 0)
     at, to = rows.end[released], rows.lane[released]
     if len(np.unique(process)) < len(process):
-        links = [(at, to), *_between_threads(known, final)]
+        links = [(at, to), *_between_threads(known, final, at_the_end=until is None)]
         at, to = map(np.concatenate, zip(*links, strict=True))
         order = np.argsort(at, kind="stable")
         at, to = at[order], to[order]
     # The last entry is where the walk begins.
-    high = np.append(facts.key(to, facts.time(at)), facts.key(final[last], ended[last]))
+    high = np.append(
+        facts.key(to, facts.time(at)), facts.key(final[last], ended[last]) if until is None else until
+    )
     before = np.searchsorted(at, high) - 1
     before[facts.lane(pick(at, before)) != facts.lane(high)] = NONE
 
@@ -105,7 +111,9 @@ def _legs(known: Account) -> tuple[np.ndarray, np.ndarray]:
     return facts.key(lane, start), high
 
 
-def _between_threads(known: Account, final: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _between_threads(
+    known: Account, final: np.ndarray, at_the_end: bool
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Keys at which the path came from another lane of the same process. Locks and joins are not recorded."""
     facts, found = known.facts, known.stretches
     firsts, lasts = facts.ends_of_lanes(found.start)
@@ -113,9 +121,13 @@ def _between_threads(known: Account, final: np.ndarray) -> Iterator[tuple[np.nda
     process, serving = facts.process[lanes], np.isin(lanes, facts.lane(known.standing_by.start))
     # The first thread started the others, and one that is outside UCX when another leaves for good joined it.
     first = lanes[np.searchsorted(process, process)]
-    yield found.start[firsts][lanes != first], first[lanes != first]
+    # In an excerpt of a large trace, most threads only seem to begin and to end.
+    started = (lanes != first) & (facts.trace.own[0] == 0)
+    yield found.start[firsts][started], first[started]
     joins = facts.key(final[process], facts.time(found.end[lasts]))
-    joined = (final[process] != lanes) & ~serving & (holding(found.start, found.end + 1, joins) < 0)
+    joined = (
+        at_the_end & (final[process] != lanes) & ~serving & (holding(found.start, found.end + 1, joins) < 0)
+    )
     yield joins[joined], lanes[joined]
 
     woken = known.standing_by.end
@@ -132,10 +144,21 @@ def _between_threads(known: Account, final: np.ndarray) -> Iterator[tuple[np.nda
     yield facts.key(server, facts.of("ops", "start_ns")[op]), poster
 
 
+def path_sums(trace: TraceFrames, span: Span | None) -> pd.DataFrame:
+    return summed(critical_path(trace), span)
+
+
+def summed(path: pd.DataFrame, span: Span | None) -> pd.DataFrame:
+    """`wait_ns` within the span, by thread, activity and site."""
+    start, end = (path[name].clip(*span or ()) for name in ("start_ns", "end_ns"))
+    keys = [path[name] for name in ("process", "thread", "activity", "site")]
+    return (end - start).rename("wait_ns").groupby(keys, observed=True, dropna=False).sum().reset_index()
+
+
 def critical_sites(trace: TraceFrames) -> pd.DataFrame:
     """Each site's time on the critical path: in its calls, and in the work that leads up to them."""
-    path = critical_path(trace)
-    length, outside = path["end_ns"] - path["start_ns"], path["activity"] == "outside"
+    path = trace.remembered(path_sums, None)
+    length, outside = path["wait_ns"], path["activity"] == "outside"
     parts = pd.DataFrame({"path_ns": length, "before_ns": length * outside, "inside_ns": length * ~outside})
     sums = parts.groupby(path["site"], dropna=False).sum().reset_index()
     sums.insert(2, "share", sums["path_ns"] / max(int(length.sum()), 1))

@@ -15,10 +15,10 @@ def places(trace: TraceFrames) -> pd.DataFrame:
 
     `call` is the MPI function or else the operation, and `where` the site in words.
     """
-    return trace.remembered(_sums).copy(deep=False)
+    return trace.remembered(place_sums).copy(deep=False)
 
 
-def _sums(trace: TraceFrames) -> pd.DataFrame:
+def place_sums(trace: TraceFrames) -> pd.DataFrame:
     known = account(trace)
     facts, waits = known.facts, known.waits
     span, start = working_span(facts), waits["start_ns"].to_numpy()

@@ -14,7 +14,7 @@ from ucxlab.trace.frames import TraceFrames
 
 # With more unexplained time than this, what an ideal network would leave of the run cannot be told.
 _MOST_UNKNOWN = 0.05
-_RATIOS = ("load_balance", "serialisation", "transfer", "communication", "parallel")
+RATIOS = ("load_balance", "serialisation", "transfer", "communication", "parallel")
 
 
 class Work:
@@ -91,6 +91,10 @@ def is_whole(facts: Facts) -> bool:
 
 def efficiency(trace: TraceFrames) -> pd.DataFrame:
     """One row. What the trace cannot tell is null."""
+    return trace.remembered(efficiencies).copy()
+
+
+def efficiencies(trace: TraceFrames) -> pd.DataFrame:
     known, worked = account(trace), trace.remembered(work)
     facts, rows, span = known.facts, known.rows, worked.span
     ratios: dict[str, float] = {}
@@ -106,4 +110,4 @@ def efficiency(trace: TraceFrames) -> pd.DataFrame:
             ideal = min(worked.ideal(known), span.length)
             ratios |= {"serialisation": useful.max() / ideal, "transfer": ideal / span.length}
     times = {"run_ns": np.array([span.end - span.start]), "ideal_ns": pd.array([ideal], dtype="Int64")}
-    return pd.DataFrame(times | {name: pd.array([ratios.get(name)], dtype="Float64") for name in _RATIOS})
+    return pd.DataFrame(times | {name: pd.array([ratios.get(name)], dtype="Float64") for name in RATIOS})

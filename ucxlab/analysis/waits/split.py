@@ -35,7 +35,7 @@ def working_span(facts: Facts) -> Span:
     began[facts.of("calls", "process")[starts][::-1]] = facts.end_of("calls")[starts][::-1]
     ended[facts.of("calls", "process")[stops]] = facts.of("calls", "start_ns")[stops]
     start = int(began[process].min())
-    return Span(start, max(int(ended[process].max()), start))
+    return Span(*np.clip([start, max(int(ended[process].max()), start)], *facts.trace.own).tolist())
 
 
 def _extents(known: Account) -> tuple[np.ndarray, np.ndarray]:
@@ -69,9 +69,20 @@ def time_split(trace: TraceFrames, by: str = "process", span: Span | None = None
     """`total_ns` is the sum of `outside_ns` and the states' columns."""
     if by not in ("process", "thread"):
         raise Error(f"Time is split by 'process' or by 'thread', not by {by!r}.")
+    return trace.remembered(split_time, by, span).copy()
+
+
+def seen_times(trace: TraceFrames) -> pd.DataFrame:
+    """The length of `seen_spans` of each process that was watched."""
+    known = account(trace)
+    watched, (began, ended) = np.flatnonzero(known.facts.watched), np.clip(seen_spans(known), *trace.own)
+    return pd.DataFrame({"process": watched, "seen_ns": (ended - began)[watched]})
+
+
+def split_time(trace: TraceFrames, by: str, span: Span | None) -> pd.DataFrame:
     known = account(trace)
     facts, rows = known.facts, known.rows
-    span = span or Span(0, 1 << facts.bits)
+    span = Span(*np.clip(span or (0, 1 << facts.bits), *trace.own).tolist())
     since, until = (np.clip(facts.time(at), *span) for at in (rows.start, rows.end))
     owner, length = facts.lane(rows.start), until - since
     if by == "thread":

@@ -117,12 +117,11 @@ def anonymous_checks(checks: pd.DataFrame, host: str) -> pd.DataFrame:
 
 def anonymous_trace(trace: _Trace) -> _Trace:
     """The trace with no names in it. Free text is scrubbed in whichever frame has it."""
-    return trace.derive(_AnonymousFrames(trace).frame, trace.path)
+    return trace.changed(_AnonymousFrames(trace).frame)
 
 
 class _AnonymousFrames:
     def __init__(self, trace: TraceFrames) -> None:
-        self._trace = trace
         processes, settings = trace.processes, trace.settings
         texts = pd.concat([processes["command"], processes["ucx_path"], settings["value"]]).dropna().unique()
         self._names = _Names(processes["host"].dropna(), texts)
@@ -130,17 +129,19 @@ class _AnonymousFrames:
             self._names.device(device)
         self._settings = self._without_names(settings)
 
-    def frame(self, name: str) -> pd.DataFrame:
+    def frame(self, name: str, frame: pd.DataFrame) -> pd.DataFrame:
         if name == "settings":
             return self._settings
-        frame = self._trace.frame(name).copy(deep=False)
+        frame = frame.copy(deep=False)
         if name == "sites":
             named = frame.columns.difference(["site", "caller"])
             return frame.assign(**{each: pd.Series(pd.NA, frame.index, frame[each].dtype) for each in named})
         for column, dtype in frame.dtypes.items():
             if column in ("command", "ucx_path"):
                 frame[column] = pd.Series(pd.NA, frame.index, "string")
-            elif column == "region" or (name, column) == ("regions", "name"):
+            elif (column == "region" or (name, column) == ("regions", "name")) and len(
+                frame[column].cat.categories
+            ):
                 frame[column] = frame[column].cat.rename_categories(self._names.region)
             elif column == "host":
                 frame[column] = frame[column].astype(object).map(self._names.hosts).astype("category")

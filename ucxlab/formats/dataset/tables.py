@@ -1,19 +1,25 @@
 """Writes frames as Parquet or CSV, a chunk at a time."""
 
+import contextlib
+import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
 from ucxlab.formats.dataset.v1 import arrow_type, map_text
+from ucxlab.trace.index.pieces import to_arrow
 
-_CHUNK_ROWS = 1 << 17
+# Gives a frame's rows in one batch or more, each time that it is called.
+Batches = Callable[[], Iterable[pd.DataFrame]]
+_CHUNK_ROWS, _OPEN_FILES = 1 << 17, 128
 # These rise row by row, so their differences are small and their values never repeat.
 _RISING = re.compile(r"(start|posted|end|time)_ns|op_id|(send|recv)_op")
 _UNITS = {
@@ -33,9 +39,16 @@ class Writer:
         self.entries: dict[str, Any] = {}
 
     def write(
-        self, name: str, frame: pd.DataFrame, row: str, meanings: dict[str, str], split_by: str | None = None
+        self,
+        name: str,
+        batches: Batches,
+        row: str,
+        meanings: dict[str, str],
+        split_by: str | None = None,
+        processes: int = 0,
     ) -> None:
-        """In Parquet, each process in the column `split_by` gets a file."""
+        """In Parquet, each process in the column `split_by` gets a file. Their numbers are below `processes`."""
+        frame = next(iter(batches()))[:0]
         columns = {key: _describe(key, frame[key].dtype, meanings.get(key, "")) for key in frame.columns}
         schema = pa.schema(
             pa.field(key, arrow_type(column), metadata={"unit": column["unit"], "meaning": column["meaning"]})
@@ -43,44 +56,66 @@ class Writer:
         )
         # Arrow cannot tell that labels are text when there are none.
         bare = [key for key, column in columns.items() if column.get("categories") == []]
-        frame = frame.astype(dict.fromkeys(bare, pd.CategoricalDtype(pd.Index([], dtype="string"))))
+        types = dict.fromkeys(bare, pd.CategoricalDtype(pd.Index([], dtype="string")))
+
+        def typed() -> Iterator[pd.DataFrame]:
+            return (batch.astype(types) for batch in batches())
+
         if self._about["storage"] == "csv":
-            files = [self._csv(name, frame, schema)]
+            files = [self._csv(name, typed(), schema)]
         else:
-            files = list(self._parquet(name, frame, schema, split_by))
+            # pandas' own note of the types is what keeps a column of tags with a null from being read as floats.
+            noted = pa.Table.from_pandas(frame.astype(types), schema, preserve_index=False).schema.metadata
+            schema = schema.with_metadata({**noted, "ucxlab": json.dumps(self._about | {"frame": name})})
+            (self._folder / name).mkdir()
+            files = []
+            for first in range(0, processes if split_by else 1, _OPEN_FILES):
+                parts = (part for batch in typed() for part in _split(batch, split_by, first))
+                files += self._parquet(name, parts, schema)
+            # A frame with no rows still gets a file, so that readers find its columns.
+            files = files or self._parquet(name, [(None, frame.astype(types))], schema)
         self.entries[name] = {"row": row, "columns": columns, "files": files}
 
-    def _csv(self, name: str, frame: pd.DataFrame, schema: pa.Schema) -> dict[str, Any]:
-        frame = map_text(frame, lambda text: f"'{text}" if _FORMULA.match(text) else text)
+    def _csv(self, name: str, batches: Iterable[pd.DataFrame], schema: pa.Schema) -> dict[str, Any]:
+        rows = 0
         with (self._folder / f"{name}.csv").open("wb") as file, pyarrow.csv.CSVWriter(file, schema) as writer:
-            for table in _chunks(frame, schema):
-                writer.write_table(table)
-        return {"path": f"{name}.csv", "rows": len(frame)}
+            for frame in batches:
+                rows += len(frame)
+                for table in _chunks(map_text(frame, _as_text), schema):
+                    writer.write_table(table)
+        return {"path": f"{name}.csv", "rows": rows}
 
     def _parquet(
-        self, name: str, frame: pd.DataFrame, schema: pa.Schema, split_by: str | None
-    ) -> Iterator[dict[str, Any]]:
-        # pandas' own note of the types is what keeps a column of tags with a null from being read as floats.
-        types = pa.Table.from_pandas(frame[:0], schema, preserve_index=False).schema.metadata
-        schema = schema.with_metadata({**types, "ucxlab": json.dumps(self._about | {"frame": name})})
+        self, name: str, parts: Iterable[tuple[int | None, pd.DataFrame]], schema: pa.Schema
+    ) -> list[dict[str, Any]]:
         rising = [column for column in schema.names if _RISING.fullmatch(column)]
-        (self._folder / name).mkdir()
-        for process, rows in _split(frame, split_by):
-            path = f"{name}/all.parquet" if process is None else f"{name}/process-{process:06}.parquet"
-            with (
-                (self._folder / path).open("wb") as file,
-                pyarrow.parquet.ParquetWriter(
-                    file,
-                    schema,
-                    compression="zstd",
-                    use_dictionary=[column for column in schema.names if column not in rising],
-                    column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
-                    write_page_checksum=True,
-                ) as writer,
-            ):
+        writers: dict[int | None, pyarrow.parquet.ParquetWriter] = {}
+        files: dict[int | None, dict[str, Any]] = {}
+        with contextlib.ExitStack() as stack:
+            for process, rows in parts:
+                if process not in writers:
+                    path = (
+                        f"{name}/all.parquet" if process is None else f"{name}/process-{process:06}.parquet"
+                    )
+                    files[process] = {"path": path, "rows": 0, "process": process}
+                    writers[process] = stack.enter_context(
+                        pyarrow.parquet.ParquetWriter(
+                            stack.enter_context((self._folder / path).open("wb")),
+                            schema,
+                            compression="zstd",
+                            use_dictionary=[column for column in schema.names if column not in rising],
+                            column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
+                            write_page_checksum=True,
+                        )
+                    )
+                files[process]["rows"] += len(rows)
                 for table in _chunks(rows, schema):
-                    writer.write_table(table)
-            yield {"path": path, "rows": len(rows), "process": process}
+                    writers[process].write_table(table)
+        return sorted(files.values(), key=lambda file: file["process"] or 0)
+
+
+def _as_text(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def _describe(name: str, dtype: Any, meaning: str) -> dict[str, Any]:
@@ -91,23 +126,23 @@ def _describe(name: str, dtype: Any, meaning: str) -> dict[str, Any]:
     return column
 
 
-def _split(frame: pd.DataFrame, column: str | None) -> Iterator[tuple[int | None, pd.DataFrame]]:
-    """A frame with no rows still gets a file, so that readers find its columns."""
-    if column is None or frame.empty:
+def _split(frame: pd.DataFrame, column: str | None, lowest: int) -> Iterator[tuple[int | None, pd.DataFrame]]:
+    """The rows of each of `_OPEN_FILES` processes."""
+    if column is None:
         yield None, frame
         return
     if not frame[column].is_monotonic_increasing:
         frame = frame.sort_values(column, kind="stable")
-    processes, first = frame[column].to_numpy(), 0
-    while first < len(frame):
-        end = int(processes.searchsorted(processes[first], side="right"))
-        yield int(processes[first]), frame[first:end]
-        first = end
+    processes = frame[column].to_numpy()
+    edges = processes.searchsorted(
+        np.arange(lowest, lowest + _OPEN_FILES + 1, dtype=processes.dtype)
+    ).tolist()
+    for process, (first, end) in enumerate(itertools.pairwise(edges), lowest):
+        if end > first:
+            yield process, frame[first:end]
 
 
 def _chunks(frame: pd.DataFrame, schema: pa.Schema) -> Iterator[pa.Table]:
     for first in range(0, len(frame), _CHUNK_ROWS):
         rows = frame[first : first + _CHUNK_ROWS]
-        yield pa.table([pa.array(rows[field.name], from_pandas=True) for field in schema], schema.names).cast(
-            schema
-        )
+        yield pa.table([to_arrow(rows[field.name]) for field in schema], schema.names).cast(schema)

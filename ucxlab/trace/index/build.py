@@ -4,8 +4,9 @@ import contextlib
 import itertools
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -22,13 +23,14 @@ from ucxlab.trace.schema import FRAMES
 
 THREADS = 2
 _POLL_S = 0.01
+_Result = TypeVar("_Result")
 
 
 def build(
     run: Run, executor: Executor | None = None, cuts: list[int] | None = None
 ) -> tuple[Store, list[Piece]]:
     """`run` is whole and has its clocks lined up. An index that was begun keeps its own `cuts`."""
-    store = Store.of_trace(run.folder)
+    store = Store.of_run(run)
     if (found := store.finished()) is not None:
         return store, found
     try:
@@ -61,6 +63,18 @@ def workers(executor: Executor | None) -> Iterator[Executor]:
             f"Memory ran out. Allow more, or remove the trace's index and set {memory.VARIABLE} lower, which "
             "makes its spans smaller."
         ) from None
+
+
+def one_ahead(tasks: Iterable[Callable[[], _Result]]) -> Iterator[_Result]:
+    """Their results in order, each made by a thread while the caller works on the one before."""
+    with ThreadPoolExecutor(1) as thread, workers(thread):
+        begun: list[Future[_Result]] = []
+        for task in tasks:
+            begun.append(thread.submit(task))
+            if len(begun) > 1:
+                yield begun.pop(0).result()
+        if begun:
+            yield begun.pop().result()
 
 
 def progress(doing: str, total: int, done: int = 0) -> tqdm:
@@ -129,4 +143,4 @@ def _add_up_queues(store: Store, changes: list[Piece], cuts: list[int], workers:
             frame = unexpected.added_up({name: table[name].to_numpy()[inside] for name in names}, totals)
             place = (frame["worker"].to_numpy(np.int64) << PLACE_BITS) + so_far + np.arange(len(frame))
             so_far += len(frame)
-            yield pieces.write(store, "unexpected", span, False, frame, place)
+            yield pieces.write(store, "unexpected", span, False, pieces.to_table(frame, place))

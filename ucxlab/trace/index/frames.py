@@ -14,7 +14,7 @@ from ucxlab.trace.format.run import Run
 from ucxlab.trace.format.table import is_any
 from ucxlab.trace.format.vocabulary import Op
 from ucxlab.trace.index import memory, pieces, plan
-from ucxlab.trace.index.build import build
+from ucxlab.trace.index.build import build, one_ahead
 from ucxlab.trace.index.span import INDEXED, Indivisible
 from ucxlab.trace.index.store import Piece, Store
 from ucxlab.trace.joins.frames import Frames
@@ -47,18 +47,42 @@ class Index(NamedTuple):
     def touching(self, name: str, window: Window) -> list[Piece]:
         return [each for each in self.pieces[name] if each.first_ns < window[1] and each.last_ns >= window[0]]
 
-    def read(self, name: str, window: Window, columns: Sequence[str] | None = None) -> pd.DataFrame:
-        """The rows that began in the window."""
-        types = {column: self.dtypes[name][column] for column in columns or self.dtypes[name]}
-        tables = [self._table(each, window, list(types)) for each in self.touching(name, window)]
-        if not tables:
-            return pd.DataFrame({column: pd.Series(dtype=dtype) for column, dtype in types.items()})
-        # No name may keep the tables alive while they are converted.
-        return pieces.to_frame(pa.concat_tables(tables.pop(0) for _ in range(len(tables))), types)
+    def read(
+        self, name: str, window: Window, columns: Sequence[str] | None = None, open_at: int | None = None
+    ) -> pd.DataFrame:
+        """The rows that began in the window, and the earlier ones that were unsettled at the cut `open_at`."""
+        wanted = [(each, window) for each in self.touching(name, window)]
+        if open_at is not None:
+            wanted += self._late(name, open_at, window[0])
+        return self._frame(name, wanted, columns)
+
+    def open_at(self, name: str, cut: int, before: int, columns: Sequence[str]) -> pd.DataFrame:
+        """The rows that began `before`, and were settled in a later span than their own, from `cut` on."""
+        return self._frame(name, self._late(name, cut, before), columns)
+
+    def empty(self, name: str) -> pd.DataFrame:
+        return self._frame(name, [], None)
 
     def batches(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pd.DataFrame]:
-        """Every row once, span by span."""
-        return (self.read(name, span, columns) for span in self.spans() if self.touching(name, span))
+        """Every row once, in a frame for each span."""
+        reads = (functools.partial(self.read, name, span, columns) for span in self.spans() or [self.window])
+        return one_ahead(reads) if self.pieces[name] else (read() for read in reads)
+
+    def _late(self, name: str, cut: int, before: int) -> list[tuple[Piece, Window]]:
+        window = self.window[0], min(before, self.window[1])
+        return [
+            (each, window)
+            for each in self.touching(name, window)
+            if each.late and self.cuts[each.span + 1] > cut
+        ]
+
+    def _frame(
+        self, name: str, wanted: list[tuple[Piece, Window]], columns: Sequence[str] | None
+    ) -> pd.DataFrame:
+        types = {column: self.dtypes[name][column] for column in columns or self.dtypes[name]}
+        if not wanted:
+            return pd.DataFrame({column: pd.array([], dtype) for column, dtype in types.items()})
+        return pieces.to_frame([self._table(piece, window, list(types)) for piece, window in wanted], types)
 
     def _table(self, piece: Piece, window: Window, columns: list[str]) -> pa.Table:
         time = pieces.time_column(piece.frame)
@@ -76,7 +100,7 @@ class Index(NamedTuple):
         for owner in owners:
             keep &= np.isin(table[owner].to_numpy(), self.processes or [])
         table = table.select([*columns, pieces.PLACE])
-        return table if keep.all() else table.filter(keep)
+        return table if keep.all() else pieces.rows_of(table, keep)
 
 
 class IndexedFrames(Frames):
@@ -90,7 +114,7 @@ class IndexedFrames(Frames):
     def __getitem__(self, name: str) -> pd.DataFrame:
         if name not in INDEXED:
             return super().__getitem__(name)
-        if self._index is None and Store.of_trace(self.run.folder).finished() is None:
+        if self._index is None and Store.of_run(self._aligned).finished() is None:
             self.check(name, self._guess_rows(name))
         if (index := self.index()) is None:
             return super().__getitem__(name)
@@ -112,12 +136,7 @@ class IndexedFrames(Frames):
             try:
                 self.build(executor)
             except Indivisible as reason:
-                records = plan.Density(self.run, self.run.selected).within(self.run.window)
-                memory.check(
-                    f"This trace cannot be joined in spans, because {reason}. Joining all of it",
-                    records * memory.BYTES_PER_RECORD,
-                    "Load a part of it with start_ns=, end_ns= or processes=.",
-                )
+                self.check_whole(f"This trace cannot be joined in spans, because {reason}. Joining all of it")
                 self._in_memory = True
                 vars(self).pop("joined", None)
         return self._index
@@ -134,6 +153,22 @@ class IndexedFrames(Frames):
             self.run.window or (0, plan.END_NS),
         )
         return self._index
+
+    def batches(self, name: str, columns: Sequence[str] | None) -> Iterator[pd.DataFrame]:
+        if name in INDEXED and self._index:
+            return self._index.batches(name, columns)
+        return iter([self[name] if columns is None else self[name][list(columns)]])
+
+    def count(self, name: str) -> int:
+        index = self._index
+        if name in INDEXED and index and index.processes is None and self.run.window is None:
+            return sum(each.rows for each in index.pieces[name])
+        return sum(map(len, self.batches(name, list(FRAMES[name].columns)[:1])))
+
+    def check_whole(self, what: str) -> None:
+        records = plan.Density(self.run, self.run.selected).within(self.run.window)
+        remedy = "Load a part of the trace with start_ns=, end_ns= or processes=."
+        memory.check(what, records * memory.BYTES_PER_RECORD, remedy)
 
     def _share(self) -> float:
         """Of the window's records, the share of the selected processes."""

@@ -19,7 +19,7 @@ from ucxlab.trace.schema import FRAMES
 
 # The column by which a frame's rows are put back in order.
 PLACE = "_place"
-_GROUP_ROWS = 1 << 17
+_GROUP_ROWS, _MOST_RUNS = 1 << 16, 32
 # Labels that keep their vocabulary's order. All others are sorted.
 _ORDERS: dict[str, Sequence[str]] = {
     "ops.op": vocabulary.OPS,
@@ -40,14 +40,25 @@ def time_column(frame: str) -> str:
     return "start_ns" if "start_ns" in FRAMES[frame].columns else "time_ns"
 
 
-def write(store: Store, name: str, span: int, late: bool, frame: pd.DataFrame, place: np.ndarray) -> Piece:
+def to_table(frame: pd.DataFrame, place: np.ndarray) -> pa.Table:
+    return pa.table({**{name: to_arrow(values) for name, values in frame.items()}, PLACE: place})
+
+
+def rows_of(table: pa.Table, chosen: np.ndarray) -> pa.Table:
+    """Most rows stand in a few long runs, which need no copy."""
+    edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
+    if not 0 < len(edges) <= _MOST_RUNS:
+        return table.take(np.flatnonzero(chosen))
+    return pa.concat_tables(table[first:beyond] for first, beyond in edges.tolist())
+
+
+def write(store: Store, name: str, span: int, late: bool, table: pa.Table) -> Piece:
     labels = {
-        column: values.cat.categories[np.bincount(values.cat.codes + 1)[1:].nonzero()[0]].tolist()
-        for column in frame.columns
-        if isinstance((values := frame[str(column)]).dtype, pd.CategoricalDtype)
+        field.name: _labels_in(table[field.name])
+        for field in table.schema
+        if pa.types.is_dictionary(field.type)
     }
-    table = pa.table({**{column: to_arrow(frame[column]) for column in frame.columns}, PLACE: place})
-    time = "start_ns" if "start_ns" in frame else "time_ns"
+    time = "start_ns" if "start_ns" in table.column_names else "time_ns"
     path = store.file(name, span, late)
     with replacing(path) as draft, draft.open("wb") as file:
         pq.write_table(
@@ -55,6 +66,7 @@ def write(store: Store, name: str, span: int, late: bool, frame: pd.DataFrame, p
             file,
             row_group_size=_GROUP_ROWS,
             compression="zstd",
+            write_batch_size=1 << 14,
             use_dictionary=list(labels),
             column_encoding={
                 field.name: "DELTA_BINARY_PACKED" for field in table.schema if pa.types.is_integer(field.type)
@@ -63,26 +75,39 @@ def write(store: Store, name: str, span: int, late: bool, frame: pd.DataFrame, p
             write_page_checksum=True,
             store_schema=False,
         )
-    return Piece(
-        name,
-        span,
-        late,
-        len(frame),
-        path.stat().st_size,
-        int(frame[time].min()),
-        int(frame[time].max()),
-        labels,
-    )
+    first, last = (each.as_py() for each in pc.min_max(table[time]).values())
+    return Piece(name, span, late, len(table), path.stat().st_size, first, last, labels)
+
+
+def _labels_in(column: pa.ChunkedArray) -> list[str]:
+    used = pa.chunked_array([chunk.indices for chunk in column.chunks]).unique().drop_null()
+    return column.chunks[0].dictionary.take(used).to_pylist()
 
 
 def to_arrow(values: pd.Series) -> pa.Array:
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        codes = values.cat.codes.to_numpy()
-        indices = pa.array(codes.astype(np.int32), mask=codes < 0 if codes.min(initial=0) < 0 else None)
-        return pa.DictionaryArray.from_arrays(
-            indices, pa.array(values.cat.categories, pa.string()), safe=False
-        )
+    """Unlike `pa.array`, it shares the numbers, and makes quick work of the nulls."""
+    array: Any = values.array
+    if isinstance(array, pd.Categorical) and array.categories.inferred_type in ("string", "empty"):
+        indices = _with_nulls(array.codes, array.codes < 0)
+        return pa.DictionaryArray.from_arrays(indices, pa.array(array.categories, pa.string()), safe=False)
+    if isinstance(array, pd.arrays.IntegerArray | pd.arrays.BooleanArray):
+        return _with_nulls(array._data, array._mask)  # type: ignore[union-attr]
     return pa.array(values, from_pandas=True)
+
+
+def _with_nulls(values: np.ndarray, missing: np.ndarray) -> pa.Array:
+    if not missing.any():
+        return pa.array(values) if values.dtype != bool else _bits(values, None)
+    valid = pa.py_buffer(np.packbits(~missing, bitorder="little"))
+    if values.dtype == bool:
+        return _bits(values, valid)
+    data = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])
+
+
+def _bits(values: np.ndarray, valid: pa.Buffer | None) -> pa.Array:
+    data = pa.py_buffer(np.packbits(values, bitorder="little"))
+    return pa.Array.from_buffers(pa.bool_(), len(values), [valid, data])
 
 
 def read(
@@ -120,8 +145,10 @@ def dtypes(name: str, pieces: Iterable[Piece]) -> dict[str, Any]:
     return types
 
 
-def to_frame(table: pa.Table, types: Mapping[str, Any]) -> pd.DataFrame:
-    """In order of place. It gives up each of the table's columns as it goes."""
+def to_frame(tables: list[pa.Table], types: Mapping[str, Any]) -> pd.DataFrame:
+    """In order of place. It empties `tables`, so that no column is held twice for long."""
+    table = pa.concat_tables(tables)
+    tables.clear()
     place = table[PLACE].to_numpy()
     order = slice(None) if (place[1:] >= place[:-1]).all() else np.argsort(place, kind="stable")
     stored = {name: table[name] for name in types}

@@ -67,10 +67,9 @@ def _one_each(rows: np.ndarray, keys: np.ndarray, *, last: bool) -> np.ndarray:
 def _under_way(name: str, table: object, horizon: int) -> np.ndarray:
     columns = vars(table)
     flags = columns["start"] >= (horizon if name in _KNOWN else -1)
-    if name in ("ops", "control", "transfers", "calls"):
-        for moment in columns.keys() & {"posted", "end"}:
-            flags |= columns[moment] >= horizon
-    if name == "calls":
+    for moment in columns.keys() & {"posted", "end"}:
+        flags |= columns[moment] >= horizon
+    if name in ("calls", "polling", "regions"):
         flags |= columns["end"] < 0
     if name == "ops":
         flags |= (columns["end"] < 0) & ((columns["flags"] & OpFlag.UNFOLLOWED) == 0)

@@ -72,12 +72,12 @@ class Job:
         del events
         stored = []
         for name, frame, table, rows in _frames(joined):
-            ready, place = finished[table][rows], carry.histories[table].place[rows]
+            ready, whole = finished[table][rows], pieces.to_table(frame, carry.histories[table].place[rows])
             late = frame["start_ns" if "start_ns" in frame else "time_ns"].to_numpy() < self._cuts[span]
             for is_late, chosen in ((False, ready & ~late), (True, ready & late)):
                 if chosen.any():
                     stored.append(
-                        pieces.write(self._store, name, span, is_late, frame[chosen], place[chosen])
+                        pieces.write(self._store, name, span, is_late, pieces.rows_of(whole, chosen))
                     )
         self._store.finish_span(span, stored)
 
@@ -145,7 +145,7 @@ def _frames(joined: Joined) -> Iterator[tuple[str, pd.DataFrame, str, np.ndarray
             yield QUEUE_CHANGES, pd.DataFrame(changes, copy=False), "arrivals", rows
             continue
         if name == "ops":
-            rows = np.flatnonzero(~joined.matches.repeats)
+            rows = np.flatnonzero(~joined.matches.repeats) if joined.matches.repeats.any() else rows
         elif name == "messages":
             table, rows = "ops", phases.in_order(joined).send
         elif name == "requests":

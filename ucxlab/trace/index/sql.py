@@ -38,7 +38,8 @@ def query(text: str, parameters: Sequence[Any] | Mapping[str, Any] | None, table
         try:
             for name in words & tables.keys() & _named_tables(connection, text, words):
                 _register(connection, name, tables[name]())
-            return _fetch(connection.execute(text, parameters).to_arrow_reader(_BATCH_ROWS))
+            result = connection.sql(text, params=parameters)
+            return pd.DataFrame() if result is None else _fetch(result.to_arrow_reader(_BATCH_ROWS))
         except duckdb.OutOfMemoryException:
             raise Error(
                 f"The query needs more memory than it may take. Have it group by less, or raise {memory.VARIABLE}."

@@ -15,11 +15,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import platformdirs
+import pyarrow as pa
 
 from ucxlab.native import releases
 from ucxlab.trace.format.events import Codes, Events, Names
+from ucxlab.trace.format.run import Run
 from ucxlab.trace.index.carry import Carry, History, timed
-from ucxlab.trace.record import manifest
 
 FOLDER = "ucxlab-index"
 # A POSIX lock works on NFS and is not inherited by a forked worker, but it does not keep threads apart.
@@ -45,14 +46,11 @@ def code_version() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
-def _version(trace: Path) -> str:
-    prefix = manifest.read_run(trace) + "-"
-    files = sorted(
-        (entry.name, entry.stat().st_size, entry.stat().st_mtime_ns)
-        for entry in os.scandir(trace)
-        if entry.name.startswith(prefix) and entry.is_file()
-    )
-    return hashlib.sha256(repr((code_version(), files)).encode()).hexdigest()[:16]
+def _version(run: Run) -> str:
+    """A run that was opened while it went on is another than its finished files, whatever those are now."""
+    files = [(each.path.name, (stat := each.path.stat()).st_size, stat.st_mtime_ns) for each in run.processes]
+    states = [(each.ended, each.end_ns, each.counts) for each in run.processes]
+    return hashlib.sha256(repr((code_version(), files, states, run.places.sites)).encode()).hexdigest()[:16]
 
 
 class Store:
@@ -60,11 +58,12 @@ class Store:
         self.path = path
 
     @classmethod
-    def of_trace(cls, trace: Path) -> "Store":
+    def of_run(cls, run: Run) -> "Store":
         """Beside the trace, or in the user's cache. Another trace or other code has another name."""
+        trace = run.folder
         name = hashlib.sha256(os.fsencode(trace.resolve())).hexdigest()[:16]
         homes = trace / FOLDER, platformdirs.user_cache_path("ucxlab") / "index" / name
-        version = _version(trace)
+        version = _version(run)
         beside, cached = (cls(home / version) for home in homes)
         for store in (beside, cached):
             if store.finished() is not None:
@@ -105,7 +104,7 @@ class Store:
 
     def finish(self, pieces: list[Piece]) -> None:
         self._put("index.json", pieces)
-        for pattern in ("span-*.json", "carry-*.npz", "*.tmp", "*/*.tmp"):
+        for pattern in ("span-*.json", "carry-*.arrow", "*.tmp", "*/*.tmp"):
             for path in self.path.glob(pattern):
                 path.unlink(missing_ok=True)
 
@@ -124,40 +123,44 @@ class Store:
 
     def carry_file(self, span: int) -> Path:
         """What that span is handed."""
-        return self.path / f"carry-{span}.npz"
+        return self.path / f"carry-{span}.arrow"
 
     def put_carry(self, span: int, carry: Carry) -> None:
-        arrays: dict[str, Any] = {"names": np.array(json.dumps(vars(carry.names)))}
+        """As one Arrow record, each column a list. Unlike a pickle, it is safe to read in another's folder."""
+        arrays = {"names": np.frombuffer(json.dumps(vars(carry.names)).encode(), np.uint8)}
         for name, table in carry.tables.items():
-            columns = {
-                f"{type(each).__name__}.{column}": values
-                for each in (table, carry.histories[name])
-                for column, values in vars(each).items()
-            }
-            arrays |= {f"{name}.{column}": values for column, values in columns.items()}
+            for each in (table, carry.histories[name]):
+                arrays |= {
+                    f"{name}.{type(each).__name__}.{column}": rows for column, rows in vars(each).items()
+                }
             arrays[f"{name}.so_far"] = carry.counts[name]
-        with replacing(self.carry_file(span)) as draft, draft.open("wb") as file:
-            np.savez(file, **arrays)
+        record = pa.record_batch(
+            {name: pa.ListArray.from_arrays([0, len(rows)], rows) for name, rows in arrays.items()}
+        )
+        with (
+            replacing(self.carry_file(span)) as draft,
+            draft.open("wb") as file,
+            pa.ipc.new_file(file, record.schema) as writer,
+        ):
+            writer.write(record)
 
     def carry(self, span: int, like: Events) -> Carry:
         if span == 0:
             return Carry()
-        with np.load(self.carry_file(span)) as arrays:
+        record = pa.ipc.open_file(self.carry_file(span).read_bytes()).get_batch(0)
 
-            def table(name: str, kind: Any) -> Any:
-                return kind(
-                    **{
-                        column.name: arrays[f"{name}.{kind.__name__}.{column.name}"]
-                        for column in fields(kind)
-                    }
-                )
+        def array(name: str) -> np.ndarray:
+            return record[name].values.to_numpy(zero_copy_only=False)
 
-            return Carry(
-                Names(**{name: Codes(codes) for name, codes in json.loads(str(arrays["names"])).items()}),
-                {name: table(name, type(each)) for name, each in timed(like).items()},
-                {name: table(name, History) for name in timed(like)},
-                {name: arrays[f"{name}.so_far"] for name in timed(like)},
-            )
+        def table(name: str, kind: Any) -> Any:
+            return kind(**{each.name: array(f"{name}.{kind.__name__}.{each.name}") for each in fields(kind)})
+
+        return Carry(
+            Names(**{name: Codes(codes) for name, codes in json.loads(array("names").tobytes()).items()}),
+            {name: table(name, type(each)) for name, each in timed(like).items()},
+            {name: table(name, History) for name in timed(like)},
+            {name: array(f"{name}.so_far") for name in timed(like)},
+        )
 
     def _put(self, name: str, content: object) -> None:
         with replacing(self.path / name) as draft:
