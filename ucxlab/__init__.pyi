@@ -18,6 +18,7 @@ from .api.region import region as region
 from .api.report import report as report
 from .api.results import Results as Results
 from .api.results import load_results as load_results
+from .api.run import run as run
 from .api.sweep import sweep as sweep
 from .api.trace import Trace as Trace
 from .api.tune import tune as tune

@@ -49,3 +49,18 @@ def test_a_failing_cell_fails_and_keeps_its_trace(tmp_path):
         """,
         tmp_path,
     )
+
+
+def test_a_cell_run_twice_takes_the_advice_to_overwrite_and_follows_children(tmp_path):
+    in_ipython(
+        """
+        names["child"] = "import ucxlab; ucxlab.Context({'TLS': 'self'}).worker()"
+        cell = "%%ucxtrace -q -o kept {}\\nimport subprocess, sys\\nsubprocess.run([sys.executable, '-c', child])"
+        shell.run_cell(cell.format("")).raise_error()
+        assert len(names["trace"].processes) == 1
+        assert "--overwrite" in str(shell.run_cell(cell.format("")).error_in_exec)
+        shell.run_cell(cell.format("--overwrite --children --stacks 2 --max-size 1M")).raise_error()
+        assert len(names["ucxlab"].load("kept").processes) == 2
+        """,
+        tmp_path,
+    )

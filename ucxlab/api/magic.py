@@ -10,6 +10,8 @@ from IPython.core.magic_arguments import argument, magic_arguments, parse_argstr
 from IPython.display import display
 
 from ucxlab.api.record import record
+from ucxlab.trace.record.options import KEEPS
+from ucxlab.units import parse_size
 
 
 @magics_class
@@ -18,6 +20,11 @@ class _TraceMagics(Magics):
     @argument("name", nargs="?", default="trace", help="variable that receives the Trace (default: trace)")
     @argument("-o", "--out", metavar="DIR", help="folder in which to keep the trace")
     @argument("-l", "--level", choices=("events", "profile", "counts"), default="events")
+    @argument("-c", "--children", action="store_true", help="also trace the processes that the cell starts")
+    @argument("--overwrite", action="store_true", help="replace a trace that is in DIR already")
+    @argument("--stacks", type=int, default=0, metavar="DEPTH", help="record so many callers of each site")
+    @argument("--max-size", default="1GiB", help="cap on each process's events")
+    @argument("--keep", choices=KEEPS, default="first", help="which events to keep within the cap")
     @argument("-q", "--quiet", action="store_true", help="do not show the summary")
     @cell_magic
     def ucxtrace(self, line: str, cell: str) -> Any:
@@ -34,7 +41,15 @@ class _TraceMagics(Magics):
         last: Any = body.body.pop() if body.body and isinstance(body.body[-1], ast.Expr) else None
         statements = compile(body, filename, "exec")
         expression = compile(ast.Expression(last.value) if last else "None", filename, "eval")
-        with record(options.out and options.out.strip("'\""), options.level) as trace:
+        with record(
+            options.out and options.out.strip("'\""),
+            options.level,
+            max_bytes=parse_size(options.max_size.strip("'\"")),
+            keep=options.keep,
+            stacks=options.stacks,
+            overwrite=options.overwrite,
+            children=options.children,
+        ) as trace:
             try:
                 exec(statements, shell.user_global_ns, shell.user_ns)
                 value = eval(expression, shell.user_global_ns, shell.user_ns)

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 
@@ -16,13 +16,14 @@ from ucxlab.formats.dataset.reader import ExportedFrames
 from ucxlab.formats.tools import logs
 from ucxlab.paths import user_path
 from ucxlab.trace.format.run import check_processes, check_window
+from ucxlab.trace.record.folders import joined
 from ucxlab.trace.record.manifest import is_trace
 
 _REMEDY = "Give the folder that `ucxlab record` or `ucxlab export` wrote."
 
 
 def load(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     processes: int | Iterable[int] | None = None,
     start_ns: int | None = None,
     end_ns: int | None = None,
@@ -31,6 +32,7 @@ def load(
 ) -> Trace:
     """Open a trace folder or an exported trace, or only some processes and a span of time in it.
 
+    A list of trace folders, such as a server's and a client's, is joined into one trace.
     A trace too large for memory gets an index. With an `executor` of `concurrent.futures` any trace does, and it
     is built there before this returns.
     """
@@ -39,6 +41,11 @@ def load(
             f"A {type(executor).__name__} is not an executor. Give one of concurrent.futures, or for Dask "
             "client.get_executor()."
         )
+    if not isinstance(path, str | bytes) and isinstance(path, Sequence):
+        if len(path) == 1:
+            return load(path[0], processes, start_ns, end_ns, executor=executor)
+        whole = joined(_recordings(path))
+        return Trace.of_folder(whole.path, processes, start_ns, end_ns, executor).keeping(whole)
     path = _path(path)
     if _holds_sweep(path):
         raise Error(f"{path} holds a sweep, not a trace. Open it with ucxlab.load_results.")
@@ -87,6 +94,20 @@ def _path(path: str | os.PathLike[str]) -> Path:
     except (OSError, ValueError) as error:
         raise Error(f"Cannot open {path}: {getattr(error, 'strerror', error)}. {_REMEDY}") from None
     return path
+
+
+def _recordings(given: Sequence[str | os.PathLike[str]]) -> list[Path]:
+    if not given:
+        raise Error(f"The list of traces is empty. {_REMEDY}")
+    paths = [_path(each) for each in given]
+    for path in paths:
+        if manifest.is_dataset(path) or is_sweep(path):
+            raise Error(
+                f"{path} holds an export or a sweep. Only folders that were recorded to can be joined."
+            )
+        if not is_trace(path):
+            raise Error(f"{path} is not a trace: {_contents(path)}")
+    return paths
 
 
 def _holds_sweep(path: Path) -> bool:

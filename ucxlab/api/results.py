@@ -80,9 +80,7 @@ class Results:
                 "That point has no trace here. One is kept in the sweep's own folder for each point that "
                 "ran with trace=True and did not fail."
             )
-        trace = Trace.of_folder(folder)
-        vars(trace)["_results"] = self  # a temporary folder must outlive the frames that are read lazily
-        return trace
+        return Trace.of_folder(folder).keeping(self)
 
     def settings(self, point: int | None = None, **where: object) -> dict[str, str]:
         """UCX's effective settings for one point, chosen as for `trace`."""

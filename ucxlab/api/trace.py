@@ -27,8 +27,10 @@ if TYPE_CHECKING:
 
 
 class Trace(TraceFrames):
-    """What UCX did in one run, as pandas frames. `ucxlab.record` and `ucxlab.load` make one."""
+    """What UCX did in one run, as pandas frames. `ucxlab.record`, `run` and `load` make one."""
 
+    returncode: int | None = None  # of the command, if `ucxlab.run` ran one; negative for a signal
+    _keep_alive: object = None
     _recording: "Recording | None" = None
 
     @classmethod
@@ -47,6 +49,11 @@ class Trace(TraceFrames):
         trace = cls({}, recording.path)
         trace._recording = recording
         return trace
+
+    def keeping(self, owner: object) -> Self:
+        """Hold on to what owns a temporary folder, which must outlive the frames that are read lazily."""
+        self._keep_alive = owner
+        return self
 
     @property
     def source(self) -> Mapping[str, "pd.DataFrame"]:

@@ -2,13 +2,13 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ucxlab.errors import Error
 from ucxlab.native import probe
-from ucxlab.trace.record import launchers, manifest, options, preload, signals
+from ucxlab.trace.record import foreground, launchers, manifest, options, preload, signals
 
 
 class Outcome(NamedTuple):
@@ -84,6 +84,35 @@ def run(
     finally:
         remark = _settle(folder, run_id, prefix, alone=rank is None)
     return Outcome(returncode, remark, () if remark else manifest.files(folder, prefix))
+
+
+def run_attended(
+    command: Sequence[str],
+    folder: Path,
+    level: str,
+    max_bytes: int,
+    overwrite: bool,
+    keep: str,
+    stacks: int,
+    variables: Mapping[str, str],
+    cwd: Path | None,
+    timeout: float | None,
+) -> tuple[foreground.Ending, Outcome]:
+    """`run` for a caller that lives on, such as a notebook's kernel."""
+    _check(level, max_bytes, keep, stacks)
+    run_id = manifest.new_run()
+    prefix = manifest.claim(folder, run_id, overwrite=overwrite)
+    try:
+        added = environment_for(folder / prefix, level, max_bytes, probe.PATH, keep, stacks)
+        for name in {"LD_PRELOAD", "LD_LIBRARY_PATH"} & added.keys() & variables.keys():
+            added[name] = ":".join(filter(None, [variables[name], added[name]]))
+        try:
+            ending = foreground.run(command, {**_own_environment(), **variables, **added}, cwd, timeout)
+        except OSError as error:
+            raise CannotRun(command[0], error) from None
+    finally:
+        remark = _settle(folder, run_id, prefix, alone=True)
+    return ending, Outcome(ending.returncode, remark, () if remark else manifest.files(folder, prefix))
 
 
 def _settle(folder: Path, run_id: str, prefix: str, alone: bool) -> str | None:

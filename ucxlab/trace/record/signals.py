@@ -28,7 +28,7 @@ _PASSED_ON = {
     signal.SIGWINCH,
     *range(signal.SIGRTMIN, signal.SIGRTMAX + 1),
 }
-_PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
+PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 # Slurm and systemd signal a job's processes one after another, and get this long to come to the witness.
 _GRACE_S = 0.05
 _QUESTION = struct.Struct("ii")  # a signal and its sender
@@ -98,7 +98,7 @@ def supervise(command: Sequence[str], environment: Mapping[str, str]) -> int:
 
     def in_child() -> None:
         # SIGKILL cannot be passed on, so the kernel is asked to.
-        prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
         # What the group got before this process was in it must still be passed on.
         witness.saw(_FORGET, 0)
         signal.signal(signal.SIGCHLD, on_child)

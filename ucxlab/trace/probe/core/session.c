@@ -24,7 +24,7 @@ static struct {
     char *prefix;
     int level;
     uint64_t max_bytes;
-    bool keep_last, looked_at_environment, by_environment;
+    bool keep_last, looked_at_environment, by_environment, follow_forks;
 } wanted;
 
 /* A thread cancelled in one of the probe's system calls would keep this lock, and UCX's. */
@@ -123,6 +123,8 @@ static void after_fork_in_child(void)
     lock_depth = 0;
     pthread_setcancelstate(cancel_state, NULL);
     if (session.header) {
+        /* Nobody will stop a followed child's recording, so it lasts as one under `ucxlab record` does. */
+        wanted.by_environment |= wanted.follow_forks;
         detach(wanted.by_environment ? LEVEL_FORKED : LEVEL_OFF, false);
         recording_ended();
     }
@@ -235,6 +237,13 @@ EXPORT int ucxlab_probe_start(const char *prefix, int level, uint64_t max_bytes,
     }
     unlock();
     return error;
+}
+
+EXPORT void ucxlab_probe_follow_forks(bool follow)
+{
+    lock();
+    wanted.follow_forks = follow;
+    unlock();
 }
 
 static void mark_closed(struct file_header *header)
