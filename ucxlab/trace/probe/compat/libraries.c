@@ -103,8 +103,7 @@ static void *pin(const void *address)
     return object ? dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD) : NULL;
 }
 
-/* As a status and as a status in a pointer. */
-static intptr_t unsupported(void)
+intptr_t unsupported(void)
 {
     return UCS_ERR_UNSUPPORTED;
 }

@@ -35,7 +35,9 @@
 
 #define FUNCTION_POINTER(name) __typeof__(name) *name;
 
-/* A function that a copy lacks returns UCS_ERR_UNSUPPORTED. */
+/* Stands for each function that a copy lacks. UCS_ERR_UNSUPPORTED, as a status and as one in a pointer. */
+intptr_t unsupported(void);
+
 struct ucp_library {
     UCP_FUNCTIONS(FUNCTION_POINTER)
     unsigned major, minor, patch;

@@ -149,6 +149,11 @@ static ucs_status_t on_check(uct_ep_h ep, unsigned flags, uct_completion_t *comp
 static void follow(uct_iface_h handle, uct_md_h md, const uct_iface_params_t *params,
                    const struct uct_library *uct)
 {
+    /* That operation came with 1.11, and moved all that follow it in the table. */
+    if (!uct->short_iov_by_short) {
+        session_note_unobserved("this UCX is older than 1.11: its transports were not followed");
+        return;
+    }
     struct iface *iface = calloc(1, sizeof(*iface));
     if (!iface) {
         session_note_unobserved("an interface was not followed: out of memory");

@@ -17,7 +17,7 @@ enum {
 /* A UCX may be old enough to lack the `newer` call. */
 #define UNLESS_RECORDING(library, newer, call)                                                               \
     struct ucp_library *ucp = library;                                                                       \
-    if (level() < LEVEL_PROFILE || !ucp->newer) {                                                            \
+    if (level() < LEVEL_PROFILE || (void *)ucp->newer == unsupported) {                                      \
         return ucp->call;                                                                                    \
     }
 
