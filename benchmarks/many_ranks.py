@@ -16,9 +16,16 @@ from ucxlab.trace.record import manifest
 
 STEPS, SUM_EVERY, HALO_BYTES, RANKS_ON_A_HOST = 8, 4, 128 << 10, 64
 WORK_NS, SLOWER = 2_000_000, (2.0, 1.7, 1.5)
-MARK = "anything, since this trace was generated and not recorded"
+MARK = "any real program. This trace was generated"
 # A tick is a nanosecond.
-_BOOTED, _WALL_NS, _INIT_NS, _CALL_NS, _FLIGHT_NS, _COPY_NS = 10**12, 16 * 10**17, 3_000_000, 500, 1500, 12_000
+_BOOTED, _WALL_NS, _INIT_NS, _CALL_NS, _FLIGHT_NS, _COPY_NS = (
+    10**12,
+    16 * 10**17,
+    3_000_000,
+    500,
+    1500,
+    12_000,
+)
 _UNKNOWN = 2**64 - 1
 _CALLS = [
     ("setup", "MPI_Init", "main", 12),
@@ -45,7 +52,12 @@ class _Job:
         self.now = np.full(ranks, _BOOTED + _INIT_NS)
         self._keys: dict[bytes, int] = {}
         self.add(layout.STREAM_WORKER, kind=1, id=1, request_bytes=272, tag_sender_mask=(1 << 40) - 1)
-        where = {"device_address": 1, "address": self.rank + 1, "transport": b"dc_mlx5", "device": b"mlx5_0:1"}
+        where = {
+            "device_address": 1,
+            "address": self.rank + 1,
+            "transport": b"dc_mlx5",
+            "device": b"mlx5_0:1",
+        }
         self.add(layout.STREAM_IFACE, kind=1, id=1, worker=1, start=_BOOTED, **where)
         self.call(_INIT, _BOOTED + 1, self.now)
 
@@ -55,7 +67,15 @@ class _Job:
 
     def call(self, function: int, start: Any, end: Any, **fields: Any) -> None:
         fields = {"nbytes": _UNKNOWN, "peer": -1, "tag": -1} | fields
-        self.add(layout.STREAM_CALL, kind=1, function=function, site=function, start=start, end=end - start, **fields)
+        self.add(
+            layout.STREAM_CALL,
+            kind=1,
+            function=function,
+            site=function,
+            start=start,
+            end=end - start,
+            **fields,
+        )
 
     def endpoint(self, peer: np.ndarray) -> int:
         if (key := self._keys.get(peer.tobytes())) is None:
@@ -71,11 +91,19 @@ class _Job:
     def transfer(self, peer: np.ndarray, start: Any, cause: int, **fields: Any) -> None:
         fields = {"kind": UctOp.AM + 1, "nbytes": 32, "end": 100, "origin_kind": Origin.CAUSE} | fields
         self.add(
-            layout.STREAM_TRANSFER, start=start, posted=100, iface=1, endpoint=self.endpoint(peer), origin=cause, **fields
+            layout.STREAM_TRANSFER,
+            start=start,
+            posted=100,
+            iface=1,
+            endpoint=self.endpoint(peer),
+            origin=cause,
+            **fields,
         )
 
     def arrival(self, start: Any, packet: int, **fields: Any) -> int:
-        return self.add(layout.STREAM_ARRIVAL, kind=layout.ARRIVAL_PLAIN, iface=1, start=start, packet=packet, **fields)
+        return self.add(
+            layout.STREAM_ARRIVAL, kind=layout.ARRIVAL_PLAIN, iface=1, start=start, packet=packet, **fields
+        )
 
     def swap_halos(self) -> None:
         width = 1 << (self.ranks.bit_length() - 1) // 2
@@ -84,7 +112,9 @@ class _Job:
         sides += [(self.rank + by) % self.ranks for by in (-width, width)]
         waits = self.now + 8 * _CALL_NS
         # Each rank reads one halo after another, as soon as it is in MPI_Waitall and has the request to send.
-        came = [np.maximum(waits + 50, waits[peer] + _FLIGHT_NS) + 10 * side for side, peer in enumerate(sides)]
+        came = [
+            np.maximum(waits + 50, waits[peer] + _FLIGHT_NS) + 10 * side for side, peer in enumerate(sides)
+        ]
         read = [each + _COPY_NS for each in came]
         ends = []
         for side, peer in enumerate(sides):
@@ -95,8 +125,18 @@ class _Job:
             self.call(_IRECV, posted, posted + 400, communicator=1, peer=peer, tag=back)
             self.call(_ISEND, sent, sent + 400, communicator=1, peer=peer, tag=side, nbytes=HALO_BYTES)
             known = OpFlag.ON_WORKER | OpFlag.TAG_KNOWN
-            self.op(Op.TAG_RECV, posted + 20, read[side] + 200, tag=theirs, nbytes=HALO_BYTES, object=1, flags=known)
-            send = self.op(Op.TAG_SEND, sent + 20, acked + 20, tag=ours, nbytes=HALO_BYTES, object=self.endpoint(peer))
+            self.op(
+                Op.TAG_RECV,
+                posted + 20,
+                read[side] + 200,
+                tag=theirs,
+                nbytes=HALO_BYTES,
+                object=1,
+                flags=known,
+            )
+            send = self.op(
+                Op.TAG_SEND, sent + 20, acked + 20, tag=ours, nbytes=HALO_BYTES, object=self.endpoint(peer)
+            )
             self.transfer(peer, sent + 100, send, packet=Packet.RTS, label=ours, size=HALO_BYTES, id=side + 1)
             rts = self.arrival(came[side], Packet.RTS, label=theirs, size=HALO_BYTES, id=back + 1)
             get = {"kind": UctOp.GET + 1, "method": Method.ZCOPY, "nbytes": HALO_BYTES, "end": _COPY_NS - 200}
@@ -108,7 +148,9 @@ class _Job:
                 (sent, Request.OTHER, Request.DONE, 2 * side + 2, {"peer": -1, "tag": -1}),
             ):
                 request = {"handle": handle, "place": handle}
-                self.add(layout.STREAM_REQUEST, kind=made, start=start, nbytes=_UNKNOWN, peer=-1, tag=-1, **request)
+                self.add(
+                    layout.STREAM_REQUEST, kind=made, start=start, nbytes=_UNKNOWN, peer=-1, tag=-1, **request
+                )
                 nbytes = HALO_BYTES if done == Request.RECEIVED else _UNKNOWN
                 self.add(layout.STREAM_REQUEST, kind=done, start=waits, nbytes=nbytes, **request, **status)
             ends += [read[side], acked]
@@ -119,13 +161,26 @@ class _Job:
         start = now = self.now + _CALL_NS
         for bit in range(self.ranks.bit_length() - 1):
             peer = self.rank ^ 1 << bit
-            ours, theirs = (np.uint64(0xFFFFF4 << 40) | (each << 20).astype(np.uint64) for each in (self.rank, peer))
+            ours, theirs = (
+                np.uint64(0xFFFFF4 << 40) | (each << 20).astype(np.uint64) for each in (self.rank, peer)
+            )
             came = np.maximum(now + 900, now[peer] + 500 + _FLIGHT_NS)
             packet = self.arrival(came, Packet.EAGER_ONLY, label=theirs, size=8)
             flags = OpFlag.ON_WORKER | OpFlag.TAG_KNOWN | OpFlag.DELIVERED
-            self.op(Op.TAG_RECV, now + 20, came + 50, tag=theirs, nbytes=8, object=1, flags=flags, link=packet)
+            self.op(
+                Op.TAG_RECV, now + 20, came + 50, tag=theirs, nbytes=8, object=1, flags=flags, link=packet
+            )
             key = self.endpoint(peer)
-            self.op(Op.TAG_SEND, now + 500, now + 800, tag=ours, nbytes=8, object=key, link=key, flags=OpFlag.FOLDED)
+            self.op(
+                Op.TAG_SEND,
+                now + 500,
+                now + 800,
+                tag=ours,
+                nbytes=8,
+                object=key,
+                link=key,
+                flags=OpFlag.FOLDED,
+            )
             now = came + 100
         self.now = now
         self.call(_ALLREDUCE, start, now, communicator=1, nbytes=8)
@@ -162,7 +217,8 @@ def _texts(rank: int, ranks: int) -> np.ndarray:
         for at in range(0, len(text), 61)
     ]
     return np.array(
-        [(serial << 8 | 1, 0, 0, piece) for serial, piece in enumerate(pieces, 1)], chunks.slot_of(layout.STREAM_TEXT)
+        [(serial << 8 | 1, 0, 0, piece) for serial, piece in enumerate(pieces, 1)],
+        chunks.slot_of(layout.STREAM_TEXT),
     )
 
 
@@ -199,7 +255,9 @@ def generate(folder: Path, ranks: int, seed: int = 0) -> None:
     prefix = manifest.claim(folder, manifest.new_run())
     for rank in range(ranks):
         header, body, host = np.zeros((), layout.FILE_HEADER), b"", rank // RANKS_ON_A_HOST
-        own = {layout.STREAM_TEXT: _texts(rank, ranks)} | {stream: each[rank] for stream, each in streams.items()}
+        own = {layout.STREAM_TEXT: _texts(rank, ranks)} | {
+            stream: each[rank] for stream, each in streams.items()
+        }
         for stream, slots in own.items():
             body += _page(stream, slots, layout.PAGE_BYTES + len(body))
             header["serials"][stream] = len(slots)

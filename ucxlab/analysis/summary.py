@@ -87,28 +87,32 @@ def completion_times(
     return table.reset_index()
 
 
-def traffic_of(trace: TraceFrames, value: str = "nbytes") -> pd.DataFrame:
+def traffic_of(trace: TraceFrames, value: str = "nbytes", group: int = 1) -> pd.DataFrame:
     """`traffic_matrix` of a trace that need not fit in memory."""
     total = None
     for ops in trace.batches("ops", ["process", "peer", "op", "status", "nbytes"]):
-        part = traffic_matrix(ops, trace.processes, value)
+        part = traffic_matrix(ops, trace.processes, value, group)
         total = part if total is None else total.add(part, fill_value=0).fillna(0).astype("int64")
     assert total is not None
     return total
 
 
-def traffic_matrix(ops: pd.DataFrame, processes: pd.DataFrame, value: str = "nbytes") -> pd.DataFrame:
+def traffic_matrix(
+    ops: pd.DataFrame, processes: pd.DataFrame, value: str = "nbytes", group: int = 1
+) -> pd.DataFrame:
     """Sends, puts and atomics count from caller to peer, and gets from peer to caller, once they have succeeded.
 
-    What went to an unknown peer has a last column "unknown", and what came from one a last row.
+    What went to an unknown peer has a last column "unknown", and what came from one a last row. With `group`,
+    that many neighbours share a row and a column, which bears the number of the first.
     """
     if value not in ("nbytes", "count"):
         raise Error(f"A traffic matrix holds 'nbytes' or 'count', not {value!r}.")
     moved = ops[ops["op"].isin([*_SENDS, "get"]) & (ops["status"] == "ok")]
     known, peer = moved["peer"].notna().to_numpy(), moved["peer"].to_numpy(dtype=np.int32, na_value=0)
     numbers = np.union1d(processes["process"], np.unique(peer[known]))
-    caller, gets = np.searchsorted(numbers, moved["process"]), moved["op"] == "get"
-    peer = np.where(known, np.searchsorted(numbers, peer), len(numbers))
+    caller, gets = np.searchsorted(numbers, moved["process"]) // group, moved["op"] == "get"
+    peer, numbers = np.searchsorted(numbers, peer) // group, numbers[::group]
+    peer = np.where(known, peer, len(numbers))
     source, target = np.where(gets, peer, caller), np.where(gets, caller, peer)
     rows, columns = (
         pd.Index([*numbers.tolist(), "unknown"] if (places == len(numbers)).any() else numbers, name=name)

@@ -12,6 +12,7 @@ _SITES_SHOWN, _PROCESSES_SHOWN = 10, 32
 def command(folder: Path) -> None:
     """Summarise a trace: where the time went, who ran, bytes by transport, and completion times."""
     from ucxlab import load
+    from ucxlab.analysis import crowds
     from ucxlab.analysis.control import control_times
     from ucxlab.analysis.totals import has_only_totals
     from ucxlab.cli._profiles import listing
@@ -23,9 +24,10 @@ def command(folder: Path) -> None:
     if len(by_site := trace.profile()):
         click.echo(listing(by_site, "site", _SITES_SHOWN) + "\n")
         click.echo(listing(trace.profile("process"), "process", _PROCESSES_SHOWN) + "\n")
-    click.echo(
-        table(processes[["process", "host", "pid", "rank", "ucx_version", "ended", "dropped", "command"]])
-    )
+    each = processes[["process", "host", "pid", "rank", "ucx_version", "ended", "dropped", "command"]]
+    click.echo(table(each if len(each) <= crowds.FEW else crowds.alike(processes).head(crowds.FEW)))
+    if len(each) > crowds.FEW:
+        click.echo("Processes that are alike share a row, the rarest first. `trace.processes` has them all.")
     totals = trace.counts.groupby(["transport", "device", "op", "method"], observed=True)
     click.echo("\nTransfers, headers included")
     click.echo(table(totals[["count", "nbytes", "no_resource"]].sum().reset_index()))

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from ucxlab.analysis import crowds
 from ucxlab.analysis.control import control_times
 from ucxlab.analysis.findings import for_reading
 from ucxlab.analysis.large.excerpts import of_window, window_for
@@ -17,6 +18,7 @@ from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_size, format_time, plural
 
 TITLE = "Trace"
+_CHOSEN = 16  # of a crowd of processes
 
 
 def has_events(trace: TraceFrames) -> bool:
@@ -62,7 +64,10 @@ def findings(trace: TraceFrames) -> list[Finding]:
 
 def profiles(trace: TraceFrames, sites: int, processes: int) -> list[Table]:
     """The tables that a page leads with."""
-    most = {"site": sites, "process": processes}
+    most = {
+        "site": sites,
+        "process": processes if len(trace.processes) <= crowds.FEW else min(processes, _CHOSEN),
+    }
     if trace.count("regions") or trace.totals["region"].notna().any():
         most["region"] = sites
     found = []
@@ -137,12 +142,26 @@ def details(trace: TraceFrames, limit: int) -> list[Table]:
     names = ("process", "rank", "host", "pid", "ucx_version", "ended", "command")
     settings = trace.settings[trace.settings["source"] == "environment"]
     grouped = settings.groupby(["name", "value"], dropna=False)["process"].nunique().reset_index()
+    processes = trace.processes[list(names)]
+    if len(processes) > crowds.FEW:
+        processes, grouped = crowds.alike(trace.processes), _ranges(grouped)
     return [
-        table("Processes", trace.processes, {name: name.replace("_", " ") for name in names}, limit),
+        table("Processes", processes, {name: name.replace("_", " ") for name in processes.columns}, limit),
         table(
             "Environment", grouped, {"name": "name", "value": "value", "process": ("processes", count)}, limit
         ),
     ]
+
+
+def _ranges(settings: pd.DataFrame) -> pd.DataFrame:
+    """One row for a variable that has many values, such as the rank."""
+    varied = settings.groupby("name")["value"].transform("size") > _CHOSEN
+    folded = (
+        settings[varied]
+        .groupby("name", as_index=False)
+        .agg(value=("value", "size"), process=("process", "sum"))
+    )
+    return pd.concat([settings[~varied], folded.assign(value=folded["value"].map("({:,} values)".format))])
 
 
 def plots(trace: TraceFrames) -> list[Plot]:
@@ -151,12 +170,14 @@ def plots(trace: TraceFrames) -> list[Plot]:
     trace = of_window(trace, window_for(trace, None)) if large else trace
     ops, messages, segments = trace.ops, trace.messages, trace.segments
     waited = (spent["state"].isin(LOST) & (spent["cause_process"] != spent["process"])).any()
+    crowded = len(trace.processes) > crowds.FEW and len(by_process := profile(trace, "process"))
+    chosen = {"process": crowds.representatives(by_process, _CHOSEN)} if crowded else {}
     wanted = [
         (len(spent), Plot("time_split", {})),
         (len(spent), Plot("waits", {})),
         (waited, Plot("culprits", {})),
         (waited and not large, Plot("critical_path", {})),
-        (len(ops) or len(trace.calls), Plot("timeline", {})),
+        (len(ops) or len(trace.calls), Plot("timeline", chosen)),
         (messages["total_ns"].notna().any(), Plot("phases", {})),
         (len(ops), Plot("anatomy", {})),
         (ops["end_ns"].notna().any(), Plot("completion", {})),

@@ -6,18 +6,24 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm, Normalize, to_hex
 from matplotlib.ticker import NullLocator
 
+from ucxlab.analysis import crowds
 from ucxlab.analysis.waits import LOST
 from ucxlab.plot import colors, style
-from ucxlab.plot.columns import choose, require
+from ucxlab.plot.columns import choose, floats, require
 
+MOST_CELLS, _MOST_CULPRITS = 128, 12
 _SHADES = LinearSegmentedColormap.from_list("traffic", ["#DAD7EC", "#2D1760"]).with_extremes(bad="#F7F7F7")
 
 
-def traffic(matrix: pd.DataFrame, value: str = "nbytes", *, ax: style.Where = None) -> Axes:
-    """A heat map of `trace.traffic_matrix(value)`: a row per source and a column per destination."""
+def traffic(matrix: pd.DataFrame, value: str = "nbytes", *, group: int = 1, ax: style.Where = None) -> Axes:
+    """A heat map of `trace.traffic_matrix(value)`: a row per source and a column per destination.
+
+    `group` is the number of processes in each.
+    """
     choose("value", value, ("nbytes", "count"))
     require(matrix, [], "trace.traffic_matrix()")
     title = "Payload between processes" if value == "nbytes" else "Operations between processes"
+    title += f", summed over groups of {group}" * (group > 1)
     labels = ("To process", "From process")
     return _heat_map(matrix, value, labels, title, "No traffic between processes.", ax)
 
@@ -26,6 +32,8 @@ def culprits(waits: pd.DataFrame, *, ax: style.Where = None) -> Axes:
     """A heat map of how long each process (rows) waited because of each other (columns)."""
     require(waits, ["process", "cause_process", "state", "wait_ns"], "trace.waits")
     waits = waits[waits["state"].isin(LOST) & waits["cause_process"].notna()]
+    if max(waits["process"].nunique(), waits["cause_process"].nunique()) > crowds.FEW:
+        return _culprits_of_many(waits, ax)
     sums = waits.groupby(["process", "cause_process"])["wait_ns"].sum().unstack()
     everyone = sums.index.union(sums.columns)
     matrix, labels = (
@@ -33,6 +41,21 @@ def culprits(waits: pd.DataFrame, *, ax: style.Where = None) -> Axes:
         ("Because of process", "Process that waited"),
     )
     return _heat_map(matrix, "wait_ns", labels, "Who waits for whom", "No process waited for another.", ax)
+
+
+def _culprits_of_many(waits: pd.DataFrame, ax: style.Where) -> Axes:
+    """A column for each of those who cost most and one for the rest, and a row for each group of neighbours."""
+    worst = waits.groupby("cause_process")["wait_ns"].sum().nlargest(_MOST_CULPRITS).index
+    numbers, places = np.unique(waits["process"], return_inverse=True)
+    group = crowds.group_size(len(numbers), crowds.FEW)
+    column = worst.get_indexer(pd.Index(waits["cause_process"])) % (len(worst) + 1)
+    cells = np.zeros((-(-len(numbers) // group), len(worst) + 1))
+    np.add.at(cells, (places // group, column), floats(waits["wait_ns"]))
+    matrix = pd.DataFrame(cells, numbers[::group], [*worst, "rest"])
+    labels = ("Because of process, costliest first", f"Processes that waited, in groups of {group}")
+    ax = _heat_map(matrix, "wait_ns", labels, "Who waits for whom", "No process waited for another.", ax)
+    ax.set_aspect("auto")
+    return ax
 
 
 def _heat_map(

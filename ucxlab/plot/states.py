@@ -11,6 +11,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from ucxlab.analysis import crowds
 from ucxlab.analysis.intervals import Intervals
 from ucxlab.plot import bars, colors, style
 from ucxlab.plot.columns import Floats, floats, require, window
@@ -59,10 +60,24 @@ def time_split(split: pd.DataFrame, *, ax: style.Where = None) -> Axes:
     times = split[list(columns)].rename(columns=columns).set_axis(split["process"].astype(str))
     if not times.any(axis=None):
         return style.empty(ax, "No time was recorded.")
+    title = "Where each process's time went"
+    if len(times) > crowds.FEW:
+        times, title = (
+            _grouped(times),
+            "Where the time went: the outliers, then the mean of each group's others",
+        )
     ax = _stacks(ax, times)
     ax.set_ylabel("Process")
-    style.title(ax, "Where each process's time went")
+    style.title(ax, title)
     return ax
+
+
+def _grouped(times: pd.DataFrame) -> pd.DataFrame:
+    odd = crowds.distances(times["outside"], times.sum(axis=1)).index[: _MOST_LABELS // 3]
+    size = crowds.group_size(len(times), _MOST_LABELS - _MOST_LABELS // 3)
+    groups = [times.iloc[first : first + size] for first in range(0, len(times), size)]
+    means = {crowds.span_name(each.index.to_numpy()): each[~each.index.isin(odd)].mean() for each in groups}
+    return pd.concat([times.loc[odd].astype(float), pd.DataFrame(means).T.dropna().astype(float)])
 
 
 def waits(places: pd.DataFrame, *, ax: style.Where = None) -> Axes:
@@ -107,7 +122,9 @@ def critical_path(
     on_path = path["end_ns"] - path["start_ns"]
     spent = on_path.groupby([path["process"], path["thread"]]).sum()
     everyone = waits.groupby(["process", "thread"]).size().index.union(spent.index)
-    threads = spent.reindex(everyone, fill_value=0).nlargest(_MOST_THREADS).index.sort_values()
+    # Of a crowd, only so many that each can be named.
+    most = _MOST_THREADS if len(everyone) <= _MOST_THREADS else _MOST_LABELS
+    threads = spent.reindex(everyone, fill_value=0).nlargest(most).index.sort_values()
     ax = style.axes_for(ax, min(2.4 + 0.45 * len(threads), 8))
     handles = _keys(_states(ax, threads, waits, edges))
 

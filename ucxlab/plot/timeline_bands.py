@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, Polygon
 
 from ucxlab.analysis.intervals import Intervals
 from ucxlab.plot import bars, colors, style
@@ -87,4 +87,5 @@ def _shade(
     for place in np.unique(row):
         filled = Intervals.union(start[row == place], end[row == place]).within(edges[:-1], edges[1:])
         heights = np.pad(np.repeat(filled / np.diff(edges), 2), 1) * 0.9 * band.height
-        ax.fill(np.repeat(edges, 2), place + band.top + 0.9 * band.height - heights, color=color, lw=0)
+        outline = np.column_stack([np.repeat(edges, 2), place + band.top + 0.9 * band.height - heights])
+        ax.add_artist(Polygon(outline, color=color, lw=0))

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.patches import FancyArrowPatch, Patch
+from matplotlib.patches import FancyArrowPatch, Patch, Polygon
 
 from ucxlab.analysis.summary import CANCELLED
 from ucxlab.plot import bars, colors, style, timeline_bands
@@ -215,5 +215,11 @@ def _activity(
     x = np.repeat(edges, 2)
     for place, index in zip(*np.nonzero(open_ops.any(axis=2)), strict=True):
         y = place + band.top + band.height * (1 - np.pad(np.repeat(heights[place, index], 2), 1))
-        ax.fill(x, y, color=colors.color(names[index]), lw=0, zorder=2 - index / len(names))
+        look: dict[str, Any] = {
+            "color": colors.color(names[index]),
+            "lw": 0,
+            "zorder": 2 - index / len(names),
+        }
+        # `ax.fill` would visit each corner in Python, for limits that are set anyway.
+        ax.add_artist(Polygon(np.column_stack([x, y]), **look))
     return peak

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ucxlab.analysis import waits
+from ucxlab.analysis import crowds, waits
 from ucxlab.analysis.large.excerpts import of_window, window_for
 from ucxlab.analysis.sites import name_sites
 from ucxlab.analysis.summary import traffic_of
@@ -15,7 +15,7 @@ from ucxlab.errors import Error, checks_keywords
 from ucxlab.plot import anatomies, distributions, queues, shares, states, style, timelines
 from ucxlab.plot.columns import choose
 from ucxlab.plot.filters import FILTERS, Labels, Processes, Sizes, Span, as_list, bounds, narrow
-from ucxlab.plot.matrices import culprits, traffic
+from ucxlab.plot.matrices import MOST_CELLS, culprits, traffic
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_time
 
@@ -35,6 +35,11 @@ def _critical_path(trace: TraceFrames, process: Processes, **how: Any) -> Axes:
     return states.critical_path(
         _of(waits.critical_path(trace), process), _of(waits.waits(trace), process), **how
     )
+
+
+def _traffic(trace: TraceFrames, value: str, ax: style.Where) -> Axes:
+    group = crowds.group_size(len(trace.processes), MOST_CELLS)
+    return traffic(traffic_of(trace, value, group), value, group=group, ax=ax)
 
 
 def _timeline(trace: TraceFrames, **how: Any) -> Axes:
@@ -60,10 +65,7 @@ VIEWS = {
     ),
     "methods": View(lambda t, **how: shares.methods(t.counts, **how), ("count", "nbytes")),
     "segments": View(lambda t, **how: distributions.segments(t.segments, **how), ("time", "throughput")),
-    "traffic": View(
-        lambda t, value, ax: traffic(traffic_of(t, value), value, ax=ax),
-        ("nbytes", "count"),
-    ),
+    "traffic": View(_traffic, ("nbytes", "count")),
     "queue": View(
         lambda t, **how: queues.queue(t.unexpected, **how), ("depth", "nbytes"), ("process", "time_ns")
     ),

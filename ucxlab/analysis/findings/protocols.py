@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ucxlab.analysis.findings.cost import MOVING, covered, is_noticeable, price, waits_of
+from ucxlab.analysis.findings.cost import MOVING, is_noticeable, price
 from ucxlab.analysis.findings.facts import both_ends, left_at, members, mpi_processes, of_ops
 from ucxlab.analysis.findings.finding import Finding
 from ucxlab.analysis.findings.settings import allowing_cma, unsetting
-from ucxlab.analysis.intervals import times
+from ucxlab.analysis.intervals import Intervals, times
+from ucxlab.analysis.waits import waits
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_size, format_time, plural
 
@@ -114,19 +115,27 @@ def _timed_alone(trace: TraceFrames) -> pd.DataFrame:
     """Messages that found their receive posted and no other in their way, with `ns`: the time that UCX took."""
     messages, hosts = trace.messages, trace.processes.set_index("process")["host"].cat.codes
     messages = messages[messages["transfer_ns"].notna() & messages["nbytes"].notna()]
-    parts = []
-    for receiver, group in messages.groupby("receiver"):
-        start, left = times(group["start_ns"]), times(left_at(group))
-        received = left + times(group["receiver_wait_ns"] + group["transfer_ns"])
-        under_way = np.searchsorted(np.sort(start), received) - np.searchsorted(
-            np.sort(received), start, "right"
+    start = times(messages["start_ns"])
+    received = times(left_at(messages)) + times(messages["receiver_wait_ns"] + messages["transfer_ns"])
+    # Time in which the receiver computed, or waited for a sender that did, is not the protocol's.
+    moving = waits(trace)
+    moving = moving[moving["state"].isin(MOVING)]
+    began, lasted, own = (
+        times(moving["start_ns"]),
+        times(moving["wait_ns"]),
+        moving.groupby("process").indices,
+    )
+    under_way, ns = np.zeros((2, len(messages)), np.int64)
+    for receiver, rows in messages.groupby("receiver").indices.items():
+        first, last, spans = start[rows], received[rows], own.get(receiver, np.zeros(0, int))
+        under_way[rows] = np.searchsorted(np.sort(first), last) - np.searchsorted(
+            np.sort(last), first, "right"
         )
-        # Time in which the receiver computed, or waited for a sender that did, is not the protocol's.
-        rows = waits_of(trace, receiver)
-        ns = covered(rows[rows["state"].isin(MOVING)]).within(start, received)
-        alone = (under_way == 1) & (group["receiver_wait_ns"] == 0) & (group["setup_ns"] == 0)
-        parts.append(group.assign(ns=ns)[alone & (2 * ns >= received - start)])
-    timed = pd.concat(parts) if parts else messages.assign(ns=0)
+        ns[rows] = Intervals.union(began[spans], began[spans] + lasted[spans]).within(first, last)
+    alone = (under_way == 1) & (messages["receiver_wait_ns"] == 0) & (messages["setup_ns"] == 0)
+    timed = messages.assign(ns=ns)[alone & (2 * ns >= received - start)].sort_values(
+        "receiver", kind="stable"
+    )
     apart = hosts.reindex(timed["sender"]).to_numpy() != hosts.reindex(timed["receiver"]).to_numpy()
     timed = timed.assign(
         distance=(timed["sender"] != timed["receiver"]).astype(int) + apart,

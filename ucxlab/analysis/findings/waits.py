@@ -29,7 +29,11 @@ def late_receiver(trace: TraceFrames) -> Iterator[Finding]:
     left, wanted = times(left_at(messages)), times(left_at(messages) + messages["receiver_wait_ns"])
     # A send that was over before its receive was posted, as an eager one is, did not wait for it.
     is_held = times(of_ops(trace, messages["send_op"], "end_ns")) >= wanted
-    for receiver, held in messages.assign(left=left, wanted=wanted)[is_held].groupby("receiver"):
+    messages = messages.assign(left=left, wanted=wanted)[is_held]
+    # No sender lost more than its sends waited in all. Among thousands of receivers, that leaves few to look at.
+    at_most = messages.groupby(["receiver", "sender"])["receiver_wait_ns"].transform("sum")
+    suspects = messages["receiver"][at_most >= _LATE_NS]
+    for receiver, held in messages[messages["receiver"].isin(suspects)].groupby("receiver"):
         # In a stream each message waits its turn, which no earlier posting would shorten.
         idle = _receiving(trace, receiver).pauses(_LATE_EACH_NS)
         if (held["sender"] != receiver).all():

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ucxlab.analysis import crowds
 from ucxlab.analysis.waits import STATES
 from ucxlab.analysis.waits.split import STATE_COLUMNS
 from ucxlab.units import format_size, format_time
@@ -37,6 +38,10 @@ def worded(profile: pd.DataFrame, by: str, most: int = 0) -> Words:
     notes = [f"Init and finalize took {format_time(setup)} more."] if setup and by != "process" else []
     if by in ("site", "name"):
         profile = profile[(profile["setup_ns"] == 0) | (profile["time_ns"] > 0)]
+    if by == "process" and 0 < most < len(profile):
+        notes.append(crowds.in_words(profile))
+        odd = crowds.distances(profile["outside_ns"], profile["total_ns"]).index[: (most + 1) // 2]
+        profile = pd.concat([profile.loc[odd], profile.drop(odd)])
     rows = profile.head(most or len(profile))
     if by == "process" and len(rows) == len(profile):
         rows = rows.sort_values("process")

@@ -5,7 +5,7 @@ import copy
 import functools
 import numbers
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -151,7 +151,16 @@ class Run:
                 if each.dropped
             ]
         )
-        _warn([f"Process {number}: {what}." for number, each in chosen.items() for what in each.unobserved])
+        whose = defaultdict(list)
+        for number, each in chosen.items():
+            for what in each.unobserved:
+                whose[what].append(number)
+        _warn(
+            [
+                f"Process {first}{f' and {len(others):,} more' if others else ''}: {what}."
+                for what, (first, *others) in whose.items()
+            ]
+        )
 
 
 def store_names(files: Sequence[Path]) -> None:
@@ -161,7 +170,7 @@ def store_names(files: Sequence[Path]) -> None:
         with contextlib.suppress(Error):  # whoever loads the trace is told
             places.append(_open(path).places())
     if any(each.sites for each in places):
-        stored.Names(files[0]).complete(places)
+        stored.Names(files[0], stored=False).complete(places)
 
 
 def _open(path: Path) -> Reader:

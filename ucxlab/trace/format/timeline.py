@@ -67,11 +67,13 @@ class Clock:
         return clock
 
     def ns(self, ticks: np.ndarray) -> np.ndarray:
+        if not len(ticks):
+            return np.zeros(0, np.int64)
         elapsed = (ticks - np.uint64(self._zero)).view(np.int64).astype(float)
         elapsed = (
             elapsed * self.ns_per_tick if len(self._ticks) <= 3 else np.interp(elapsed, self._ticks, self._ns)
         )
-        result = np.clip(elapsed, 0, float(1 << 61), out=elapsed).astype(np.int64)
+        result = np.minimum(np.maximum(elapsed, 0, out=elapsed), float(1 << 61), out=elapsed).astype(np.int64)
         result += self._begins_ns
         return result
 

@@ -106,6 +106,8 @@ class Index(NamedTuple):
 class IndexedFrames(Frames):
     """The index is built when it is first needed. A trace that cannot have one is joined in memory, if it fits."""
 
+    _keeps_sample = False
+
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self._small, self._in_memory = plan.is_small(run), False

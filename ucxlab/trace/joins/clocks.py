@@ -1,13 +1,14 @@
 """Lines up the clocks of different hosts, by the rule that no packet arrives before it left."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ucxlab.trace.format.events import Events
 from ucxlab.trace.format.run import Run
-from ucxlab.trace.format.table import NONE, Table
+from ucxlab.trace.format.table import NEVER, NONE, Table
 from ucxlab.trace.format.vocabulary import (
     Packet,
 )
@@ -30,11 +31,32 @@ class Alignment(Table):
     error: np.ndarray  # NONE where there is no bound
 
 
+def sample(run: Run) -> Events | None:
+    """The events that the estimate rests on. A run with one clock needs none."""
+    if not any(each.number for each in run.clocks):
+        return None
+    return run.first_events(max(_BYTES_IN_ALL // len(run.clocks), _LEAST_BYTES_EACH))
+
+
 def align(run: Run) -> Alignment:
+    return align_by(run, sample(run))
+
+
+def shifted(events: Events, offset: np.ndarray) -> Events:
+    """As they would be read from `run.shifted(offset)`."""
+    tables: dict[str, Any] = {}
+    for name, table in events.tables().items():
+        by = offset[vars(table)["process"]]
+        times = {key: column for key, column in vars(table).items() if key in ("start", "posted", "end")}
+        later = {key: each + by * ((each != NONE) & (each != NEVER)) for key, each in times.items()}
+        tables[name] = replace(table, **later)
+    return replace(events, **tables)
+
+
+def align_by(run: Run, events: Events | None) -> Alignment:
     clock = np.array([each.number for each in run.clocks])
-    if not clock.any():
+    if events is None:
         return Alignment(np.zeros(len(clock), np.int64), np.zeros(len(clock), np.int64))
-    events = run.first_events(max(_BYTES_IN_ALL // len(clock), _LEAST_BYTES_EACH))
     links = link_endpoints(events.ifaces, events.endpoints)
     pairs = pair_packets(
         events, links, route_transfers(events, links), (*packets.FIRST, Packet.ATS, Packet.RTR)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ucxlab.native.releases import MEMORY_TYPES
+from ucxlab.trace.format.events import Events
 from ucxlab.trace.format.run import Run
 from ucxlab.trace.format.table import is_any, pick
 from ucxlab.trace.format.vocabulary import (
@@ -20,7 +21,7 @@ from ucxlab.trace.format.vocabulary import (
     OpFlag,
 )
 from ucxlab.trace.joins import call_frames, losses, overview, packets, phases, places, staging, unexpected
-from ucxlab.trace.joins.clocks import Alignment, align
+from ucxlab.trace.joins.clocks import Alignment, align_by, sample, shifted
 from ucxlab.trace.joins.columns import frame, labels, statuses
 from ucxlab.trace.joins.join import Joined, join
 from ucxlab.trace.joins.totals import totals_and_histograms
@@ -30,8 +31,11 @@ from ucxlab.trace.schema import FRAMES
 class Frames(Mapping[str, pd.DataFrame]):
     """With `quick`, `processes` and `losses` read no events: hosts keep their own clocks, and holes go unseen."""
 
+    _keeps_sample = True
+
     def __init__(self, run: Run, *, quick: bool = False) -> None:
         self.run, self._quick = run, quick
+        self._read: list[Events] = []
 
     def __iter__(self) -> Iterator[str]:
         return iter(FRAMES)
@@ -63,7 +67,13 @@ class Frames(Mapping[str, pd.DataFrame]):
 
     @functools.cached_property
     def _alignment(self) -> Alignment:
-        return align(self.run)
+        run, events = self.run, sample(self.run)
+        alignment = align_by(run, events)
+        # Where there are many short files, the sample is all of them, and reading is most of the work.
+        everything = run.window is None and len(run.selected) == len(run.processes)
+        if events is not None and everything and self._keeps_sample and events.processes.whole.all():
+            self._read.append(shifted(events, alignment.offset))
+        return alignment
 
     @functools.cached_property
     def _aligned(self) -> Run:
@@ -71,7 +81,8 @@ class Frames(Mapping[str, pd.DataFrame]):
 
     @functools.cached_property
     def joined(self) -> Joined:
-        return join(self._aligned.events())
+        run = self._aligned
+        return join(self._read.pop() if self._read else run.events())
 
 
 def _ops(joined: Joined) -> pd.DataFrame:

@@ -83,7 +83,9 @@ def run(
             raise CannotRun(command[0], error) from None
     finally:
         remark = _settle(folder, run_id, prefix, alone=rank is None)
-    return Outcome(returncode, remark, () if remark else manifest.files(folder, prefix))
+    if rank is not None and not remark:
+        manifest.release(folder, run_id, rank)
+    return Outcome(returncode, remark, () if remark else manifest.own_files(folder, prefix))
 
 
 def run_attended(
@@ -119,12 +121,12 @@ def _settle(folder: Path, run_id: str, prefix: str, alone: bool) -> str | None:
     """If the run has no files, say why, and free the folder unless others may still record to it."""
     if not manifest.holds(folder, run_id):
         return f"this run's trace is gone: {folder} was removed, or another run replaced it."
-    if manifest.files(folder, prefix):
+    if manifest.own_files(folder, prefix):
         return None
     if _still_running(folder / prefix):
         return f"nothing was recorded yet, but the command left processes running, which record to {folder}."
     # Asked again: the last of those processes may have written its file and ended meanwhile.
-    if manifest.files(folder, prefix):
+    if manifest.own_files(folder, prefix):
         return None
     if alone and manifest.holds(folder, run_id):
         preload.remove_link(probe.PATH, folder)

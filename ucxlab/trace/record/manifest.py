@@ -1,6 +1,7 @@
 """A trace folder's `trace.json`, which says whose run the files in it belong to."""
 
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -11,6 +12,7 @@ from ucxlab.errors import Error
 NAME = "trace.json"
 SUFFIX, NAMES_SUFFIX = ".ucxtrace", ".names"
 FORMAT, VERSION = "ucxlab-trace", 1
+_MOST_NUMBERED = 64  # as in probe/core/file.c
 NO_UCX = (
     "no process used UCX. Likely causes: the program chose another library, and called no MPI either; "
     "it ran on other hosts (put `ucxlab record` after `mpirun` or `srun`); it cleared LD_PRELOAD; or it has "
@@ -61,6 +63,25 @@ def files(folder: Path, prefix: str, suffix: str | tuple[str, ...] = SUFFIX) -> 
     )
 
 
+def own_files(folder: Path, prefix: str) -> list[Path]:
+    """Those with a prefix that `claim` gave. If every rank listed the folder, a job would read ranks² names."""
+    if not prefix.endswith("."):
+        return files(folder, prefix)
+    numbered = (folder / f"{prefix}{serial}{SUFFIX}" for serial in range(_MOST_NUMBERED))
+    found = list(itertools.takewhile(os.path.lexists, numbered))
+    return found if len(found) < _MOST_NUMBERED else files(folder, prefix)
+
+
+def release(folder: Path, run: str, rank: int) -> None:
+    """Once a rank has a file, that shows that it has run."""
+    with contextlib.suppress(OSError):
+        _marker(folder, run, rank).unlink()
+
+
+def _marker(folder: Path, run: str, rank: int) -> Path:
+    return folder / f"{run}-{rank}.rank"
+
+
 def new_run() -> str:
     return os.urandom(6).hex()
 
@@ -75,7 +96,8 @@ def claim(
     """
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        if not _write(folder, NAME, run, replace=False):
+        first = not is_trace(folder) and _write(folder, NAME, run, replace=False)
+        if not first:
             present = None
             with contextlib.suppress(*([Error] if overwrite else [])):
                 present = read_run(folder)
@@ -83,16 +105,24 @@ def claim(
                 run = present
             elif present != run:
                 _refuse_unless(overwrite, folder)
-                _write(folder, NAME, run, replace=True)
-        if overwrite:
+                first = _write(folder, NAME, run, replace=True)
+        if overwrite and (first or rank is None):
             _remove(folder, rf"(?!{run}-)\w+-.*({SUFFIX}|{NAMES_SUFFIX}|\.rank)")
         if rank is None:
             return f"{run}-"
         # A launcher may give a later job the same id, but within one job no rank comes twice.
-        if not _write(folder, f"{run}-{rank}.rank", run, replace=False):
+        prefix = f"{run}-r{rank}."
+        try:
+            _marker(folder, run, rank).touch(exist_ok=False)
+        except FileExistsError:  # it is running, was killed, recorded nothing, or was an earlier release's
             _refuse_unless(overwrite, folder)
-            _remove(folder, rf"{run}-r{rank}-.*{SUFFIX}")
-        return f"{run}-r{rank}-"
+            _remove(folder, rf"{run}-r{rank}[-.].*{SUFFIX}")
+        if (earlier := own_files(folder, prefix)) and not overwrite:
+            release(folder, run, rank)
+            _refuse_unless(overwrite, folder)
+        for path in earlier:
+            path.unlink(missing_ok=True)
+        return prefix
     except OSError as error:
         reason = "it is a file" if isinstance(error, FileExistsError) else error.strerror
         raise Error(f"Cannot record to {folder}: {reason}. Choose a folder that you can write to.") from None

@@ -19,13 +19,13 @@ from ucxlab.trace.record import manifest
 
 
 class Names:
-    """Those of the run that `file` belongs to."""
+    """Those of the run that `file` belongs to. Without `stored` it starts empty, and lists no folder."""
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, stored: bool = True) -> None:
         self._folder, self._run = file.parent, file.name.partition("-")[0]
         self._lines: dict[tuple[str, int], list[Line]] = {}
         self._cells: dict[str, str] = {}
-        for path in manifest.files(self._folder, f"{self._run}-", manifest.NAMES_SUFFIX):
+        for path in manifest.files(self._folder, f"{self._run}-", manifest.NAMES_SUFFIX) if stored else ():
             # What a damaged one held is looked up again, or stays a module and an offset.
             with contextlib.suppress(
                 OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError
@@ -61,6 +61,8 @@ class Names:
 
     def _write(self, text: bytes) -> None:
         name = f"{self._run}-{hashlib.sha256(text).hexdigest()[:16]}{manifest.NAMES_SUFFIX}"
+        if os.path.isfile(self._folder / name):
+            return
         draft = self._folder / f".{manifest.new_run()}.tmp"
         with contextlib.suppress(OSError):
             try:

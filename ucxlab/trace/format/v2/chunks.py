@@ -1,5 +1,6 @@
 """The pieces of a file: finding them, checking them, and turning their bytes into records."""
 
+import functools
 import os
 from typing import Any
 
@@ -45,13 +46,32 @@ def read_page(fd: int, page: np.void) -> np.ndarray | None:
     stored = np.frombuffer(raw, np.uint8, length // width * width).reshape(-1, width)
     if (stored[:, 0] != stream + 1).any():
         return None
+    if width == known:
+        return stored.copy().view(slot_of(stream))[:, 0]
     slots = np.zeros((len(stored), known), np.uint8)
     slots[:, : min(width, known)] = stored[:, :known]
     return slots.view(slot_of(stream))[:, 0]
 
 
+@functools.cache
 def slot_of(stream: int) -> np.dtype:
     return np.dtype([*_SLOT.descr, ("record", layout.RECORDS[stream])])
+
+
+@functools.cache
+def _columns(stream: int) -> list[tuple[str, np.dtype, int]]:
+    return [(name.removeprefix("record."), kind, at) for name, kind, at in list(leaves(slot_of(stream)))[1:]]
+
+
+@functools.cache
+def _no_records(stream: int) -> Records:
+    return _unpacked(stream, np.zeros(0, slot_of(stream)))
+
+
+def _unpacked(stream: int, slots: np.ndarray) -> Records:
+    columns = {name: slots.getfield(kind, offset).copy() for name, kind, offset in _columns(stream)}
+    thread, is_open = columns.pop("thread").view(np.int32), columns.pop("open") != 0
+    return Records(columns, slots["ref"].copy(), thread, is_open)
 
 
 def read_blocks(fd: int, blocks: np.ndarray, into: np.ndarray | None = None) -> np.ndarray:
@@ -74,8 +94,13 @@ def records_in(stream: int, slots: np.ndarray, blocks: np.ndarray) -> tuple[Reco
         fields = [(offset, column.itemsize, _to(column)) for offset, column in columns]
         return bool(lib.unpack(_to(blocks), len(blocks), stream, rows, fields, len(fields)))
 
-    slots = slots[slots["record"]["kind"] != 0]
-    packed = lib.count_records(_to(blocks), len(blocks), stream)
+    packed = lib.count_records(_to(blocks), len(blocks), stream) if len(blocks) else 0
+    # In a job of many ranks most streams are empty or short, and what each costs at the least decides.
+    if not packed and not len(slots):
+        return _no_records(stream), True
+    slots = slots.take(slots["record"]["kind"].nonzero()[0])
+    if not packed and (slots["ref"][1:] > slots["ref"][:-1]).all():
+        return _unpacked(stream, slots), True
     refs = np.zeros(packed + len(slots), np.uint64)
     refs[packed:] = slots["ref"]
     unpack([(0, refs)], ffi.NULL)
@@ -84,8 +109,8 @@ def records_in(stream: int, slots: np.ndarray, blocks: np.ndarray) -> tuple[Reco
     loose = ~np.isin(rows[packed:], rows[:packed], kind="table")
     slots, places = slots[loose], rows[packed:][loose]
     columns, wanted = {}, []
-    for name, kind, offset in list(leaves(slots.dtype))[1:]:
-        column = columns[name.removeprefix("record.")] = np.zeros(len(refs), kind)
+    for name, kind, offset in _columns(stream):
+        column = columns[name] = np.zeros(len(refs), kind)
         column[places] = slots.getfield(kind, offset)
         wanted.append((offset, column))
     sound = not packed or unpack(wanted, _to(rows, "int64_t"))

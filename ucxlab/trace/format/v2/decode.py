@@ -36,6 +36,7 @@ class Decoder:
     def __init__(self, file: File, clock: Clock, part: Part) -> None:
         self.file, self.clock, self.part = file, clock, part
         self.names, self.window, self.before = part.names, part.window, part.rows_before
+        self._by_ids: dict[str, np.ndarray] = {}
         known = [self.names.protocol.code(name) for name in file.texts[layout.TEXT_PROTOCOLS][:255]]
         self.protocols = np.array([NONE, *known] + [NONE] * (255 - len(known)), np.int16)
         # A microsecond more on each side, since the two directions of the clock round differently.
@@ -113,10 +114,12 @@ class Decoder:
         return rows
 
     def _by_id(self, table: str, ids: np.ndarray) -> np.ndarray:
-        rows = nones(1 << 16)
-        rows[self.refs[table]] = self.before[table] + np.arange(len(self.refs[table]))
-        rows[0] = NONE
-        return rows.take(ids, mode="clip")
+        if table not in self._by_ids:
+            known = self.refs[table]
+            rows = self._by_ids[table] = nones(int(known.max(initial=0)) + 2)
+            rows[known] = self.before[table] + np.arange(len(known))
+            rows[0] = NONE
+        return self._by_ids[table].take(ids, mode="clip")
 
     def _times(self, records: Records) -> dict[str, np.ndarray]:
         """`start`, and whichever of `posted` and `end` the records have: those are ticks after it."""
@@ -333,8 +336,8 @@ class Decoder:
     def _marks(self, records: Records) -> Marks:
         kind, value = records["kind"], records["value"]
         binds = kind == Mark.BIND
-        has_cause = np.isin(kind, (Mark.REQUEST, Mark.HANDLE, Mark.MAPPED))
-        has_end = np.isin(kind, (Mark.SEGMENT, Mark.GAP)) & (value != 0)
+        has_cause = is_any(kind, Mark.REQUEST, Mark.HANDLE, Mark.MAPPED)
+        has_end = is_any(kind, Mark.SEGMENT, Mark.GAP) & (value != 0)
         protocol = np.select([binds, kind == Mark.MAPPED], [records["detail"], value.astype(np.uint8)])
         return Marks(
             process=self._own(records),
@@ -357,6 +360,8 @@ def _sizes(column: np.ndarray) -> np.ndarray:
 
 
 def _codes(codes: Codes, raw: np.ndarray) -> np.ndarray:
+    if len(raw) < 2:
+        return np.array([codes.code(text_of(name)) for name in raw], np.int32)
     distinct, places = np.unique(raw, return_inverse=True)
     return np.array([codes.code(text_of(name)) for name in distinct], np.int32)[places]
 

@@ -90,7 +90,10 @@ class File:
         ends = np.append(np.uint64(layout.PAGE_BYTES), found["offset"] + found["length"])
         if len(gaps := np.flatnonzero(ends != np.append(found["offset"], self.header["length"]))):
             self._lose(int(ends[gaps[0]]))
-        self._pages = found[np.isin(found["type"], (layout.CHUNK_CELLS, layout.CHUNK_EVENTS))]
+        self._pages = found[(found["type"] == layout.CHUNK_CELLS) | (found["type"] == layout.CHUNK_EVENTS)]
+        self._places: dict[int, list[int]] = defaultdict(list)
+        for place, stream in enumerate(self._pages["stream"].tolist()):
+            self._places[stream].append(place)
         self._open_block = found[found["type"] == layout.CHUNK_OPEN_BLOCK][:1]
         if not self.running:
             self._read_open_block(fd)
@@ -177,20 +180,34 @@ class File:
         return raw
 
     def _slots(self, fd: int, stream: int) -> np.ndarray:
-        pieces = [np.zeros(0, chunks.slot_of(stream))]
-        for page in self._pages[self._pages["stream"] == stream]:
+        pieces = []
+        for place in self._places.get(stream, ()):
+            page = self._pages[place]
             if (slots := chunks.read_page(fd, page)) is None:
                 self._lose(int(page["offset"]))
             else:
                 pieces.append(slots)
-        return np.concatenate(pieces)
+        if len(pieces) < 2:
+            return pieces[0] if pieces else np.zeros(0, chunks.slot_of(stream))
+        # As bytes, since numpy is slow to find that structs are alike.
+        return np.concatenate([piece.view(np.uint8) for piece in pieces]).view(chunks.slot_of(stream))
 
     def slots(self, stream: int) -> np.ndarray:
         """Those of a stream's pages, written or not."""
         if stream in self._rings:
             return self._rings[stream]
+        if stream not in self._places:
+            return np.zeros(0, chunks.slot_of(stream))
         with self._source.open() as fd:
             return self._slots(fd, stream)
+
+    def rings(self) -> dict[int, np.ndarray]:
+        """The slots of every stream of events."""
+        with self._source.open() as fd:
+            return {
+                stream: self._rings[stream] if stream in self._rings else self._slots(fd, stream)
+                for stream in layout.RECORDS.keys() - layout.CELL_STREAMS
+            }
 
     def read(self, stream: int) -> Records:
         """The records in a stream's pages: all its cells, or its open events and the newest finished ones."""

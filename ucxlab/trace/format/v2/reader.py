@@ -1,6 +1,7 @@
 """A file of format 2, as the `Reader` that the rest of ucxlab sees."""
 
 import errno
+import functools
 import os
 import shlex
 from collections import defaultdict
@@ -88,7 +89,7 @@ class Reader:
             ),
             environment=self._environment,
             config=tuple(line.partition("=")[::2] for line in dict.fromkeys(config)),
-            peer_errors=bool((file.read(layout.STREAM_WORKER)["flags"] & ObjectFlag.PEER_ERRORS).any()),
+            peer_errors=self._peer_errors,
             libraries=tuple([each for each in libraries if each.version] or libraries),
             level=options.LEVELS[header["level"] - layout.LEVEL_COUNTS],
             start_ns=start,
@@ -97,13 +98,17 @@ class Reader:
             **self._losses(clock),
             damage=None,
             unobserved=(*texts[layout.TEXT_UNOBSERVED], *lacking),
-            counts=self._counts(),
+            counts=self._counts,
             counts_exact=counts_exact,
             event_cost_ns=self._event_cost(clock.ns_per_tick),
             totals=read_totals(file, clock.ns_per_tick) if header["level"] == layout.LEVEL_PROFILE else None,
         )
         # Reading the pages may have found some.
         return replace(process, damage=file.damage)
+
+    @functools.cached_property
+    def _peer_errors(self) -> bool:
+        return bool((self._file.read(layout.STREAM_WORKER)["flags"] & ObjectFlag.PEER_ERRORS).any())
 
     def _cause(self, stopped: str) -> str:
         _, cause, error = self._header[stopped].item()
@@ -135,7 +140,7 @@ class Reader:
 
     def extents(self, clock: Clock) -> Extents:
         file = self._file
-        starts = [file.read(stream)["start"] for stream in layout.RECORDS.keys() - layout.CELL_STREAMS]
+        starts = [slots["record"]["start"][slots["record"]["kind"] != 0] for slots in file.rings().values()]
         loose = [(each.min(), each.max(), len(each)) for each in starts if len(each)]
         found = np.array([*file.blocks[["first", "last", "records"]].tolist(), *loose], np.uint64)
         first, last, rows = found.reshape(-1, 3).T
@@ -157,6 +162,7 @@ class Reader:
             for kind, tag, nbytes, start in zip(*(each.tolist() for each in columns), strict=True)
         ]
 
+    @functools.cached_property
     def _counts(self) -> tuple[Count, ...]:
         totals: dict[tuple[str, str, int, int], np.ndarray] = defaultdict(lambda: np.zeros(3, np.int64))
         tallies = self._file.read(layout.STREAM_TALLY)

@@ -15,7 +15,7 @@ class Span:
 
     def __init__(self, file: File, first: float = 0, last: float = FOREVER) -> None:
         self._file = file
-        self._slots = {stream: file.slots(stream) for stream in layout.RECORDS.keys() - layout.CELL_STREAMS}
+        self._slots = file.rings()
         self._blocks = file.load(first, last)
         stop = file.header["events_stopped"]
         self.since, self.until = file.kept_from, int(stop["ticks"]) if stop["cause"] else FOREVER

@@ -34,6 +34,8 @@ enum {
     HIGH_DESCRIPTOR = 1000,
     ARENA_RECORDINGS = 8,
     MAX_FILES_PER_PID = 10000,
+    /* As in record/manifest.py. Beyond it, trying each number in turn would take long. */
+    MOST_NUMBERED = 64,
 };
 
 static char path[PATH_MAX];
@@ -232,9 +234,16 @@ static int create(const char *prefix)
     for (char *slash; (slash = strchr(host, '/'));) {
         *slash = '_';
     }
+    /* A rank's prefix ends in a dot. Its files are only numbered, to be found without a listing. */
+    char own[96] = "";
+    if (!*prefix || prefix[strlen(prefix) - 1] != '.') {
+        snprintf(own, sizeof(own), "%s-%d-", host, getpid());
+    }
     for (int serial = 0; serial < MAX_FILES_PER_PID; serial++) {
-        if (snprintf(path, sizeof(path), "%s%s-%d-%d.ucxtrace", prefix, host, getpid(), serial) >=
-            (int)sizeof(path)) {
+        if (serial == MOST_NUMBERED && !*own) {
+            snprintf(own, sizeof(own), "%s-%d-", host, getpid());
+        }
+        if (snprintf(path, sizeof(path), "%s%s%d.ucxtrace", prefix, own, serial) >= (int)sizeof(path)) {
             errno = ENAMETOOLONG;
             break;
         }
