@@ -59,9 +59,9 @@ class File:
         known = layout.LEVEL_COUNTS <= header["level"] <= layout.LEVEL_EVENTS
         if not known or int(max(times)) >> 63 or header["serials"].max() > _MOST_SERIALS:
             raise Error(f"{self.path} has a damaged header.")
-        unsealed = header.copy()
-        unsealed["sum"] = 0
-        if header["sum"] and header["sum"] != chunks.sum_of(0, unsealed.tobytes()):
+        without_sum = header.copy()
+        without_sum["sum"] = 0
+        if header["sum"] and header["sum"] != chunks.sum_of(0, without_sum.tobytes()):
             self.note("has a damaged header, so its times and names may be wrong")
         if header["flags"] & layout.FILE_FAULTED:
             self.note("lost a page while its process ran")

@@ -221,7 +221,7 @@ void file_publish(struct chunk_header *chunk, struct chunk_header fields)
     memcpy(chunk, &fields, offsetof(struct chunk_header, number));
     COMMIT(chunk->check, chunk_check(fields, length));
     if (fields.type != CHUNK_OPEN_BLOCK) {
-        seal_note_page(length, fields.length);
+        checksums_note_page(length, fields.length);
     }
     file_grew(fields.length);
     __atomic_fetch_add(&session.header->pages, 1, __ATOMIC_RELEASE);
@@ -265,7 +265,7 @@ int file_open(const char *prefix, enum level level, bool repeatedly)
     fstat(fd, &identity);
     keep_descriptor(fd);
     length = 0;
-    seal_begin();
+    checksums_begin();
     /* Under a limit on address space, a lower cap is better than no trace. */
     char *room;
     for (cap = max_bytes;; cap /= 2) {
@@ -289,7 +289,7 @@ int file_open(const char *prefix, enum level level, bool repeatedly)
     return failure.cause ? (int)failure.error ?: EIO : 0;
 }
 
-void file_detach(bool seal)
+void file_detach(bool with_checksums)
 {
     char *base = (char *)session.header;
     size_t used = round_up(length, STEP);
@@ -299,8 +299,8 @@ void file_detach(bool seal)
         arena_next = base + used;
     }
     session.header = NULL;
-    if (seal) {
-        seal_file();
+    if (with_checksums) {
+        checksums_write();
     }
     struct stat now;
     if (is_ours(descriptor, &now)) {

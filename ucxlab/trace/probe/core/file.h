@@ -30,10 +30,10 @@ bool file_maps(const void *address);
 struct stop blocks_begin(void);
 struct stop blocks_add(const void *packed, size_t length, size_t records, uint64_t first, uint64_t last);
 
-/* seal.c */
-void seal_begin(void);
-void seal_note_page(size_t offset, size_t bytes);
-void seal_file(void);
+/* checksums.c */
+void checksums_begin(void);
+void checksums_note_page(size_t offset, size_t bytes);
+void checksums_write(void);
 
 /* pack.c */
 size_t pack_most_rows(size_t words);

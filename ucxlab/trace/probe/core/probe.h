@@ -116,8 +116,8 @@ void exit_watch(void);
 
 /* file.c */
 int file_open(const char *prefix, enum level level, bool repeatedly);
-/* With `seal`, the header and the pages get their checksums. */
-void file_detach(bool seal);
+/* The checksums are those of the header and the pages. */
+void file_detach(bool with_checksums);
 void *map_anonymous(void *at, size_t length, int protection);
 /* The most address space that one of the probe's mappings may take from the program. */
 size_t address_space_share(void);

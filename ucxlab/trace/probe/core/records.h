@@ -75,7 +75,7 @@ struct file_header {
     uint64_t blocks;      /* written so far */
     uint64_t first_block; /* those before it were overwritten, */
     uint64_t kept_from;   /* and held only events that had ended by these ticks */
-    uint64_t sum;         /* of the rest of this header, once the file is sealed */
+    uint64_t sum;         /* of the rest of this header, once the file is closed */
     uint64_t serials[64]; /* given out so far, by stream */
 };
 
@@ -110,7 +110,7 @@ struct chunk_header {
     /* Of a page of slots. */
     uint16_t stream;
     uint32_t slot_bytes;
-    /* Of a block. An open one has only `number`, `used` and `sum`, and a page a `sum` once it is sealed. */
+    /* Of a block. An open one has only `number`, `used` and `sum`, and a page a `sum` after closing. */
     uint64_t number;
     uint64_t first;          /* the earliest start in it, */
     uint64_t last;           /* and the latest */

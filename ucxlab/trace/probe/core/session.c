@@ -110,11 +110,11 @@ void header_seen(struct file_header *header, struct clock_pair now)
     *(volatile pair *)&header->end = (pair){now.ticks, now.ns};
 }
 
-static void detach(int next_level, bool seal)
+static void detach(int next_level, bool with_checksums)
 {
     COMMIT(session.level, next_level);
     session.generation++;
-    file_detach(seal);
+    file_detach(with_checksums);
 }
 
 static void after_fork_in_child(void)

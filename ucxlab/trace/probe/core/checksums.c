@@ -9,12 +9,12 @@ static struct {
 } pages[MOST_PAGES];
 static size_t count;
 
-void seal_begin(void)
+void checksums_begin(void)
 {
     count = 0;
 }
 
-void seal_note_page(size_t offset, size_t bytes)
+void checksums_note_page(size_t offset, size_t bytes)
 {
     if (count < MOST_PAGES) {
         pages[count].offset = offset;
@@ -27,7 +27,7 @@ static bool put(void *sum, size_t bytes, size_t offset)
     return !file_write((struct iovec[]){{sum, bytes}, {sum, 0}}, offset).cause;
 }
 
-static bool seal_page(size_t offset, size_t bytes)
+static bool write_page_sum(size_t offset, size_t bytes)
 {
     static char buffer[32 << 10];
     uint64_t sum = checksum_begin(offset);
@@ -41,10 +41,10 @@ static bool seal_page(size_t offset, size_t bytes)
     return put(&(uint32_t){checksum_end(sum)}, sizeof(uint32_t), offset + offsetof(struct chunk_header, sum));
 }
 
-void seal_file(void)
+void checksums_write(void)
 {
     struct file_header header;
-    for (size_t page = 0; page < count && seal_page(pages[page].offset, pages[page].bytes); page++) {
+    for (size_t page = 0; page < count && write_page_sum(pages[page].offset, pages[page].bytes); page++) {
     }
     if (!file_read(&header, sizeof(header), 0).cause) {
         put(&(uint64_t){header_sum(header)}, sizeof(header.sum), offsetof(struct file_header, sum));
