@@ -1,6 +1,7 @@
 #include "context/regions.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
@@ -122,6 +123,19 @@ static void let_go(struct regions *regions)
     uint32_t innermost = regions->count ? regions->open[regions->count - 1].name : 0;
     __atomic_store_n(&regions->thread->place.region, innermost << PLACE_REGION, __ATOMIC_RELAXED);
     __atomic_clear(&regions->busy, __ATOMIC_RELEASE);
+}
+
+/* A thread that held one at the fork does not exist in the child. */
+static void let_go_of_all(void)
+{
+    for (uint32_t i = 0; i < thread_count; i++) {
+        let_go(all[i]);
+    }
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, let_go_of_all);
 }
 
 static struct regions *own_regions(void)
