@@ -152,6 +152,17 @@ def test_stacks(tmp_path):
     }
 
 
+def test_stacks_through_a_frame_that_changes_size(tmp_path):
+    built = build().compile("sites_arrays.c", "-O0")
+    run_cli("record", "-o", tmp_path, "--stacks", 4, "--", built, env=environment())
+    trace = ucxlab.load(tmp_path)
+    sends = tally(trace.ops.query("op == 'tag_send'"), "tag", "site")
+    assert {(tag, stack_of(trace, site)): count for (tag, site), count in sends.items()} == {
+        (1, ("with_array", "main")): 16,
+        (2, ("with_array", "detour", "main")): 16,
+    }
+
+
 def test_a_stripped_program_gives_the_names_that_it_exports(tmp_path):
     stripped = program("-s", "-rdynamic", "-fno-pie", "-no-pie")
     ops = placed(traced(tmp_path, stripped, env=environment()).trace)

@@ -1,20 +1,22 @@
 /*
  * Walks the calling thread's stack. Unwinding takes microseconds, so each step that it finds is remembered: a
- * frame with the same return address in the same slot has its caller's in the same slot as before.
+ * frame with the same return address in the same slot has its caller's in the same slot as before,
+ * unless its size varies. It then has a frame pointer, which is checked where its callee saved it.
  */
 #include "context/sites.h"
 
 #include <sys/mman.h>
 #include <unwind.h>
 
-enum { STEP_BITS = 11, STEP_TRIES = 4, MAX_FRAMES = 256 };
+enum { STEP_BITS = 11, STEP_TRIES = 4, MAX_FRAMES = 256, SAVED_REGISTERS = 6 };
 
 #define OUTERMOST ((const uintptr_t *)1)
 
 struct step {
     const uintptr_t *slot;
     uintptr_t return_address;
-    const uintptr_t *next; /* NULL if it has not been needed */
+    const uintptr_t *next;                /* NULL if it has not been needed */
+    const uintptr_t *saved_frame_pointer; /* NULL if none was found */
 };
 
 /* Its own entry, or else the one to be given to it. */
@@ -52,6 +54,21 @@ static const uintptr_t *slot_of(struct unwinding *state, struct _Unwind_Context 
     return found ? (const uintptr_t *)slot : NULL;
 }
 
+/* Saved registers lie just below a return address, and a frame pointer points just below the next one. */
+__attribute__((no_sanitize_address)) static void lead_to(struct step *step, const uintptr_t *next)
+{
+    step->next = next;
+    step->saved_frame_pointer = NULL;
+    for (int i = 1; next && i <= SAVED_REGISTERS && !step->saved_frame_pointer; i++) {
+        step->saved_frame_pointer = step->slot[-i] == (uintptr_t)(next - 1) ? step->slot - i : NULL;
+    }
+}
+
+__attribute__((no_sanitize_address)) static bool still_leads_on(const struct step *step)
+{
+    return !step->saved_frame_pointer || *step->saved_frame_pointer == (uintptr_t)(step->next - 1);
+}
+
 static _Unwind_Reason_Code visit(struct _Unwind_Context *context, void *data)
 {
     struct unwinding *state = data;
@@ -61,12 +78,12 @@ static _Unwind_Reason_Code visit(struct _Unwind_Context *context, void *data)
     }
     const uintptr_t *slot = slot_of(state, context);
     if (state->last) {
-        state->last->next = slot;
+        lead_to(state->last, slot);
     }
     struct step *step = state->last =
         slot && state->steps ? step_at(state->steps, slot, return_address) : NULL;
     if (step && (step->slot != slot || step->return_address != return_address)) {
-        *step = (struct step){slot, return_address, NULL};
+        *step = (struct step){.slot = slot, .return_address = return_address};
     }
     bool more = frames_take(state->frames, return_address) && ++state->depth < MAX_FRAMES;
     state->last = more ? step : NULL;
@@ -84,7 +101,7 @@ INLINE bool retrace(struct step *steps, const uintptr_t *slot, struct frames *fr
         if (!frames_take(frames, step->return_address)) {
             break;
         }
-        slot = step->next;
+        slot = still_leads_on(step) ? step->next : NULL;
     }
     return true;
 }
@@ -104,5 +121,6 @@ __attribute__((noinline)) void stack_walk(struct thread *thread, struct frames *
     _Unwind_Backtrace(visit, &state);
     if (state.last) {
         state.last->next = OUTERMOST;
+        state.last->saved_frame_pointer = NULL;
     }
 }
