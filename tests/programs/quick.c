@@ -1,9 +1,12 @@
 /*
- * quick COUNT [wait|odd]: a worker sends itself COUNT 8-byte messages as fast as it can.
+ * quick COUNT [wait|odd|overtaken]: a worker sends itself COUNT 8-byte messages as fast as it can.
  * With `wait`, the next receive polls for 50 ms before its message is sent, and one more never gets any.
  * With `odd`, every 5,000th message departs from the rest in one of several ways.
+ * With `overtaken`, one receive stays open through 5,000 others and their polls, and then for 50 ms more.
  */
 #include "lab.h"
+
+#include <stdbool.h>
 
 static uint64_t sent, received;
 
@@ -58,12 +61,31 @@ static void with_odd_ones(loop_t loop, uint64_t count)
     }
 }
 
+static void with_one_overtaken(loop_t loop, uint64_t count)
+{
+    void *slow = NULL;
+    for (uint64_t i = 0; i < count; i++) {
+        bool lags = i == count - 5000;
+        void *request = ucp_tag_recv_nbx(loop.worker, &received, sizeof(received), lags, EVERY_BIT, &plain);
+        if (lags) {
+            slow = request;
+            continue;
+        }
+        OK(finish(loop.worker, ucp_tag_send_nbx(loop.ep, &sent, sizeof(sent), 0, &plain)));
+        OK(finish(loop.worker, request));
+        ucp_worker_progress(loop.worker);
+    }
+    usleep(50000);
+    OK(finish(loop.worker, ucp_tag_send_nbx(loop.ep, &sent, 1, 1, &plain)));
+    OK(finish(loop.worker, slow));
+}
+
 int main(int argc, char **argv)
 {
     loop_t loop = loop_open();
     uint64_t count = strtoull(argv[1], NULL, 10), waits = argc > 2 && !strcmp(argv[2], "wait");
     if (argc > 2 && !waits) {
-        with_odd_ones(loop, count);
+        (strcmp(argv[2], "odd") ? with_one_overtaken : with_odd_ones)(loop, count);
         count = 0;
     }
     for (sent = 0; sent < count + waits; sent++) {

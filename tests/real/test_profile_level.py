@@ -5,12 +5,14 @@ import signal
 
 import numpy as np
 import pytest
-from support import run_cli
+from support import run, run_cli
 from support.programs import QUICK_START, next_report, recording, rows, story, totals, traced
 from support.ucx_builds import build
 
 import ucxlab
 from ucxlab.analysis.summary import size_classes
+from ucxlab.native import probe
+from ucxlab.trace.record import manifest
 
 
 def both_levels(folder, *command, env):
@@ -116,6 +118,23 @@ def test_a_long_wait_among_quick_operations_is_timed_and_totals_outlive_sigkill(
     assert (received["count"], received["nbytes"], received["unfinished"]) == (50_002, 8 * 50_001, 1)
     assert received["max_ns"] > 45e6
     assert {"level", "unclean", "unfinished"} <= {spot.kind for spot in trace.coverage().blind_spots}
+
+
+def test_a_wait_that_many_quick_operations_overtake_is_timed(tmp_path):
+    ucx = build("1.22")
+    env = ucx.env | QUICK_START | {"UCX_TLS": "self"}
+    trace = traced(tmp_path, ucx.compile("quick.c"), 50_000, "overtaken", level="profile", env=env).trace
+    (took,) = trace.totals.query("op == 'tag_recv' and nbytes == 1").total_ns
+    assert took > 45e6
+
+
+def test_a_send_that_outlasts_its_recording_is_left_out_of_the_next(tmp_path):
+    ucx = build("1.22")
+    env = ucx.env | QUICK_START | {"UCX_TLS": "self", "LD_PRELOAD": probe.PATH}
+    prefix = tmp_path / manifest.claim(tmp_path, manifest.new_run())
+    run(ucx.compile("restart.c"), prefix, env=env)
+    done = ucxlab.load(tmp_path).totals.query("status == 'ok'")
+    assert totals(done, "op") == {("tag_send",): (1, 8), ("tag_recv",): (2, 16)}
 
 
 def test_in_this_process_twice():

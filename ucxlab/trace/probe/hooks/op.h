@@ -23,6 +23,7 @@ struct op {
     const ucp_request_param_t *param; /* what to pass on */
     ucp_request_param_t ours;
     /* At level profile. The hooks write what a receive got to `stand_in`. */
+    unsigned generation;
     struct pending *pending;
     struct pending unfollowed;
     struct op_record stand_in;
@@ -122,6 +123,7 @@ INLINE void op_open_counted(struct op *op, struct thread *thread, struct op_reco
                             const ucp_request_param_t *param, void *callback)
 {
     op->thread = thread;
+    op->generation = thread->writer.generation;
     op->record = NULL;
     op->one_thread = false;
     thread->ops_begun++;
@@ -199,17 +201,20 @@ INLINE ucs_status_ptr_t op_close_counted(struct op *op, ucs_status_ptr_t result)
     struct slot *slot = op->slot;
     bool receives = op->stand_in.kind;
     thread->frame = op->outer;
-    if (UCS_PTR_IS_PTR(result) && LIKELY(slot)) {
-        pending_left_open(op->pending, receives ? UNKNOWN_BYTES : op->stand_in.nbytes);
-        op_leave_open(op, result);
-    } else if (UNLIKELY(UCS_PTR_IS_PTR(result))) {
-        pending_abandon(thread, op->pending);
-    } else {
+    if (UNLIKELY(op->generation != thread->writer.generation)) {
+        /* The thread joined another recording during the call, and its totals of the old one are gone. */
+    } else if (!UCS_PTR_IS_PTR(result)) {
         pending_end_at_once(thread, op->pending, UCS_PTR_RAW_STATUS(result), receives, op->stand_in.nbytes);
-        if (LIKELY(slot)) {
-            request_let_go(slot);
-            slot_free(slot);
-        }
+    } else if (LIKELY(slot)) {
+        pending_left_open(op->pending, receives ? UNKNOWN_BYTES : op->stand_in.nbytes);
+    } else {
+        pending_abandon(thread, op->pending);
+    }
+    if (LIKELY(slot) && UCS_PTR_IS_PTR(result)) {
+        op_leave_open(op, result);
+    } else if (LIKELY(slot)) {
+        request_let_go(slot);
+        slot_free(slot);
     }
     return result;
 }

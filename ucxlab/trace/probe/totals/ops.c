@@ -8,7 +8,9 @@ enum {
     CALM = 1024,
     QUICK_IN_A_MILLISECOND = 500,
     SAMPLE = 256,
-    EPOCHS_KEPT = sizeof(epochs.ended) / sizeof(epochs.ended[0]),
+    EPOCH_SCALES = sizeof(epochs.ended) / sizeof(epochs.ended[0]),
+    EPOCHS_KEPT = sizeof(epochs.ended[0]) / sizeof(uint64_t),
+    SCALE_BITS = 4,
     POLLS_PER_CLOCK_READ = 64,
 };
 
@@ -64,6 +66,27 @@ static void note_pace(struct total *opened, bool quick)
     }
 }
 
+static void epoch_end(uint32_t epoch, uint64_t now)
+{
+    for (int scale = 0; scale < EPOCH_SCALES; scale++, epoch >>= SCALE_BITS) {
+        epochs.ended[scale][epoch % EPOCHS_KEPT] = now;
+        if (epoch % (1 << SCALE_BITS)) {
+            break;
+        }
+    }
+}
+
+/* For an old one, that of a later one: by at most a sixteenth of the epochs since. */
+static uint64_t epoch_ended_at(uint32_t epoch)
+{
+    uint32_t age = __atomic_load_n(&epochs.now, __ATOMIC_ACQUIRE) - epoch;
+    int scale = 0;
+    for (; age >= EPOCHS_KEPT; age >>= SCALE_BITS, scale++) {
+        epoch = (epoch >> SCALE_BITS) + (epoch % (1 << SCALE_BITS) != 0);
+    }
+    return epochs.ended[scale][epoch % EPOCHS_KEPT];
+}
+
 void pending_stop_clock(struct thread *thread, const struct pending *pending, struct total_record *record,
                         bool polled)
 {
@@ -75,11 +98,9 @@ void pending_stop_clock(struct thread *thread, const struct pending *pending, st
         took = since(pending->start, now);
         own = shares(pending) ? turn_at(owner, now, -1) - pending->turn : 0;
         record->timed++;
-    } else if (__atomic_load_n(&epochs.now, __ATOMIC_RELAXED) - pending->epoch <= EPOCHS_KEPT) {
-        took = since(epochs.ended[pending->epoch % EPOCHS_KEPT], now);
-        own = shares(pending) ? (double)took / (1 + __atomic_load_n(&owner->open, __ATOMIC_RELAXED)) : 0;
     } else {
-        return;
+        took = since(epoch_ended_at(pending->epoch), now);
+        own = shares(pending) ? (double)took / (1 + __atomic_load_n(&owner->open, __ATOMIC_RELAXED)) : 0;
     }
     total_add_time(record, took, weight);
     record->own_ticks += (uint64_t)(own * weight + 0.5);
@@ -136,7 +157,7 @@ void totals_poll(void)
 {
     if (UNLIKELY(__atomic_load_n(&epochs.wanted, __ATOMIC_RELAXED)) &&
         __atomic_exchange_n(&epochs.wanted, false, __ATOMIC_ACQUIRE)) {
-        epochs.ended[__atomic_load_n(&epochs.now, __ATOMIC_RELAXED) % EPOCHS_KEPT] = ticks();
+        epoch_end(__atomic_load_n(&epochs.now, __ATOMIC_RELAXED), ticks());
         __atomic_fetch_add(&epochs.now, 1, __ATOMIC_RELEASE);
     }
     struct thread *thread = observer();

@@ -17,7 +17,7 @@
 extern struct epochs {
     uint32_t now;
     bool wanted;
-    uint64_t ended[256];
+    uint64_t ended[7][256]; /* the latest; then the latest of every 16th, of every 256th, and so on */
 } epochs;
 
 void pending_start_clock(struct pending *pending);
