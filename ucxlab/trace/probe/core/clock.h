@@ -15,18 +15,23 @@ static inline uint64_t clock_ns(clockid_t clock)
     return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
+/* `ticks`, for a caller that has seen `clock_uses_counter` set. */
+static inline uint64_t counter(void)
+{
+#if defined(__x86_64__)
+    return __builtin_ia32_rdtsc();
+#elif defined(__aarch64__)
+    uint64_t value;
+    __asm__ volatile("isb; mrs %0, cntvct_el0" : "=r"(value));
+    return value;
+#else
+    return clock_ns(CLOCK_MONOTONIC);
+#endif
+}
+
 static inline uint64_t ticks(void)
 {
-    if (__builtin_expect(clock_uses_counter, 1)) {
-#if defined(__x86_64__)
-        return __builtin_ia32_rdtsc();
-#elif defined(__aarch64__)
-        uint64_t counter;
-        __asm__ volatile("isb; mrs %0, cntvct_el0" : "=r"(counter));
-        return counter;
-#endif
-    }
-    return clock_ns(CLOCK_MONOTONIC);
+    return __builtin_expect(clock_uses_counter, 1) ? counter() : clock_ns(CLOCK_MONOTONIC);
 }
 
 /* Picks the clock, once, and returns roughly how many ticks make a millisecond. */

@@ -178,6 +178,15 @@ INLINE void *writer_append_open(struct writer *writer, enum stream stream, size_
     return record;
 }
 
+/* The same where the cursor is known to have room. The caller sets every field, for only `kind` is 0. */
+INLINE void *writer_take_open(struct writer *writer, enum stream stream, size_t size)
+{
+    struct slot_header *slot = (struct slot_header *)writer->cursors[stream].next;
+    writer->cursors[stream].next = (char *)(slot + 1) + size;
+    slot->open = 1;
+    return slot + 1;
+}
+
 /* Once, on any thread. Its writer's thread may use the record until it next appends to that stream. */
 INLINE void record_close(void *record)
 {

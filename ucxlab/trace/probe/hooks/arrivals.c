@@ -45,6 +45,33 @@ static __attribute__((noinline)) ucs_status_t record_arrival(const struct arriva
     return status;
 }
 
+/* `record_arrival` for a whole tag message, where no wait is looked for. It adds to a message's latency. */
+static __attribute__((noinline)) ucs_status_t record_whole_message(const struct arrival_handler *handler,
+                                                                   void *data, size_t length, unsigned flags)
+{
+    struct thread *thread = this_thread;
+    struct iface *iface = handler->iface;
+    const struct worker *worker = iface->worker;
+    if (UNLIKELY(!can_hurry(thread, STREAM_ARRIVAL) || length < sizeof(ucp_tag_t) || session.keeps_last ||
+                 !worker || worker->backlog_unknown || worker->facts.flags & OBJECT_EARLIER ||
+                 thread->frame.kind == IN_SEGMENT)) {
+        return record_arrival(handler, data, length, flags);
+    }
+    struct arrival_record *arrival = writer_take_open(&thread->writer, STREAM_ARRIVAL, sizeof(*arrival));
+    struct frame outer = enter(thread, IN_ARRIVAL, arrival);
+    arrival->start = counter();
+    arrival->wire = (struct wire){word_at(data, 0), length - sizeof(ucp_tag_t), 0, ++iface->arrived};
+    arrival->socket = thread->socket;
+    arrival->iface = iface->facts.id;
+    arrival->packet = PACKET_EAGER_ONLY;
+    COMMIT(arrival->kind, ARRIVAL_PLAIN);
+    ucs_status_t status = handler->callback(handler->arg, data, length, flags);
+    thread->frame = outer;
+    thread->mapping_stack = NULL;
+    record_close(arrival);
+    return status;
+}
+
 /* A receive that ends here learns its transport, and is not taken for part of a send to this very process. */
 static __attribute__((noinline)) ucs_status_t count_arrival(const struct arrival_handler *handler, void *data,
                                                             size_t length, unsigned flags)
@@ -64,14 +91,19 @@ static __attribute__((noinline)) ucs_status_t count_arrival(const struct arrival
 static ucs_status_t on_arrival(void *arg, void *data, size_t length, unsigned flags)
 {
     const struct arrival_handler *handler = arg;
+    int now = level();
+    if (LIKELY(now < LEVEL_PROFILE)) {
+        return handler->callback(handler->arg, data, length, flags);
+    }
     /* Such a packet can only complete a receive, so it needs no frame, and this call no return. */
-    if (level() == LEVEL_PROFILE && handler->is_whole_tag_message && this_thread) {
+    if (now == LEVEL_PROFILE && handler->is_whole_tag_message && this_thread) {
         this_thread->totals.eager = eager_key(length - sizeof(ucp_tag_t), handler->carrier);
         return handler->callback(handler->arg, data, length, flags);
     }
-    return level() < LEVEL_PROFILE    ? handler->callback(handler->arg, data, length, flags)
-           : level() == LEVEL_PROFILE ? count_arrival(handler, data, length, flags)
-                                      : record_arrival(handler, data, length, flags);
+    return now == LEVEL_PROFILE ? count_arrival(handler, data, length, flags)
+           : now == LEVEL_EVENTS && handler->is_whole_tag_message
+               ? record_whole_message(handler, data, length, flags)
+               : record_arrival(handler, data, length, flags);
 }
 
 static ucs_status_t on_unknown_arrival(void *arg, void *data, size_t length, unsigned flags)

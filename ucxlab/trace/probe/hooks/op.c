@@ -1,9 +1,6 @@
 /* The record of one UCP operation after its call: its completion. */
 #include "hooks/op.h"
 
-/* Copying this much to host memory takes less time than reading the clock again. */
-enum { INSTANT_COPY = 256 };
-
 size_t op_iov_bytes(const ucp_dt_iov_t *iov, size_t count)
 {
     size_t total = 0;

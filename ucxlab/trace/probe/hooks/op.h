@@ -12,6 +12,9 @@
 
 #define UNKNOWN_BYTES UNSET
 
+/* Copying this much to host memory takes less time than reading the clock again. */
+enum { INSTANT_COPY = 256 };
+
 struct op {
     struct thread *thread;
     struct ucp_library *ucp;
@@ -219,12 +222,18 @@ INLINE ucs_status_ptr_t op_close_counted(struct op *op, ucs_status_ptr_t result)
     return result;
 }
 
-INLINE ucs_status_ptr_t op_close(struct op *op, ucs_status_ptr_t result)
+/* What a receive that ended within its call has matched. */
+INLINE void op_note_match(struct op_record *record, ucs_status_ptr_t result, const ucp_tag_recv_info_t *info)
 {
-    if (op->pending) {
-        return op_close_counted(op, result);
+    if (!result || result == UCS_STATUS_PTR(UCS_ERR_MESSAGE_TRUNCATED)) {
+        record->tag = info->sender_tag;
+        record->nbytes = info->length;
+        record->flags |= OP_TAG_KNOWN;
     }
-    uint64_t now = ticks();
+}
+
+INLINE ucs_status_ptr_t op_close_at(struct op *op, ucs_status_ptr_t result, uint64_t now)
+{
     struct thread *thread = op->thread;
     struct op_record *record = op->record;
     bool ran_protocol = thread->frame.request;
@@ -257,6 +266,11 @@ INLINE ucs_status_ptr_t op_close(struct op *op, ucs_status_ptr_t result)
                                           .ref = ref_of(thread, record)});
     }
     return result;
+}
+
+INLINE ucs_status_ptr_t op_close(struct op *op, ucs_status_ptr_t result)
+{
+    return op->pending ? op_close_counted(op, result) : op_close_at(op, result, ticks());
 }
 
 #pragma GCC visibility pop

@@ -51,6 +51,14 @@ INLINE struct slot *slot_take(struct thread *thread, void *record)
     return slot;
 }
 
+/* On its owner's thread. */
+INLINE void slot_give_back(struct slot *slot, struct thread *owner)
+{
+    __atomic_store_n(&slot->request, NULL, __ATOMIC_RELAXED);
+    slot->next = owner->free_slots;
+    owner->free_slots = slot;
+}
+
 /* Closes its record, if it still has one. */
 INLINE void slot_free(struct slot *slot)
 {
@@ -58,12 +66,11 @@ INLINE void slot_free(struct slot *slot)
         record_close(slot->record);
     }
     struct thread *owner = slot->owner;
-    __atomic_store_n(&slot->request, NULL, __ATOMIC_RELAXED);
     if (LIKELY(owner == this_thread)) {
-        slot->next = owner->free_slots;
-        owner->free_slots = slot;
+        slot_give_back(slot, owner);
         return;
     }
+    __atomic_store_n(&slot->request, NULL, __ATOMIC_RELAXED);
     slot->next = __atomic_load_n(&owner->returned_slots, __ATOMIC_RELAXED);
     while (!__atomic_compare_exchange_n(&owner->returned_slots, &slot->next, slot, true, __ATOMIC_RELEASE,
                                         __ATOMIC_RELAXED)) {

@@ -97,6 +97,13 @@ INLINE struct thread *observer(void)
     return thread_from(LEVEL_PROFILE);
 }
 
+/* At level events: whether `this_thread` may use `counter` and `writer_take_open`, which make no calls. */
+INLINE bool can_hurry(const struct thread *thread, enum stream stream)
+{
+    return thread && thread->writer.generation == session.generation && clock_uses_counter &&
+           thread->writer.cursors[stream].next != thread->writer.cursors[stream].end;
+}
+
 INLINE void *append(struct thread *thread, enum stream stream, size_t size)
 {
     return writer_append(&thread->writer, stream, size);

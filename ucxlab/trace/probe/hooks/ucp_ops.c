@@ -1,9 +1,9 @@
 /* Hooks for UCP's operations. Each is a jump to UCX below level profile. */
-#include "hooks/op.h"
+#include "hooks/shortcut.h"
 #include "totals/repeats.h"
 
 /* Keeps the recording half, and its stack frame, out of the exported function. */
-#define RECORDING static __attribute__((noinline)) ucs_status_ptr_t
+#define RECORDING __attribute__((noinline)) ucs_status_ptr_t
 
 INLINE struct op_record on_ep(enum op_kind kind, ucp_ep_h ep, uint64_t tag, uint8_t flags)
 {
@@ -19,10 +19,10 @@ INLINE struct op_record on_worker(enum op_kind kind, ucp_worker_h worker, uint64
                               .flags = OP_ON_WORKER | (handle ? OP_FROM_HANDLE : 0)};
 }
 
-RECORDING record_tag_send(struct ucp_library *ucp, ucp_ep_h ep, const void *buffer, size_t count,
-                          ucp_tag_t tag, const ucp_request_param_t *param)
+RECORDING record_tag_send(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
+                          const ucp_request_param_t *param)
 {
-    ucp = ucp ?: UCP_OF_EP(ep);
+    struct ucp_library *ucp = UCP_OF_EP(ep);
     struct thread *thread = observer();
     if (!thread) {
         return ucp->ucp_tag_send_nbx(ep, buffer, count, tag, param);
@@ -36,15 +36,19 @@ EXPORT ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t
                                          const ucp_request_param_t *param)
 {
     struct ucp_library *ucp = only_ucp;
-    struct thread *thread;
+    int now = level();
     if (UNLIKELY(!ucp)) {
-        return record_tag_send(NULL, ep, buffer, count, tag, param);
+        return record_tag_send(ep, buffer, count, tag, param);
     }
-    if (level() == LEVEL_PROFILE && (thread = repeater(param, false, count, CALLER()))) {
+    if (LIKELY(now < LEVEL_PROFILE)) {
+        return ucp->ucp_tag_send_nbx(ep, buffer, count, tag, param);
+    }
+    struct thread *thread;
+    if (now == LEVEL_PROFILE && (thread = repeater(param, false, count, CALLER()))) {
         return repeat_send(ep, buffer, count, tag, param, thread);
     }
-    return level() < LEVEL_PROFILE ? ucp->ucp_tag_send_nbx(ep, buffer, count, tag, param)
-                                   : record_tag_send(ucp, ep, buffer, count, tag, param);
+    return now == LEVEL_EVENTS ? shortcut_send(ep, buffer, count, tag, param, ucp)
+                               : record_tag_send(ep, buffer, count, tag, param);
 }
 
 EXPORT ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
@@ -78,10 +82,8 @@ INLINE ucs_status_ptr_t close_receive(struct op *op, ucs_status_ptr_t result,
         *param->recv_info.tag_info = *told;
     }
     const ucp_tag_recv_info_t *info = told->length != UNKNOWN_BYTES ? told : peeked;
-    if (info && (!result || result == UCS_STATUS_PTR(UCS_ERR_MESSAGE_TRUNCATED))) {
-        op->record->tag = info->sender_tag;
-        op->record->nbytes = info->length;
-        op->record->flags |= OP_TAG_KNOWN;
+    if (info) {
+        op_note_match(op->record, result, info);
     }
     return op_close(op, result);
 }
@@ -117,12 +119,16 @@ RECORDING record_tag_recv(ucp_worker_h worker, void *buffer, size_t count, ucp_t
 EXPORT ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t count, ucp_tag_t tag,
                                          ucp_tag_t mask, const ucp_request_param_t *param)
 {
-    if (level() == LEVEL_PROFILE && only_ucp && repeater(param, true, count, CALLER())) {
+    struct ucp_library *ucp = only_ucp;
+    int now = level();
+    if (LIKELY(ucp && now < LEVEL_PROFILE)) {
+        return ucp->ucp_tag_recv_nbx(worker, buffer, count, tag, mask, param);
+    }
+    if (now == LEVEL_PROFILE && ucp && repeater(param, true, count, CALLER())) {
         return repeat_receive(worker, buffer, count, tag, mask, param);
     }
-    return level() < LEVEL_PROFILE && only_ucp
-               ? only_ucp->ucp_tag_recv_nbx(worker, buffer, count, tag, mask, param)
-               : record_tag_recv(worker, buffer, count, tag, mask, param);
+    return now == LEVEL_EVENTS ? shortcut_receive(worker, buffer, count, tag, mask, param)
+                               : record_tag_recv(worker, buffer, count, tag, mask, param);
 }
 
 EXPORT ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t mask, int remove,

@@ -123,13 +123,23 @@ static __attribute__((noinline)) void free_pending(struct ucp_library *ucp, void
 }
 
 /* Freeing a pending request cancels its callback. Ours is kept, by releasing instead, and skips theirs. */
-EXPORT void ucp_request_free(void *request)
+static __attribute__((noinline)) void free_any(void *request, struct ucp_library *ucp, const void *caller)
 {
-    struct ucp_library *ucp = LIKELY(only_ucp) ? only_ucp : ucp_of_request_slowly(request, CALLER());
+    ucp = LIKELY(ucp) ? ucp : ucp_of_request_slowly(request, caller);
     if (slots_made && UNLIKELY(ucp->ucp_request_check_status(request) == UCS_INPROGRESS)) {
         free_pending(ucp, request);
     } else {
         ucp->ucp_request_free(request);
+    }
+}
+
+EXPORT void ucp_request_free(void *request)
+{
+    struct ucp_library *ucp = only_ucp;
+    if (LIKELY(ucp && !slots_made)) {
+        ucp->ucp_request_free(request);
+    } else {
+        free_any(request, ucp, CALLER());
     }
 }
 

@@ -70,28 +70,37 @@ static __attribute__((noinline)) ucs_status_t record_am_short(uct_ep_h ep, uint8
     return transfer_finish(&transfer, transfer.iface->ops.ep_am_short(ep, id, header, payload, length));
 }
 
-static __attribute__((noinline)) ucs_status_t observe_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
-                                                               const void *payload, unsigned length)
+static __attribute__((noinline)) ucs_status_t tally_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
+                                                             const void *payload, unsigned length)
 {
     struct iface *iface = iface_of(ep->iface);
-    struct op_record *op = NULL;
-    if (level() != LEVEL_COUNTS) {
-        /* An inline tag send is nothing but this call, so its record and clock reads serve both. */
-        struct thread *thread = this_thread;
-        if (!thread || thread->frame.kind != IN_TAG_SEND || thread->frame.request || !iface->folds ||
-            id != PACKET_EAGER_ONLY) {
-            return record_am_short(ep, id, header, payload, length);
-        }
-        op = thread->frame.cause;
-        op->link = key_of(ep);
-        op->sequence = endpoint_count(ep, 1);
+    if (UNLIKELY(id == PACKET_WIREUP)) {
+        return record_am_short(ep, id, header, payload, length);
     }
     ucs_status_t status = iface->ops.ep_am_short(ep, id, header, payload, length);
-    tally(iface, id == PACKET_WIREUP ? UOP_WIREUP : UOP_AM, METHOD_SHORT, sizeof(header) + length, status);
-    if (op && LIKELY(status == UCS_OK)) {
+    tally(iface, UOP_AM, METHOD_SHORT, sizeof(header) + length, status);
+    return status;
+}
+
+/* An inline tag send is nothing but this call, so its record and clock reads serve both. */
+static __attribute__((noinline)) ucs_status_t fold_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
+                                                            const void *payload, unsigned length)
+{
+    struct iface *iface = iface_of(ep->iface);
+    struct thread *thread = this_thread;
+    if (UNLIKELY(!thread || thread->frame.kind != IN_TAG_SEND || thread->frame.request || !iface->folds ||
+                 id != PACKET_EAGER_ONLY)) {
+        return record_am_short(ep, id, header, payload, length);
+    }
+    struct op_record *op = thread->frame.cause;
+    op->link = key_of(ep);
+    op->sequence = endpoint_count(ep, 1);
+    ucs_status_t status = iface->ops.ep_am_short(ep, id, header, payload, length);
+    tally(iface, UOP_AM, METHOD_SHORT, sizeof(header) + length, status);
+    if (LIKELY(status == UCS_OK)) {
         op->nbytes = length;
         op->flags |= OP_FOLDED;
-    } else if (op) {
+    } else {
         endpoint_count(ep, -1);
     }
     return status;
@@ -122,9 +131,11 @@ static __attribute__((noinline)) ucs_status_t count_am_short(uct_ep_h ep, uint8_
 static ucs_status_t on_am_short(uct_ep_h ep, uint8_t id, uint64_t header, const void *payload,
                                 unsigned length)
 {
-    return level() == LEVEL_OFF       ? iface_of(ep->iface)->ops.ep_am_short(ep, id, header, payload, length)
-           : level() == LEVEL_PROFILE ? count_am_short(ep, id, header, payload, length)
-                                      : observe_am_short(ep, id, header, payload, length);
+    int now = level();
+    return now == LEVEL_OFF       ? iface_of(ep->iface)->ops.ep_am_short(ep, id, header, payload, length)
+           : now == LEVEL_COUNTS  ? tally_am_short(ep, id, header, payload, length)
+           : now == LEVEL_PROFILE ? count_am_short(ep, id, header, payload, length)
+                                  : fold_am_short(ep, id, header, payload, length);
 }
 
 static ucs_status_t on_am_short_iov(uct_ep_h ep, uint8_t id, const uct_iov_t *iov, size_t count)
