@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from programs import recording
+from programs import only_clocks, recording
 from rounds import Row, interleave, row, typical
 
 MESSAGES = 500_000
@@ -56,8 +56,18 @@ def ping_pong(folder: Path) -> Iterator[Row]:
         return ns("eztrace", "-o", theirs, "-t", "openmpi")
 
     peers = {"eztrace": with_eztrace} if shutil.which("eztrace") else {}
-    times = interleave(11, plain=ns, ours=lambda: ns(env=recording(ours, "events")), **peers)
-    yield row("MPI ping-pong, 8 B", times["ours"] / times["plain"], 1.7, typical("untraced", times["plain"]))
+    clocks = only_clocks(folder)
+    times = interleave(
+        11, plain=ns, clocks=lambda: ns(env=clocks), ours=lambda: ns(env=recording(ours, "events")), **peers
+    )
+    against = typical("untraced", times["plain"])
+    yield row(
+        "the floor of MPI's ping-pong: no probe, but its clock reads",
+        times["clocks"] / times["plain"],
+        None,
+        against,
+    )
+    yield row("MPI ping-pong, 8 B", times["ours"] / times["plain"], 1.7, against)
     if peers:
         yield row("  the same", times["ours"] / times["eztrace"], 1, typical("EZTrace", times["eztrace"]))
         sizes = f"EZTrace, {bytes_in(theirs) / MESSAGES:.1f} B; ours, {bytes_in(ours) / MESSAGES:.1f} B"

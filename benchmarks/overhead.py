@@ -5,6 +5,7 @@ those parts, or all. Run nothing beside it. Traces go to TMPDIR.
 UCXX is compared if it can be imported, or if `.ci/setup.d/20-ucx-builds.sh` has installed it.
 """
 
+import functools
 import importlib.util
 import os
 import subprocess
@@ -19,7 +20,7 @@ from unittest import mock
 import numpy as np
 from large import larger_than_memory
 from mpi import lammps, ping_pong
-from programs import compile_loop, numbers, recording
+from programs import compile_loop, numbers, only_clocks, recording
 from rounds import Row, interleave, row, typical
 from sweep_perftest import perftest_ns
 from tabulate import tabulate
@@ -70,24 +71,35 @@ def stall(folder: Path) -> Iterator[Row]:
     yield row("stall added to one operation, 99.99th percentile", added, 100, against, unit=" µs")
 
 
-def perftest(folder: Path, work: str, rounds: int, target: float, *test: str | int) -> Row:
-    def traced() -> float:
-        with mock.patch.dict(os.environ, recording(folder / "trace", "events")):
+def perftest(
+    folder: Path, work: str, rounds: int, target: float, *test: str | int, floor: bool = False
+) -> Iterator[Row]:
+    def under(env: dict[str, str]) -> float:
+        with mock.patch.dict(os.environ, env):
             return perftest_ns(*test)
 
-    ns = interleave(rounds, untraced=lambda: perftest_ns(*test), events=traced)
-    return row(
-        f"ucx_perftest {work}", ns["events"] / ns["untraced"], target, typical("untraced", ns["untraced"])
+    floors = {"clocks": functools.partial(under, only_clocks(folder))} if floor else {}
+    ns = interleave(
+        rounds,
+        untraced=lambda: under({}),
+        events=lambda: under(recording(folder / "trace", "events")),
+        **floors,
     )
+    against = typical("untraced", ns["untraced"])
+    yield row(f"ucx_perftest {work}", ns["events"] / ns["untraced"], target, against)
+    if floor:
+        yield row("its floor: no probe, but its clock reads", ns["clocks"] / ns["untraced"], None, against)
 
 
 def latency(folder: Path) -> Iterator[Row]:
-    yield perftest(folder, "tag_lat, posix, 8 B", 21, 1.5, "tag_latency", "posix", 8, 200_000)
+    yield from perftest(
+        folder, "tag_lat, posix, 8 B", 21, 1.5, "tag_latency", "posix", 8, 200_000, floor=True
+    )
 
 
 def bandwidth(folder: Path) -> Iterator[Row]:
-    yield perftest(folder, "tag_bw, cma, 1 MiB", 15, 1.05, "tag_bandwidth", "cma", 1 << 20, 2000)
-    yield perftest(folder, "tag_bw, tcp, 1 MiB", 11, 1.05, "tag_bandwidth", "tcp", 1 << 20, 300)
+    yield from perftest(folder, "tag_bw, cma, 1 MiB", 15, 1.05, "tag_bandwidth", "cma", 1 << 20, 2000)
+    yield from perftest(folder, "tag_bw, tcp, 1 MiB", 11, 1.05, "tag_bandwidth", "tcp", 1 << 20, 300)
 
 
 def python(folder: Path) -> Iterator[Row]:

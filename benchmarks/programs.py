@@ -9,6 +9,7 @@ from ucxlab.native import probe
 from ucxlab.trace.record import launch, manifest
 
 LIBRARIES = Path(native.locate())
+PROBE_SOURCE = Path(__file__).parents[1] / "ucxlab/trace/probe"
 CPU = max(os.sched_getaffinity(0))
 SELF_ONLY = {
     "LD_LIBRARY_PATH": str(LIBRARIES),
@@ -21,13 +22,22 @@ SELF_ONLY = {
 def compile_loop(folder: Path) -> Path:
     source, program = Path(__file__).with_name("loop.c"), folder / "loop"
     paths = [
-        f"-I{source.parents[1] / 'ucxlab/trace/probe'}",
+        f"-I{PROBE_SOURCE}",
         f"-I{LIBRARIES.parent / 'include'}",
         f"-L{LIBRARIES}",
         f"-Wl,-rpath-link,{LIBRARIES}",
     ]
     subprocess.run(["cc", "-O2", source, "-o", program, *paths, "-lucp", "-lucs"], check=True)
     return program
+
+
+def only_clocks(folder: Path) -> dict[str, str]:
+    """The variables that make programs read the clock as often as the probe does, with no probe."""
+    source, library = Path(__file__).with_name("clocks.c"), folder / "clocks.so"
+    subprocess.run(
+        ["cc", "-O2", "-shared", "-fPIC", f"-I{PROBE_SOURCE}", source, "-o", library, "-ldl"], check=True
+    )
+    return {"LD_PRELOAD": str(library)}
 
 
 def recording(folder: Path, level: str, max_bytes: int = 8 << 30, keep: str = "first") -> dict[str, str]:
