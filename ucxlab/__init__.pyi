@@ -17,6 +17,7 @@ from .api.region import get_include as get_include
 from .api.region import region as region
 from .api.report import report as report
 from .api.results import Results as Results
+from .api.results import concat as concat
 from .api.results import load_results as load_results
 from .api.run import run as run
 from .api.sweep import sweep as sweep

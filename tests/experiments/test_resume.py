@@ -69,7 +69,7 @@ def test_killed_three_times_and_interrupted_once_it_ends_with_each_pass_once(tmp
         and set(results.frame["status"]) == {"ok"}
         and results.frame["protocol"].notna().all()
     )
-    assert sorted(os.listdir(out)) == ["passes.jsonl", "sweep.json", "traces"]
+    assert sorted(os.listdir(out)) == ["passes.jsonl", "samples", "sweep.json", "traces"]
     assert not segments_made_by(workers)
     assert os.listdir(tmp_path / "shm") == []
 

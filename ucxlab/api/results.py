@@ -1,6 +1,7 @@
 """`Results`: a sweep's rows, and the questions that can be put to them."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,9 +9,9 @@ import pandas as pd
 
 from ucxlab.api.trace import Trace
 from ucxlab.errors import Error
-from ucxlab.experiments.results import comparison, curves, store, tables
+from ucxlab.experiments.results import comparison, curves, paper, runs, samples, store, tables
 from ucxlab.experiments.results.view import Baseline, ResultsView
-from ucxlab.experiments.spec.settings import settings_of
+from ucxlab.experiments.spec.settings import meaning, settings_of
 from ucxlab.formats.dataset import manifest
 from ucxlab.paths import user_path
 
@@ -37,6 +38,7 @@ class Results:
         self.meta = meta
         self.path = path
         self._keep_alive: object = None  # owns a temporary folder
+        self._runs: dict[str, Results] = {}  # what `concat` made this of
 
     @property
     def axes(self) -> list[str]:
@@ -46,7 +48,7 @@ class Results:
     @property
     def complete(self) -> bool:
         """False if the sweep was stopped early."""
-        return len(self.frame) >= len(self.meta["points"]) * self.meta["spec"]["repeats"]
+        return len(self.frame) >= runs.planned(self.meta)
 
     def summary(self) -> pd.DataFrame:
         """A row per point: medians over its repeats, with confidence intervals."""
@@ -71,10 +73,35 @@ class Results:
         """Latency and bandwidth fitted to each range of sizes that one protocol served."""
         return curves.fit(self.summary(), self.axes)
 
+    def samples(self, **where: object) -> pd.DataFrame:
+        """A row per operation that was timed singly. `where` keeps the points with those axis values."""
+        passes = tables.select(self.frame, self.frame, self.axes, where).query("status == 'ok'")
+        times = []
+        for point, repeat in zip(passes["point"], passes["repeat"], strict=True):
+            own, index = self._origin(point)
+            times.append(samples.read(own.path, index, repeat))
+        return samples.frame_of(passes, self.axes, times)
+
+    def to_markdown(self, **where: object) -> str:
+        """A table for a paper: medians with their intervals, a row per size and a column per choice."""
+        return paper.markdown(self._table(where))
+
+    def to_latex(self, **where: object) -> str:
+        """The table of `to_markdown`, for a document that uses the booktabs package."""
+        return paper.latex(self._table(where))
+
+    def _table(self, where: dict[str, Any]) -> paper.Table:
+        return paper.table(tables.select(self.summary(), self.frame, self.axes, where), self.axes)
+
+    def _origin(self, point: int) -> tuple["Results", int]:
+        """The results whose folder has a point's files, and its number there."""
+        run, _, index = runs.origin(self.meta, point)
+        return (self._runs[run], index) if run in self._runs else (self, point)
+
     def trace(self, point: int | None = None, **where: object) -> Trace:
         """The traced pass of one point, chosen by its number or by enough of its axis values."""
-        index = self._one(point, where)
-        folder = store.trace_folder(self.path, self.meta, index) if self.path else None
+        own, index = self._origin(self._one(point, where))
+        folder = store.trace_folder(own.path, own.meta, index) if own.path else None
         if folder is None or not folder.is_dir():
             raise Error(
                 "That point has no trace here. One is kept in the sweep's own folder for each point that "
@@ -84,10 +111,10 @@ class Results:
 
     def settings(self, point: int | None = None, **where: object) -> dict[str, str]:
         """UCX's effective settings for one point, chosen as for `trace`."""
-        values = self.meta["points"][self._one(point, where)]
-        builds = self.meta["builds"]
+        _, meta, index = runs.origin(self.meta, self._one(point, where))
+        values, builds = meta["points"][index], meta["builds"]
         build = builds[values["ucx"]] if "ucx" in values else next(iter(builds.values()))
-        own = settings_of(values, bool(self.meta["spec"]["launcher"]), self.meta["environment"])
+        own = settings_of(values, bool(meta["spec"]["launcher"]), meta["environment"])
         return build["settings"] | own
 
     def _one(self, point: int | None, where: dict[str, Any]) -> int:
@@ -144,6 +171,28 @@ class Results:
     def __repr__(self) -> str:
         shape = " x ".join(f"{len(values)} {axis}" for axis, values in self.meta["axes"].items())
         return f"<Results: {shape}; {len(self.frame)} rows{'' if self.complete else ', incomplete'}>"
+
+
+def concat(sweeps: Mapping[str, Results | str | os.PathLike[str]]) -> Results:
+    """Several sweeps, or their folders, as one `Results` whose `run` axis has the names given."""
+    remedy = 'Name each sweep, as in concat({"before": a, "after": b}).'
+    if not isinstance(sweeps, Mapping) or not sweeps:
+        raise Error(f"Cannot concatenate {sweeps!r:.60}. {remedy}")
+    if not all(isinstance(name, str) and name.strip() for name in sweeps):
+        raise Error(f"A run's name is text. {remedy}")
+    if len({meaning(name).lower() for name in sweeps}) < len(sweeps):
+        raise Error(f"Two of the names {list(sweeps)} differ only in spelling. Rename one.")
+    parts = {}
+    for name, given in sweeps.items():
+        part = load_results(given) if isinstance(given, str | os.PathLike) else given
+        if not isinstance(part, Results):
+            raise Error(f"{name!r} is a {type(part).__name__}. Give a sweep's Results, or its folder.")
+        if "runs" in part.meta:
+            raise Error(f"{name!r} is concatenated already. Give all of its sweeps in this one call.")
+        parts[name] = part
+    whole = Results(*runs.concat(parts))
+    whole._runs = parts
+    return whole
 
 
 def load_results(path: str | os.PathLike[str]) -> Results:

@@ -9,7 +9,7 @@ import pandas as pd
 from ucxlab.experiments.results.columns import CALLS
 from ucxlab.experiments.results.comparison import ranking
 from ucxlab.experiments.results.stats import MUCH_CONTENTION
-from ucxlab.experiments.results.tables import groups
+from ucxlab.experiments.results.tables import detoured, groups
 from ucxlab.experiments.results.view import ResultsView
 from ucxlab.experiments.spec.transports import ALONE
 from ucxlab.notebook.calls import Plot
@@ -30,7 +30,11 @@ _MOST_TIES = 5
 def facts(results: ResultsView) -> list[str]:
     meta = results.meta
     versions = dict.fromkeys(build["version"] for build in meta["builds"].values())
-    found = [plural(len(meta["points"]), "point"), plural(meta["spec"]["repeats"], "repeat")]
+    repeats = meta["spec"]["repeats"]
+    found = [
+        plural(len(meta["points"]), "point"),
+        plural(repeats, "repeat") if isinstance(repeats, int) else f"repeats ({repeats})",
+    ]
     return [*found, f"UCX {', '.join(versions)}", str(meta["machine"]["cpu"])]
 
 
@@ -62,16 +66,10 @@ def _figure(row: Any) -> str:
     return format_rate(row["bytes_per_s"]) if rate else format_time(row["ns_per_op"])
 
 
-def _detoured(summary: pd.DataFrame) -> pd.Series:
-    """Points labelled with one transport, not with a list or an alias, and carried by another."""
-    asked, carrier = summary["transport"].astype(str), summary["carried_by"].astype(str)
-    return summary["carried_by"].notna() & (asked != carrier) & asked.isin([*carrier, "cma", "knem"])
-
-
 def _fastest(results: ResultsView, summary: pd.DataFrame, axes: list[str]) -> Iterator[Finding]:
     """At each end of the sizes, the lowest median, and every point that `compare` does not call slower."""
     rivals = summary[summary["ns_per_op"].notna() & ~summary["transport"].isin(ALONE)]
-    detoured = set(summary["point"][_detoured(summary)])
+    elsewhere = set(summary["point"][detoured(summary)])
     names = [axis for axis in axes if axis != "workload"]
     sentences = []
     for rows in groups(rivals, ["workload"]):
@@ -83,7 +81,7 @@ def _fastest(results: ResultsView, summary: pd.DataFrame, axes: list[str]) -> It
                 continue
             best, *rest = verdicts
             notes = [_figure(points[best])]
-            if best in detoured:
+            if best in elsewhere:
                 notes.append(f"carried by {points[best]['carried_by']}")
             for verdict, wording in _UNDECIDED.items():
                 if tied := [_name(points[each], names) for each in rest if verdicts[each] == verdict]:
@@ -116,7 +114,7 @@ def _jumps(summary: pd.DataFrame, axes: list[str]) -> Iterator[Finding]:
 
 
 def _detours(summary: pd.DataFrame) -> Iterator[Finding]:
-    other = summary[_detoured(summary)]
+    other = summary[detoured(summary)]
     lines = [
         f"{plural(len(rows), 'point')} labelled {rows['transport'].iloc[0]} went over "
         f"{rows['carried_by'].iloc[0]} ({size_range(rows['nbytes'].min(), rows['nbytes'].max())})."

@@ -1,7 +1,6 @@
 """`Results.plot`: a panel for each workload of a sweep."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,10 +11,8 @@ from numpy.typing import NDArray
 from ucxlab.errors import Error
 from ucxlab.experiments.results import tables
 from ucxlab.experiments.results.view import Baseline, ResultsView
-from ucxlab.experiments.spec.sizes import parse_sizes
 from ucxlab.plot import lines, series, shares, style
 from ucxlab.plot.columns import choose
-from ucxlab.plot.filters import as_list
 
 _COLUMNS = {"latency": "ns_per_op", "bandwidth": "bytes_per_s", "speedup": "speedup", "methods": None}
 
@@ -49,7 +46,7 @@ def results(
         raise Error("A speed-up needs a baseline, and no other plot takes one: plot(baseline='posix').")
     x = tables.axis_name(x, results.axes)
     frame = results.summary() if baseline is None else results.compare(baseline=baseline)
-    frame = _select(frame, results, where)
+    frame = tables.select(frame, results.frame, results.axes, where)
     if frame.empty:
         return style.empty(ax or figure, "No points to show.")
 
@@ -76,17 +73,3 @@ def results(
     drawn = np.empty(len(panels), object)
     drawn[:] = [draw(rows, figure.add_subplot(down, 2, place + 1)) for place, rows in enumerate(panels)]
     return drawn
-
-
-def _select(frame: pd.DataFrame, results: ResultsView, where: dict[str, Any]) -> pd.DataFrame:
-    for given, value in where.items():
-        name = tables.axis_name(given, results.axes)
-        column = results.frame[name]
-        if name == "nbytes":
-            # A range need not have been measured at every size.
-            wanted = [size for size in parse_sizes(value) if (column == size).any()] or as_list(value)
-        else:
-            wanted = as_list(value)
-        kept = [column[tables.matching(results.frame, results.axes, {name: each})].iloc[0] for each in wanted]
-        frame = frame[frame[name].isin(kept)]
-    return frame

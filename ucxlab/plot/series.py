@@ -12,7 +12,7 @@ from ucxlab.units import format_size
 # Labels that say what happened at a point, where an axis says what was asked for.
 _OUTCOMES = {"protocol", "carried_by", "status", "message", "verdict", "unstable"}
 _NUMERIC_AXES = {"nbytes", "window", "iov", "processes", "group"}
-_SELF_EXPLANATORY = {"workload", "transport", "method", "tool", "test"}
+_SELF_EXPLANATORY = {"run", "workload", "transport", "method", "tool", "test"}
 
 
 class Series(NamedTuple):

@@ -1,6 +1,7 @@
 """The columns of a sweep's frames, and what each means."""
 
 AXES = {
+    "run": "Which of several concatenated sweeps.",
     "workload": "The workload's name.",
     "transport": "The transport that was asked for.",
     "nbytes": "Size of each message.",

@@ -12,6 +12,7 @@ from ucxlab.experiments.results import stats, tables
 from ucxlab.experiments.spec.settings import meaning
 
 VERDICTS = ("faster", "slower", "within noise", "too few repeats")
+_ALWAYS = ("workload", "transport", "nbytes")
 _LEAST_CONFIDENCE = 0.899  # what three repeats against three can reach
 
 
@@ -33,6 +34,9 @@ def against_points(frame: pd.DataFrame, axes: list[str], baseline: object) -> pd
     where = baseline if isinstance(baseline, Mapping) else {_axis_with(frame, axes, baseline): baseline}
     is_baseline = tables.matching(frame, axes, where)
     fixed = {tables.axis_name(name, axes) for name in where}
+    if "run" in fixed:
+        # Runs may differ in a setting that neither varies, as the sweeps of `against_sweep` may.
+        fixed |= {a for a in axes if a not in _ALWAYS and frame[a][is_baseline].nunique(dropna=False) == 1}
     return _compare(frame[~is_baseline], axes, frame[is_baseline], [a for a in axes if a not in fixed])
 
 
@@ -45,8 +49,7 @@ def against_sweep(
         raise Error(
             f"The baseline varies {', '.join(extra)} and this sweep does not. Compare like with like."
         )
-    always = ("workload", "transport", "nbytes")
-    table = _compare(frame, axes, other, [axis for axis in axes if axis in (*always, *varying)])
+    table = _compare(frame, axes, other, [axis for axis in axes if axis in (*_ALWAYS, *varying)])
     if table.empty and len(frame):
         raise Error(
             "The two sweeps have no good point with the same workload, transport and size to compare."

@@ -61,7 +61,8 @@ def _curves(results: ResultsView, where: Mapping[str, Any]) -> Curves:
     # A run's length is a sum, which the rare slow message adds to.
     good = good.assign(time_ns=good["mean_ns"].fillna(good["ns_per_op"]))
 
-    builds = results.meta.get("builds") or {}
+    meta = results.meta["runs"][values["run"]] if "run" in values else results.meta
+    builds = meta.get("builds") or {}
     build: dict[str, Any] = builds.get(values.get("ucx")) or next(iter(builds.values()), {})
     settings = _UCX_DEFAULTS | build.get("settings", {}) | values
     carrier = str(next(iter(good["carried_by"].dropna()), values["transport"])).upper()

@@ -1,4 +1,4 @@
-"""A sweep's folder: `sweep.json`, a line of `passes.jsonl` for each finished pass, and `traces/`."""
+"""A sweep's folder: `sweep.json`, a line of `passes.jsonl` for each finished pass, `traces/`, `samples/`."""
 
 import contextlib
 import fcntl

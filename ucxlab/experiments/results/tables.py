@@ -13,6 +13,7 @@ from ucxlab.experiments.results.columns import COUNTS, FRAME, STATUSES, TIMES
 from ucxlab.experiments.results.store import Pass, Passes
 from ucxlab.experiments.spec.plan import TRACED
 from ucxlab.experiments.spec.settings import meaning
+from ucxlab.experiments.spec.sizes import parse_sizes
 
 _OBSERVED = ("protocol", "carried_by", *COUNTS)
 _DTYPES: dict[str, Any] = {
@@ -122,6 +123,28 @@ def matching(frame: pd.DataFrame, axes: list[str], where: Mapping[str, Any]) -> 
             raise Error(f"No point has {name} = {wanted!r}. That axis has: {known or 'no results yet'}.")
         mask &= values.isin(found)
     return mask
+
+
+def select(
+    rows: pd.DataFrame, frame: pd.DataFrame, axes: list[str], where: Mapping[str, Any]
+) -> pd.DataFrame:
+    """Those of `rows` that have, on each axis, one of the values given. `frame` says which values exist."""
+    for given, value in where.items():
+        name = axis_name(given, axes)
+        column = frame[name]
+        wanted = list(value) if pd.api.types.is_list_like(value) else [value]
+        if name == "nbytes":
+            # A range need not have been measured at every size.
+            wanted = [size for size in parse_sizes(value) if (column == size).any()] or wanted
+        kept = [each for one in wanted for each in column[matching(frame, axes, {name: one})].unique()]
+        rows = rows[rows[name].isin(kept)]
+    return rows
+
+
+def detoured(summary: pd.DataFrame) -> pd.Series:
+    """Points labelled with one transport, not with a list or an alias, and carried by another."""
+    asked, carrier = summary["transport"].astype(str), summary["carried_by"].astype(str)
+    return summary["carried_by"].notna() & (asked != carrier) & asked.isin([*carrier, "cma", "knem"])
 
 
 def groups(frame: pd.DataFrame, by: list[str]) -> Iterator[pd.DataFrame]:

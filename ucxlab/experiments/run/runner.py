@@ -8,7 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ucxlab.errors import Error
+from ucxlab.experiments.results import samples
 from ucxlab.experiments.results.store import Pass, Passes, Store
 from ucxlab.experiments.run.observe import observe
 from ucxlab.experiments.run.workers import Workers, started
@@ -16,6 +19,7 @@ from ucxlab.experiments.spec import transports
 from ucxlab.experiments.spec.model import DEFAULT_UCX, Spec
 from ucxlab.experiments.spec.plan import TRACED, Job, Point
 from ucxlab.experiments.spec.settings import settings_of
+from ucxlab.experiments.worker.calibration import unpacked_samples
 from ucxlab.experiments.worker.channel import Failure
 
 _START_TIMEOUT_S = 60.0
@@ -91,6 +95,8 @@ class Runner:
         except Failure as failure:
             self._record(index, repeat, {"status": failure.status, "message": str(failure)})
             return False
+        if packed := record.pop("samples", None):
+            samples.write(self._store.path, index, repeat, np.array(unpacked_samples(packed)))
         if repeat == TRACED and record["status"] == "ok":
             try:
                 record |= observe(folder / str(index), point, record["operations"])

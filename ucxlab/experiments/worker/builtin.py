@@ -7,7 +7,7 @@ from ucxlab.experiments.spec.workloads import BUILTIN, Builtin
 from ucxlab.experiments.worker import host, limits
 from ucxlab.experiments.worker._loops import ffi, lib
 from ucxlab.experiments.worker.buffers import Buffer, pattern, slot_step
-from ucxlab.experiments.worker.calibration import Calibration, percentiles
+from ucxlab.experiments.worker.calibration import Calibration, packed_samples, percentiles
 from ucxlab.experiments.worker.channel import Failure
 from ucxlab.experiments.worker.communicator import Communicator
 from ucxlab.experiments.worker.links import connect
@@ -63,6 +63,8 @@ def _time(traffic: "_Traffic", calibration: Calibration) -> dict[str, Any]:
         single = main if stride == 1 else traffic.time(min(iterations, _SINGLE_SAMPLES), 1)
         report |= single.percentiles(operations)
         report["ns_per_op"] = main.percentiles(operations * stride)["p50_ns"]
+        if not traffic.link.comm.rank:
+            report["samples"] = single.samples(operations)
     return report
 
 
@@ -74,6 +76,11 @@ class _Timing:
 
     def percentiles(self, operations_per_stamp: int) -> dict[str, float]:
         return percentiles(
+            ffi.unpack(self._stamps, len(self._stamps)), self._ns_per_tick / operations_per_stamp
+        )
+
+    def samples(self, operations_per_stamp: int) -> str:
+        return packed_samples(
             ffi.unpack(self._stamps, len(self._stamps)), self._ns_per_tick / operations_per_stamp
         )
 

@@ -1,11 +1,15 @@
 """Warm-up, calibration, and the figures that one timed run gives."""
 
+import array
+import base64
 import math
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 TRACED_ITERATIONS = 10
 _WARM_UP_SHARE = 0.25
+_MOST_SAMPLES = 100_000  # of one pass, so that they fit in a message
 _AMPLE_NS = 1e9  # a run this long needs no least number of iterations
 
 
@@ -42,6 +46,17 @@ class Calibration:
             return TRACED_ITERATIONS
         least = min(self._least, math.ceil(_AMPLE_NS / self.iteration_ns))
         return self._fixed or min(max(round(self._duration_ns / self.iteration_ns), least), self._most)
+
+
+def packed_samples(stamps: Sequence[int], ns_per_step: float) -> str:
+    """The steps between consecutive `stamps`, in nanoseconds, as text for a message."""
+    steps = map(int.__sub__, stamps[1 : _MOST_SAMPLES + 1], stamps)
+    times = array.array("d", (step * ns_per_step for step in steps))
+    return base64.b64encode(zlib.compress(times, 1)).decode()
+
+
+def unpacked_samples(text: str) -> "array.array[float]":
+    return array.array("d", zlib.decompress(base64.b64decode(text)))
 
 
 def percentiles(stamps: Sequence[int], ns_per_step: float) -> dict[str, float]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ucxlab.errors import Error
 from ucxlab.experiments.worker import host
-from ucxlab.experiments.worker.calibration import Calibration, percentiles
+from ucxlab.experiments.worker.calibration import Calibration, packed_samples, percentiles
 from ucxlab.experiments.worker.communicator import Communicator
 from ucxlab.experiments.worker.links import UcpLink, connect
 
@@ -66,6 +66,8 @@ class Side:
         figures = percentiles(stamps, 1 / operations)
         mean = (stamps[-1] - stamps[0]) / iterations / operations
         self._report = report | figures | {"ns_per_op": figures["p50_ns"], "mean_ns": mean}
+        if not self.rank:
+            self._report["samples"] = packed_samples(stamps, 1 / operations)
 
 
 def measure(comm: Communicator, point: dict[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
+from ucxlab.errors import Error
 from ucxlab.experiments.spec.workloads import BUILTIN
 from ucxlab.formats.dataset.vocabulary import foreign_words
 from ucxlab.trace.frames import TraceFrames
@@ -169,6 +170,11 @@ class _AnonymousFrames:
 
 def anonymous_sweep(frame: pd.DataFrame, original: dict[str, Any]) -> tuple[pd.DataFrame, dict[str, Any]]:
     """A sweep's rows and description with no names in them."""
+    if "runs" in original:
+        raise Error(
+            "Concatenated sweeps are not anonymized together. Export each with anonymize=True, concatenate "
+            "those exports, and export that."
+        )
     meta, frame = copy.deepcopy(original), frame.copy()
     spec, machine = meta["spec"], meta["machine"]
     names = _Names((host["name"] for host in machine["hosts"]), [str(meta)])

@@ -1,0 +1,150 @@
+"""A sweep as a table for a paper: a row per size, a column per choice, in Markdown or LaTeX."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ucxlab.errors import Error
+from ucxlab.experiments.results.stats import MUCH_CONTENTION
+from ucxlab.experiments.results.tables import detoured, groups
+from ucxlab.units import format_size
+
+_NAMED_BY_VALUE = ("run", "transport", "method")
+_MARKS = {
+    "a": "The repeats disagree by more than 20%.",
+    "b": "A side waited long for its core.",
+    "c": "Another transport carried the payload.",
+    "d": "Some repeats failed.",
+}
+_LATEX = {
+    **{sign: "\\" + sign for sign in "&%$#_{}"},
+    **{sign: f"{{{sign}}}" for sign in "[]*"},  # which the \\ that ends a row would take for its own
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "µ": r"\textmu{}",
+}
+
+
+class Cell(NamedTuple):
+    text: str
+    marks: str = ""
+
+
+class Table(NamedTuple):
+    rows: list[list[Cell]]  # the first is the heading
+    labels: int  # columns before the figures
+    note: str
+
+
+def table(summary: pd.DataFrame, axes: list[str]) -> Table:
+    if summary.empty:
+        raise Error("No point has been measured, so there is no table. See .summary().")
+    summary = summary.assign(detoured=detoured(summary))
+    others = [axis for axis in axes if axis not in ("workload", "nbytes")]
+    across = [axis for axis in others if summary[axis].nunique(dropna=False) > 1] or ["transport"]
+    columns = list(groups(summary, across))
+    several = summary["workload"].nunique() > 1
+    heading = ["Workload"] * several + ["Size"] + [_name(each.iloc[0], across) for each in columns]
+    column_of = {point: place for place, each in enumerate(columns) for point in each["point"]}
+    rows, title = [[Cell(text) for text in heading]], ""
+    for points in groups(summary, ["workload"]):
+        workload = str(points["workload"].iloc[0])
+        rate = workload.endswith("bandwidth") and points["bytes_per_s"].notna().any()
+        figure, scale, unit = ("bytes_per_s", 1e9, "GB/s") if rate else ("ns_per_op", 1e3, "µs")
+        title = f"{workload} ({unit})"
+        for of_size in groups(points.sort_values("nbytes"), ["nbytes"]):
+            cells = [Cell("-")] * len(columns)
+            for point in of_size.to_dict("records"):
+                cells[column_of[point["point"]]] = _cell(point, figure, scale)
+            rows.append([Cell(title)] * several + [Cell(_size(int(of_size["nbytes"].iloc[0]))), *cells])
+    shared = _name(summary.iloc[0], [axis for axis in others if axis not in across], "")
+    subject = ", ".join(filter(None, ["" if several else title, shared]))
+    marks = sorted({mark for row in rows for cell in row for mark in cell.marks})
+    note = [f"{subject}." if subject else "", _method(summary), *(f"({m}) {_MARKS[m]}" for m in marks)]
+    return Table(rows, 1 + several, " ".join(filter(None, note)))
+
+
+def _size(nbytes: int) -> str:
+    """Never rounded, or two rows could have one label."""
+    exact = nbytes < 1024 or any(nbytes % (1 << s) == 0 and nbytes >> s < 1024 for s in (10, 20, 30))
+    return format_size(nbytes) if exact else f"{nbytes} B"
+
+
+def _name(point: "pd.Series[Any]", axes: list[str], unset: str = "defaults") -> str:
+    given = [axis for axis in axes if pd.notna(point[axis])]
+    return ", ".join(f"{point[a]}" if a in _NAMED_BY_VALUE else f"{a}={point[a]}" for a in given) or unset
+
+
+def _cell(point: dict[Any, Any], figure: str, scale: float) -> Cell:
+    if pd.isna(point[figure]):
+        return Cell("-" if point["status"] == "ok" else point["status"])
+    median, low, high = (point[figure + end] / scale for end in ("", "_low", "_high"))
+    # Three significant digits in the median, and its ends to the same place.
+    places = max(0, 2 - int(np.floor(np.log10(float(f"{median:.3g}"))))) if median else 0
+    interval = f" [{low:.{places}f}, {high:.{places}f}]" if point["repeats"] > 1 else ""
+    doubts = (
+        point["unstable"],
+        point["contention"] > MUCH_CONTENTION,
+        point["detoured"],
+        point["status"] != "ok",
+    )
+    return Cell(
+        f"{median:.{places}f}{interval}", "".join(m for m, due in zip(_MARKS, doubts, strict=True) if due)
+    )
+
+
+def _method(summary: pd.DataFrame) -> str:
+    def span(values: pd.Series, spelling: str) -> str:
+        return " to ".join(dict.fromkeys(format(end, spelling) for end in (values.min(), values.max())))
+
+    repeats, levels = (
+        summary["repeats"][summary["repeats"] > 0],
+        summary["confidence"][summary["repeats"] > 1],
+    )
+    if levels.empty:
+        return "Each figure is of one repeat, and so has no interval." if len(repeats) else ""
+    return (
+        f"Medians of {span(repeats, 'd')} repeats, each in fresh processes, with their "
+        f"{span(levels, '.1%')} confidence intervals."
+    )
+
+
+def markdown(table: Table) -> str:
+    def plain(text: str) -> str:
+        # Within a word, an underscore is no emphasis.
+        return re.sub(
+            r"[\\`*|<>&$~]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])", r"\\\g<0>", " ".join(text.split())
+        )
+
+    rows = [[plain(c.text) + (f"<sup>{c.marks}</sup>" if c.marks else "") for c in row] for row in table.rows]
+    rows.insert(1, [":--"] * table.labels + ["--:"] * (len(rows[0]) - table.labels))
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows) + f"\n{plain(table.note)}\n"
+
+
+def latex(table: Table) -> str:
+    """A floating table, with the rules of the booktabs package."""
+
+    def plain(text: str) -> str:
+        return " ".join(text.split()).translate(str.maketrans(_LATEX))
+
+    def spelled(cell: Cell) -> str:
+        is_figure = re.fullmatch(r"[\d.]+ \[[\d., ]+\]", cell.text)
+        return (cell.text if is_figure else plain(cell.text)) + (f"$^{{{cell.marks}}}$" if cell.marks else "")
+
+    heading, *body = (" & ".join(map(spelled, row)) + r" \\" for row in table.rows)
+    lines = [
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{plain(table.note)}}}",
+        rf"\begin{{tabular}}{{{'l' * table.labels}{'r' * (len(table.rows[0]) - table.labels)}}}",
+        *(r"\toprule", heading, r"\midrule", *body, r"\bottomrule"),
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
