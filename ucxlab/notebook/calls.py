@@ -1,15 +1,37 @@
 """A call of `.plot(...)`, kept as data: the picture and the Python shown beside it cannot disagree."""
 
 import io
+import os
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib.figure import Figure
 
 DPI = 144
 
 
+class Variable(str):
+    """A name that `source` writes without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _literal(value: Any) -> Any:
+    """The same value in types whose `repr` needs no import."""
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, dict):
+        return {_literal(key): _literal(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(_literal, value))
+    return value
+
+
 def source(function: str, *words: Any, **options: Any) -> str:
-    arguments = [*map(repr, words), *(f"{name}={value!r}" for name, value in options.items())]
+    arguments = [*map(repr, words), *(f"{name}={_literal(value)!r}" for name, value in options.items())]
     line = f"{function}({', '.join(arguments)})"
     return line if len(line) <= 78 else f"{function}(\n" + "".join(f"    {a},\n" for a in arguments) + ")"
 

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 import ipywidgets as widgets
 
 from ucxlab.errors import Error
+from ucxlab.experiments import warnings_to
 from ucxlab.experiments.results.view import ResultsView
 from ucxlab.experiments.spec import transports as transport_names
 from ucxlab.experiments.spec import workloads as workload_names
@@ -20,6 +21,8 @@ _Results = TypeVar("_Results", bound=ResultsView)
 _CONTROLLED = ("workloads", "transports", "sizes", "repeats")
 # One that the machine lacks becomes `unsupported` rows.
 _TRANSPORTS = (*transport_names.LOCAL, "xpmem", "rc_verbs", "rc_mlx5", "dc_mlx5", "all")
+# The stop of each sweep under way. A cell that is run again takes its panel, and so its button, off the screen.
+_UNDER_WAY: set[threading.Event] = set()
 
 
 def _parse_config(text: str) -> dict[str, list[str]]:
@@ -50,6 +53,12 @@ def _list(usual: Sequence[str], wanted: list[Any]) -> widgets.SelectMultiple:
     return widgets.SelectMultiple(options=options, value=wanted, rows=6)
 
 
+def _by_name(workload: Any) -> Any:
+    name = getattr(workload, "__name__", "")
+    usable = name if name.isidentifier() else "workload"
+    return calls.Variable(viewer.name_of(workload, usable)) if callable(workload) else workload
+
+
 class SweepPanel(viewer.Viewer, Generic[_Results]):
     """`results` holds what has been measured so far; `controls` holds the widgets by name."""
 
@@ -78,7 +87,7 @@ class SweepPanel(viewer.Viewer, Generic[_Results]):
         self._run_button = widgets.Button(description="Run", icon="play", button_style="primary")
         self._stop_button = widgets.Button(description="Stop", icon="stop", disabled=True)
         self._run_button.on_click(lambda _: self.start())
-        self._stop_button.on_click(lambda _: self.stop())
+        self._stop_button.on_click(self._press_stop)
         self._progress = widgets.IntProgress(layout={"width": "200px"})
         self.status = widgets.HTML().add_class("ucxlab-status")
         field = viewer.field
@@ -98,19 +107,24 @@ class SweepPanel(viewer.Viewer, Generic[_Results]):
             ]
         )
         self._describe()
+        if _UNDER_WAY:
+            self._stop_button.disabled = False
+            self.notes.show(["An earlier panel's sweep is still running. Stop ends it."])
 
     @property
     def running(self) -> bool:
         return self._thread is not None and self._thread.is_alive()
 
     def start(self) -> None:
-        """Begin the sweep that the controls describe, and return at once."""
+        """Begin the sweep that the controls describe, and return at once.
+
+        The last results stay until it has measured something.
+        """
         if self.running or (arguments := self._describe()) is None:
             return
         self._stop.clear()
         self._next_drawing, self._progress.value, self.status.value = 0.0, 0, "Starting"
-        self.results = None
-        self.picture.show(None)
+        _UNDER_WAY.add(self._stop)
         self._lock_controls(True)
         self._thread = threading.Thread(target=self._sweep, args=(arguments,), daemon=True)
         self._thread.start()
@@ -118,6 +132,15 @@ class SweepPanel(viewer.Viewer, Generic[_Results]):
     def stop(self) -> None:
         """Ask the sweep to end. What it has measured stays in `results`."""
         self._stop.set()
+
+    def _press_stop(self, _: object) -> None:
+        if self.running:
+            self.stop()
+            return
+        for stop in list(_UNDER_WAY):
+            stop.set()
+        self._stop_button.disabled = True
+        self.notes.show([])
 
     def wait(self, timeout: float | None = None) -> _Results | None:
         """Block until the sweep has ended, or for `timeout` seconds, and give `results`."""
@@ -146,18 +169,25 @@ class SweepPanel(viewer.Viewer, Generic[_Results]):
         if folder := c["out"].value.strip():
             arguments["out"] = folder
         self.status.value = ""
-        self._show_code(f"results = {calls.source('ucxlab.sweep', **arguments)}", "results.plot()")
+        shown = arguments | {"workloads": list(map(_by_name, arguments["workloads"]))}
+        self._show_code(
+            "import ucxlab", f"results = {calls.source('ucxlab.sweep', **shown)}", "results.plot()"
+        )
         return arguments
 
     def _lock_controls(self, running: bool) -> None:
         for control in (*self.controls.values(), self._run_button):
             control.disabled = running
-        self._stop_button.disabled = not running
+        self._stop_button.disabled = not _UNDER_WAY
 
     def _sweep(self, arguments: dict[str, Any]) -> None:
+        warned: list[str] = []
         try:
-            results = self._run_sweep(**arguments, progress=False, on_point=self._advance, stop=self._stop)
-            self._draw(results)
+            with warnings_to(warned.append):
+                results = self._run_sweep(
+                    **arguments, progress=False, on_point=self._advance, stop=self._stop
+                )
+            self._draw(results, warned)
             failed = int((results.summary()["status"] != "ok").sum())
             ending = "Finished" if results.complete else "Stopped"
             self.status.value = ending + (f"; {failed} points have no result" if failed else "")
@@ -166,6 +196,7 @@ class SweepPanel(viewer.Viewer, Generic[_Results]):
             if not isinstance(error, Error | OSError):
                 raise
         finally:
+            _UNDER_WAY.discard(self._stop)
             self._lock_controls(False)
 
     def _advance(self, update: Any) -> None:
@@ -176,6 +207,9 @@ class SweepPanel(viewer.Viewer, Generic[_Results]):
             self._draw(update.results())
             self._next_drawing = time.monotonic() + max(1.0, 4 * (time.monotonic() - began))
 
-    def _draw(self, results: _Results) -> None:
+    def _draw(self, results: _Results, warned: Sequence[str] = ()) -> None:
+        if results.frame.empty and self.results is not None:
+            return
         self.results = results
+        self.notes.show(warned)
         self.picture.show(calls.Plot(None, {}), results)

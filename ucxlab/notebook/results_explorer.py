@@ -23,7 +23,7 @@ class ResultsExplorer(viewer.Viewer):
 
     def __init__(self, results: ResultsView) -> None:
         super().__init__()
-        self._results, self._name = results, viewer.name_of(results, "results")
+        self._results = results
         values = {name: results.frame[name].dropna().sort_values().unique().tolist() for name in results.axes}
         self._values = {name: found for name, found in values.items() if len(found) > 1}
         across = [name for name in self._values if name != "workload"] or ["nbytes"]
@@ -74,8 +74,9 @@ class ResultsExplorer(viewer.Viewer):
             **{name: viewer.chosen(c[name]) for name in self._values},
         }
         plot = Plot(kind, {name: value for name, value in options.items() if value is not None})
-        self.picture.show(plot, self._results)
-        self._show_code(plot.source(self._name))
+        with self.notes.catching():
+            self.picture.show(plot, self._results)
+        self._show_code(plot.source(viewer.name_of(self._results, "results")))
 
 
 def explore_results(results: ResultsView) -> ResultsExplorer:

@@ -23,7 +23,7 @@ class TraceExplorer(viewer.Viewer):
 
     def __init__(self, trace: TraceFrames) -> None:
         super().__init__()
-        self._trace, self._name = trace, viewer.name_of(trace, "trace")
+        self._trace = trace
         self.detail = viewer.Picture()
         ops = trace.ops
         self._sizes = _size_steps(floats(ops["nbytes"].dropna()))
@@ -87,7 +87,8 @@ class TraceExplorer(viewer.Viewer):
             return
         self._updating = True
         try:
-            self._redraw(changed)
+            with self.notes.catching():
+                self._redraw(changed)
         finally:
             self._updating = False
 
@@ -116,7 +117,8 @@ class TraceExplorer(viewer.Viewer):
             plots.append(Plot("anatomy", {"op_id": op_id}))
         if changed == "message" or op_id != before:
             self.detail.show(None if op_id is None else plots[1], self._trace)
-        self._show_code(*(plot.source(self._name) for plot in plots))
+        variable = viewer.name_of(self._trace, "trace")
+        self._show_code(*(plot.source(variable) for plot in plots))
 
     def _zoom(self, _: object) -> None:
         op_id, messages, ops = self.controls["message"].value, self._trace.messages, self._trace.ops

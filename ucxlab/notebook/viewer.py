@@ -1,24 +1,35 @@
 """What the widgets share: a picture, and the Python that reproduces it."""
 
 import base64
+import contextlib
 import html
-from collections.abc import Iterable, Sequence
+import itertools
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import ipywidgets as widgets
 from IPython.core.getipython import get_ipython
 
-from ucxlab.errors import Error
+from ucxlab.errors import Error, TraceWarning
 from ucxlab.notebook.calls import DPI, Plot
 
 ALL = "all"
 
 
 def name_of(subject: object, default: str) -> str:
-    """What the notebook calls this object."""
+    """What the notebook calls this object. One without a name, as in `load(...).explore()`, is given one."""
     shell = get_ipython()
-    names = [name for name, value in list(shell.user_ns.items()) if value is subject] if shell else []
-    return next((name for name in names if not name.startswith("_")), default)
+    if shell is None:
+        return default
+    for name, value in list(shell.user_ns.items()):
+        if value is subject and not name.startswith("_"):
+            return name
+    # Not `default` itself, which the user may well assign later.
+    numbered = (f"{default}_{number}" for number in itertools.count(1))
+    name = next(name for name in numbered if name not in shell.user_ns)
+    shell.user_ns[name] = subject
+    return name
 
 
 def problem(error: object) -> str:
@@ -67,18 +78,45 @@ class Picture(widgets.VBox):
         self.image.value, self.image.layout.display = png, None if png else "none"
 
 
+class Notes(widgets.HTML):
+    """Warnings, which from a widget's callback or thread would reach only the log. `texts` has them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.texts: list[str] = []
+        self._lasting: list[str] = []
+
+    def show(self, texts: Iterable[str]) -> None:
+        self.texts = list(dict.fromkeys(texts))
+        style = "border-left:3px solid #E69F00;padding-left:6px;margin:4px 0;line-height:1.4"
+        self.value = "".join(f'<div style="{style}">{html.escape(text)}</div>' for text in self.texts)
+
+    @contextlib.contextmanager
+    def catching(self) -> Iterator[None]:
+        """Show the block's warnings, in place of the last one's. A trace's stay, as it gives each only once."""
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            try:
+                yield
+            finally:
+                self._lasting += [str(each.message) for each in caught if each.category is TraceWarning]
+                self.show([*self._lasting, *(str(each.message) for each in caught)])
+
+
 class Viewer(widgets.VBox):
     """Controls above `picture`. `code` is the Python that reproduces the view."""
 
     def __init__(self) -> None:
         super().__init__()
         self.picture = Picture()
+        self.notes = Notes()
         self.code = ""
         self._listing = widgets.HTML()
         self._drawer = widgets.Accordion([self._listing], titles=["Python for this view"])
 
     def _arrange(self, children: Sequence[widgets.Widget]) -> None:
-        self.children = [*children, self._drawer]
+        place = children.index(self.picture)
+        self.children = [*children[:place], self.notes, *children[place:], self._drawer]
 
     def _show_code(self, *lines: str) -> None:
         self.code = "\n".join(lines)
