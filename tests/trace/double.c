@@ -82,6 +82,11 @@ static ucs_status_t flush(uct_ep_h ep, unsigned flags, uct_completion_t *complet
     return UCS_OK;
 }
 
+/* The probe tells a UCX of 1.11 or later by this name. */
+void uct_base_ep_am_short_iov(void)
+{
+}
+
 ucs_status_t uct_iface_open(uct_md_h md, uct_worker_h worker, const uct_iface_params_t *params,
                             const uct_iface_config_t *config, uct_iface_h *handle)
 {
