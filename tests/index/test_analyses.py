@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from matplotlib.figure import Figure
-from support.indexes import assert_same_frames, too_little_for
+from support.indexes import assert_same_frames, begin_in_even_spans, too_little_for
 from support.programs import rows
 
 import ucxlab
@@ -24,6 +24,7 @@ def whole(recorded):
 @pytest.fixture(scope="module")
 def large(whole, tmp_path_factory):
     folder = shutil.copytree(whole.path, tmp_path_factory.mktemp("large") / "it's [large]")
+    begin_in_even_spans(whole, folder)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(memory.VARIABLE, too_little_for(folder)[memory.VARIABLE])
         trace = ucxlab.load(folder)
