@@ -1,6 +1,6 @@
 """Indexes, explains and exports a trace of the C loop that is too large for memory, and one a tenth as long.
 
-Each step is the command itself in a fresh process. Traces go to TMPDIR, which needs 70 bytes for each message.
+Each step is the command itself in a fresh process. Traces go to TMPDIR, which needs 40 bytes for each message.
 """
 
 import argparse

@@ -143,7 +143,8 @@ def test_dask_with_a_worker_killed_midway(folder, whole, tmp_path):
         n_workers=2,
         threads_per_worker=1,
         host="127.0.0.1",
-        dashboard_address="127.0.0.1:0", silence_logs=50,
+        dashboard_address="127.0.0.1:0",
+        silence_logs=50,
         local_directory=tmp_path,
     )
     with cluster, distributed.Client(cluster) as client:

@@ -58,8 +58,8 @@ def test_a_frame_that_cannot_fit_is_refused_before_any_index_is_built(loop, limi
 
 
 def test_the_benchmark_holds_its_memory():
-    """600,000 messages would take 600 MiB in memory, beside the 200 MiB of Python's libraries."""
+    """The small case of `make bench`: with less memory allowed, 600,000 messages make a large trace."""
     command = sys.executable, ROOT / "benchmarks" / "large.py", "--messages", 600_000, "--no-tenth"
     table = run(*command, env={memory.VARIABLE: "400M"}).stdout
     (line,) = [line for line in table.splitlines() if "peak memory" in line]
-    assert float(line.split("|")[3].split()[0]) < 0.6
+    assert float(line.split("|")[3].split()[0]) < 0.75

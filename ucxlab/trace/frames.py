@@ -101,6 +101,11 @@ class TraceFrames:
             self._results[key] = self._way_to(analysis)(self, *arguments)
         return self._results[key]
 
+    def forget(self) -> None:
+        """Frees the frames and results at once. Results refer back to the trace, so dropping it would not."""
+        self._frames.clear()
+        self._results.clear()
+
     def _way_to(self, analysis: Callable[..., _Result]) -> Callable[..., _Result]:
         return analysis
 

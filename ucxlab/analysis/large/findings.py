@@ -43,7 +43,8 @@ def all_findings(trace: TraceFrames) -> pd.DataFrame:
 
     totals.add_up(trace, totals.for_explaining(trace), examine)
     # What never ended is all in the last excerpt, and its price is not that span's alone.
-    rows = found_by(excerpts[len(excerpts.spans) - 1], AT_THE_END)
+    rows = found_by(last := excerpts[len(excerpts.spans) - 1], AT_THE_END)
+    last.forget()
     for (kind, *_), each in recurring.items():
         when = f"{format_time(each.span[0])} to {format_time(min(each.span[1], ended))}"
         where = f"In {len(each.spans):,} of {len(excerpts.spans):,} spans, such as from {when}: "

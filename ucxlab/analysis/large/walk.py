@@ -79,8 +79,10 @@ def walk(trace: TraceFrames, *, path: bool = False) -> Iterator[Visit]:
             known.waits = _clipped(known.waits, start, end)
             visit = Visit(excerpt, number, number == last, later_step)
             if path and len(visit.path):
-                later_step = visit.path[:1]
+                later_step = visit.path[:1].copy()
             yield visit
+            excerpt.forget()
+            del known, visit
             bar.update()
 
 

@@ -12,6 +12,7 @@ from ucxlab.analysis.waits.pop import is_whole
 from ucxlab.analysis.waits.split import Span, seen_spans
 from ucxlab.trace.format.table import NONE, pick
 from ucxlab.trace.frames import TraceFrames
+from ucxlab.trace.joins.keys import combine
 
 ACTIVITIES = (*STATES, "outside")
 _OUTSIDE = len(STATES)
@@ -150,9 +151,14 @@ def path_sums(trace: TraceFrames, span: Span | None) -> pd.DataFrame:
 
 def summed(path: pd.DataFrame, span: Span | None) -> pd.DataFrame:
     """`wait_ns` within the span, by thread, activity and site."""
-    start, end = (path[name].clip(*span or ()) for name in ("start_ns", "end_ns"))
-    keys = [path[name] for name in ("process", "thread", "activity", "site")]
-    return (end - start).rename("wait_ns").groupby(keys, observed=True, dropna=False).sum().reset_index()
+    start, end = (path[name].to_numpy().clip(*span or (0, NEVER)) for name in ("start_ns", "end_ns"))
+    keys = path[["process", "thread", "activity", "site"]]
+    codes = (keys["process"], keys["thread"], keys["activity"].cat.codes, keys["site"].fillna(NONE))
+    group, distinct = pd.factorize(combine(*(each.to_numpy(np.int64) for each in codes)))
+    example, sums = np.zeros((2, len(distinct)), np.int64)
+    example[group] = np.arange(len(group))
+    np.add.at(sums, group, end - start)
+    return keys.take(example).assign(wait_ns=sums).reset_index(drop=True)
 
 
 def critical_sites(trace: TraceFrames) -> pd.DataFrame:

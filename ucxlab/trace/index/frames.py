@@ -51,9 +51,8 @@ class Index(NamedTuple):
         self, name: str, window: Window, columns: Sequence[str] | None = None, open_at: int | None = None
     ) -> pd.DataFrame:
         """The rows that began in the window, and the earlier ones that were unsettled at the cut `open_at`."""
-        wanted = [(each, window) for each in self.touching(name, window)]
-        if open_at is not None:
-            wanted += self._late(name, open_at, window[0])
+        wanted = [] if open_at is None else self._late(name, open_at, window[0])
+        wanted += [(each, window) for each in self.touching(name, window)]
         return self._frame(name, wanted, columns)
 
     def open_at(self, name: str, cut: int, before: int, columns: Sequence[str]) -> pd.DataFrame:
@@ -82,6 +81,8 @@ class Index(NamedTuple):
         types = {column: self.dtypes[name][column] for column in columns or self.dtypes[name]}
         if not wanted:
             return pd.DataFrame({column: pd.array([], dtype) for column, dtype in types.items()})
+        # With one process, the rows then need no sorting.
+        wanted = sorted(wanted, key=lambda each: each[0].first_ns)
         return pieces.to_frame([self._table(piece, window, list(types)) for piece, window in wanted], types)
 
     def _table(self, piece: Piece, window: Window, columns: list[str]) -> pa.Table:

@@ -19,7 +19,7 @@ from ucxlab.trace.schema import FRAMES
 
 # The column by which a frame's rows are put back in order.
 PLACE = "_place"
-_GROUP_ROWS, _MOST_RUNS = 1 << 16, 32
+_GROUP_ROWS, _MOST_RUNS = 1 << 15, 32
 # Labels that keep their vocabulary's order. All others are sorted.
 _ORDERS: dict[str, Sequence[str]] = {
     "ops.op": vocabulary.OPS,
@@ -162,16 +162,22 @@ def _to_array(column: pa.ChunkedArray, dtype: Any, order: np.ndarray | slice) ->
         for chunk in column.chunks:
             known = np.append(dtype.categories.get_indexer(chunk.dictionary.to_pylist()), -1)
             known = known.astype(np.int8 if len(dtype.categories) < 127 else np.int32)
-            codes.append(known.take(chunk.indices.fill_null(-1).to_numpy()))
+            codes.append(
+                known.take((chunk.indices.fill_null(-1) if chunk.null_count else chunk.indices).to_numpy())
+            )
         return pd.Categorical.from_codes(np.concatenate(codes)[order], dtype=dtype, validate=False)
     dtype = pd.api.types.pandas_dtype(dtype)
     if isinstance(dtype, np.dtype):
         return np.require(column.to_numpy()[order], dtype, "W")
-    if column.null_count == len(column):
-        values, missing = np.zeros(len(column), dtype.numpy_dtype), np.ones(len(column), bool)
-    else:
-        values = column.fill_null(pc.cast(0, column.type)).to_numpy()[order]
-        missing = column.is_null().to_numpy()[order] if column.null_count else np.zeros(len(column), bool)
-    return dtype.construct_array_type()(
-        np.require(values, dtype.numpy_dtype, "W"), np.require(missing, bool, "W")
-    )
+    values, missing = np.zeros(len(column), dtype.numpy_dtype), np.ones(len(column), bool)
+    if column.null_count < len(column):
+        at = 0
+        for chunk in column.chunks:
+            rows, at = slice(at, at + len(chunk)), at + len(chunk)
+            missing[rows] = chunk.is_null().to_numpy(zero_copy_only=False) if chunk.null_count else False
+            if chunk.null_count < len(chunk):
+                values[rows] = (
+                    chunk.fill_null(pc.cast(0, chunk.type)) if chunk.null_count else chunk
+                ).to_numpy(zero_copy_only=False)
+        values, missing = values[order], missing[order]
+    return dtype.construct_array_type()(values, missing)
