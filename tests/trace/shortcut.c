@@ -1,4 +1,7 @@
-/* shortcut plain|typed: every way for a tag message to end. Naming the memory's type avoids the shortcut. */
+/*
+ * shortcut plain|serialized|typed: every way for a tag message to end. Naming the memory's type avoids the
+ * shortcut.
+ */
 #include "../programs/lab.h"
 
 #include <stdbool.h>
@@ -61,7 +64,10 @@ int main(int argc, char **argv)
 {
     const size_t sizes[] = {8, 1000, LARGEST};
     base.op_attr_mask = argv[1][0] == 't' ? UCP_OP_ATTR_FIELD_MEMORY_TYPE : 0;
-    loop = loop_open();
+    loop.context = open_context(UCP_FEATURE_TAG);
+    loop.worker =
+        open_worker(loop.context, argv[1][0] == 's' ? UCS_THREAD_MODE_SERIALIZED : UCS_THREAD_MODE_SINGLE);
+    loop.ep = connect_workers(loop.worker, loop.worker);
     for (ucp_tag_t i = 0; i < ROUNDS * WAYS * LENGTH(sizes); i++) {
         exchange(i % WAYS, sizes[i / WAYS % LENGTH(sizes)], 2 * i + 1);
     }

@@ -44,6 +44,11 @@ void op_whole(struct thread *thread, struct op_record fields, size_t nbytes, uin
 /* Makes tests of a request that the caller owns wait for our callback. NULL if too many are held. */
 void **request_hold(void *request);
 
+INLINE bool needs_hold(const ucp_request_param_t *param)
+{
+    return param->op_attr_mask & UCP_OP_ATTR_FIELD_REQUEST && threads_share_workers;
+}
+
 /* After this, the request's memory may be the program's again. */
 INLINE void request_let_go(struct slot *slot)
 {
@@ -86,10 +91,10 @@ INLINE void op_follow(struct op *op, const ucp_request_param_t *param, void *cal
     /* A bit that is not known may name a field beyond the end of our struct. */
     struct slot *slot = op->slot =
         mask & ~(OLD_FIELDS | REMOTE | FLAGS) ? NULL : slot_take(op->thread, op->record);
-    bool needs_hold = mask & UCP_OP_ATTR_FIELD_REQUEST && threads_share_workers;
+    bool held = needs_hold(param);
     if (LIKELY(slot)) {
-        slot->hold = UNLIKELY(needs_hold) ? request_hold(param->request) : NULL;
-        if (UNLIKELY(needs_hold && !slot->hold)) {
+        slot->hold = UNLIKELY(held) ? request_hold(param->request) : NULL;
+        if (UNLIKELY(held && !slot->hold)) {
             slot->record = NULL;
             slot_free(slot);
             slot = op->slot = NULL;

@@ -9,7 +9,7 @@ INLINE bool is_plain(const struct thread *thread, const ucp_request_param_t *par
             UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FLAG_FAST_CMPL |
             UCP_OP_ATTR_FLAG_MULTI_SEND,
     };
-    if (UNLIKELY(!can_hurry(thread, STREAM_OP) || param->op_attr_mask & ~PLAIN || threads_share_workers ||
+    if (UNLIKELY(!can_hurry(thread, STREAM_OP) || param->op_attr_mask & ~PLAIN || needs_hold(param) ||
                  device_domains || !thread->free_slots || thread->frame.kind != IN_NOTHING)) {
         return false;
     }
@@ -110,8 +110,9 @@ static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_i
     struct thread *thread = slot->owner;
     const struct arrival_record *arrival = thread->frame.cause;
     if (UNLIKELY(thread != this_thread || slot->generation != session.generation || status != UCS_OK ||
-                 !slot->released || (uintptr_t)slot->request & 1 || thread->frame.kind != IN_ARRIVAL ||
-                 arrival->packet != PACKET_EAGER_ONLY || info->length > INSTANT_COPY)) {
+                 !slot->released || (uintptr_t)__atomic_load_n(&slot->request, __ATOMIC_ACQUIRE) & 1 ||
+                 thread->frame.kind != IN_ARRIVAL || arrival->packet != PACKET_EAGER_ONLY ||
+                 info->length > INSTANT_COPY)) {
         op_on_tag_received(request, status, info, slot);
         return;
     }
@@ -137,6 +138,7 @@ ucs_status_ptr_t shortcut_receive(ucp_worker_h handle, void *buffer, size_t coun
         .kind = OP_TAG_RECV, .tag = tag, .ignored = ~mask, .nbytes = UNKNOWN_BYTES, .flags = OP_ON_WORKER};
     const struct worker *worker = thread ? thread->last_worker : NULL;
     if (UNLIKELY(!worker || worker->handle != handle || !handle || worker->backlog_unknown ||
+                 worker->facts.flags & OBJECT_SHARED ||
                  (worker->ucp->receives_silently && !(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL)) ||
                  !is_plain(thread, param, CALLER(), &fields.site))) {
         return record_tag_recv(handle, buffer, count, tag, mask, param);

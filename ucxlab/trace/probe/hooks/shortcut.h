@@ -1,6 +1,6 @@
 /*
- * The commonest tag sends and receives at level events: host memory, no worker shared between threads, and
- * nothing new to learn. They record just what op.h's steps would, in half the instructions.
+ * The commonest tag sends and receives at level events: host memory, no request to hold, and nothing new to
+ * learn. They record just what op.h's steps would, in two thirds of the instructions.
  */
 #pragma once
 
