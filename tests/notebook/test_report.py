@@ -10,6 +10,8 @@ from ucxlab.notebook import results_page
 
 MARKUP = "<script>alert(1)</script><img src=x> =1+1 {{ 7 }} $x$"
 
+FIRST_HEADINGS = ("Where the time went", "Time in communication", "Findings")
+
 
 @pytest.fixture(scope="module")
 def page():
@@ -24,7 +26,7 @@ def opened(page, path):
     page.goto(path.as_uri())
     assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    assert page.locator("h2").first.inner_text().startswith(("Time in communication", "Findings"))
+    assert page.locator("h2").first.inner_text().startswith(FIRST_HEADINGS)
     return page.locator("body").text_content()
 
 

@@ -269,7 +269,7 @@ def test_top_shows_rates_and_the_oldest_open_operation(tmp_path):
         eventually(lambda: list(tmp_path.glob("*.ucxtrace")) and len(ucxlab.load(tmp_path).messages))
         lines = [line.split() for line in run_cli("top", tmp_path, "-n", 1).stdout.splitlines()]
         os.killpg(recorder.pid, signal.SIGKILL)
-    assert "running" in lines[2]
+    assert ["running", "0"] in [line[4:6] for line in lines]
     (rate,) = (line[4] for line in lines if line[:4] == ["0", "self", "am", "short"])
     assert 0 < int(rate.replace(",", "")) <= 1500
     assert lines[lines.index(["Oldest", "open", "operations"]) + 3][:3] == ["0", "tag_recv", "99"]

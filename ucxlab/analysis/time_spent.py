@@ -56,7 +56,7 @@ def time_spent(trace: TraceFrames) -> list[Section]:
         return [Section(_OPENING, ["This trace does not hold the time in UCX. Record the program again."])]
     sections = [
         Section(_OPENING, list(_overall(trace, span, library))),
-        Section(f"The longest times in {library}", list(_longest(trace, span))),
+        Section(f"The longest times in {library}, summed over processes", list(_longest(trace, span))),
         Section("What set the length of the run", list(_path(trace, span, library))),
     ]
     return [section for section in sections if section.lines]
@@ -179,7 +179,7 @@ def _blame(trace: TraceFrames, lost: pd.DataFrame) -> str:
     late_at, most = _greatest(caused, "late_at")
     text += f", which came late to {late_at}" if most > 0.5 else ""
     rest = lost["wait_ns"].sum() - caused["wait_ns"].sum()
-    return text + (f"; waits for other processes took {format_time(rest)}." if share < 0.9 else ".")
+    return text + (f"; the other waits there took {format_time(rest)}." if share < 0.9 else ".")
 
 
 def _path(trace: TraceFrames, span: Span, library: str) -> Iterator[str]:

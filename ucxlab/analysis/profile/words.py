@@ -11,7 +11,7 @@ from ucxlab.analysis.waits.split import STATE_COLUMNS
 from ucxlab.units import format_size, format_time
 
 _TITLES = {
-    "site": "Time in communication, by place in the program",
+    "site": "Time in communication, by place in the program, summed over processes",
     "name": "Time in communication, by call",
     "region": "Time in communication, by region",
     "process": "Each process's time inside and outside communication",
