@@ -45,7 +45,8 @@ int main(int argc, char **argv)
 {
     int blocks = !strcmp(argv[1], "blocked"), handles = !strcmp(argv[1], "handled");
     sigset_t set;
-    struct sigaction action;
+    struct sigaction first, action;
+    CHECK(!sigaction(SIGBUS, NULL, &first));
     CHECK(!setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}));
     /* UCX's own thread inherits this. */
     sigemptyset(&set);
@@ -63,7 +64,7 @@ int main(int argc, char **argv)
     }
     harm(argv[2]);
     exchange(loop, 10000);
-    CHECK(!sigaction(SIGBUS, NULL, &action) && action.sa_handler == (handles ? on_bus : SIG_DFL));
+    CHECK(!sigaction(SIGBUS, NULL, &action) && action.sa_handler == (handles ? on_bus : first.sa_handler));
     CHECK(!sigaction(SIGXFSZ, NULL, &action) && action.sa_handler == SIG_DFL);
     CHECK(!sigprocmask(SIG_BLOCK, NULL, &set) && sigismember(&set, SIGBUS) == blocks);
     loop_close(loop);

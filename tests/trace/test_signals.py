@@ -24,6 +24,18 @@ def test_a_program_outlives_its_trace_file(tmp_path, setup, harm, keep):
     assert (done.returncode, done.stdout) == ENDS[setup], done.stderr
 
 
+@pytest.mark.parametrize("version", ["1.13", "1.22"])
+def test_the_handler_of_ucx_gets_the_programs_fault_and_not_the_probes(tmp_path, version):
+    ucx = build(version)
+    program = ucx.compile(Path(__file__).with_name("signals.c"))
+    env = flight.environment(tmp_path, max_bytes=192 << 10) | ucx.env | {"UCX_HANDLE_ERRORS": "bt"}
+    done = subprocess.run(
+        [program, "default", "empty"], env=env, cwd=tmp_path, capture_output=True, text=True, timeout=60
+    )
+    assert (done.returncode, done.stdout) == ENDS["default"], done.stderr
+    assert done.stderr.count(f"Caught signal {signal.SIGBUS:d}") == 1
+
+
 def test_python_outlives_its_trace_file_and_records_again(tmp_path):
     code = """
 import faulthandler, os, sys, ucxlab
