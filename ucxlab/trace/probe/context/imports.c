@@ -226,6 +226,11 @@ __attribute__((constructor)) static void redirect_new_objects(void)
  */
 EXPORT void __gmon_start__(void)
 {
+#ifdef __SANITIZE_ADDRESS__
+    /* This comes before the probe's own constructors, one of which starts the sanitizer. */
+    extern void __asan_init(void);
+    __asan_init();
+#endif
     redirect_new_objects();
 }
 
