@@ -25,7 +25,7 @@ plugins:
 nav:
   - index.md
   - Start: [install.md, tutorial.md, recipes.md, symptoms.md]
-  - Trace a program: [recording.md, mpi.md, sites.md, profile.md, waits.md, analysis.md, prediction.md]
+  - Trace a program: [recording.md, mpi.md, sites.md, profile.md, waits.md, analysis.md, prediction.md, large.md]
   - Measure: [sweeps.md, tuning.md, clusters.md, bindings.md, uct.md]
   - Show and share: [notebooks.md, datasets.md, logs.md]
   - Reference:
