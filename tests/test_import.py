@@ -1,4 +1,4 @@
-from support import run_python
+from support import ROOT, run_python
 
 import ucxlab
 
@@ -23,3 +23,12 @@ def test_reading_and_plotting_load_no_ucx():
 
 def test_every_public_name_resolves():
     assert all(getattr(ucxlab, name) for name in dir(ucxlab))
+
+
+def test_names_of_the_first_release_that_have_moved_still_work():
+    from ucxlab.notebook import sweep_panel
+    from ucxlab.trace.format.run import Run
+
+    assert sweep_panel is ucxlab.sweep_panel
+    stored = ROOT / "tests" / "trace" / "stored-v1"
+    assert ucxlab.Trace.of_run(Run(stored, None, None, None), stored).ops.equals(ucxlab.load(stored).ops)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ucxlab.experiments.results.view import ResultsView
     from ucxlab.notebook.trace_explorer import TraceExplorer
     from ucxlab.plot.filters import Labels, Processes, Sizes, Span
+    from ucxlab.trace.format.run import Run
     from ucxlab.trace.record.recording import Recording
 
 
@@ -43,6 +44,12 @@ class Trace(TraceFrames):
         executor: "Executor | None" = None,
     ) -> Self:
         return cls(_read(folder, processes, start_ns, end_ns, executor), folder)
+
+    @classmethod
+    def of_run(cls, run: "Run", path: Path) -> Self:
+        from ucxlab.trace.index.opening import frames_of
+
+        return cls(frames_of(run), path)
 
     @classmethod
     def of_recording(cls, recording: "Recording") -> Self:
