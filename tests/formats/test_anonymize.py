@@ -99,8 +99,10 @@ def test_a_real_trace_keeps_its_numbers(ring, tmp_path):
     run_cli("export", ring.path, "-o", tmp_path / "out", "--anonymize")
     assert not local_names("mpi_ring").findall(everything_in(tmp_path / "out").replace("or root,", ""))
     back = ucxlab.load(tmp_path / "out")
-    for name in FRAMES.keys() - {"processes", "settings"}:
+    for name in FRAMES.keys() - {"processes", "settings", "sites"}:
         pd.testing.assert_frame_equal(back.frame(name), ring.frame(name))
+    assert back.sites.site.tolist() == ring.sites.site.tolist() != []
+    assert back.sites.drop(columns=["site", "caller"]).isna().all(axis=None)
 
 
 @pytest.fixture(scope="module")
