@@ -20,6 +20,7 @@ from ucxlab.notebook.panel import SweepPanel
 
 def pictures_of(code, **names):
     """What a user gets who pastes the widget's Python into a cell."""
+    plt.close("all")  # those that other tests left
     exec(code, names)
     pictures = []
     for number in plt.get_fignums():
@@ -175,6 +176,7 @@ def test_the_python_runs_in_a_notebook_that_has_no_name_for_what_is_shown(monkey
 
     code = ucxlab.sweep_panel(workloads=mine, iterations=np.int64(5)).code
     monkeypatch.setattr(ucxlab, "sweep", lambda **given: SimpleNamespace(plot=dict, **given))
+    plt.close("all")  # those that other tests left
     exec(code, names)
     assert names["results"].workloads == [mine] and names["results"].iterations == 5
 
