@@ -64,6 +64,7 @@ def columns():
         "results.summary()": results.summary(),
         "results.compare()": results.compare("posix"),
         "results.crossovers()": results.crossovers(),
+        "results.fastest()": results.fastest(),
         "results.fit()": results.fit(),
         "transports()": ucxlab.transports(),
     }

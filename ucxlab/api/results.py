@@ -1,7 +1,7 @@
 """`Results`: a sweep's rows, and the questions that can be put to them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from ucxlab.api.trace import Trace
 from ucxlab.errors import Error
-from ucxlab.experiments.results import comparison, curves, paper, runs, samples, store, tables
+from ucxlab.experiments.results import comparison, curves, paper, ranks, runs, samples, store, tables
 from ucxlab.experiments.results.view import Baseline, ResultsView
 from ucxlab.experiments.spec.settings import meaning, settings_of
 from ucxlab.formats.dataset import manifest
@@ -64,6 +64,15 @@ class Results:
             return comparison.against_sweep(self.frame, self.axes, baseline.frame, baseline.axes)
         return comparison.against_points(self.frame, self.axes, baseline)
 
+    def fastest(self, by: str | Iterable[str] | None = None, **where: object) -> pd.DataFrame:
+        """A row per workload and size: the choice with the lowest median, and its lead with an interval.
+
+        Points compete along `by`; by default along the transport, the settings and the other ways to do
+        one job. `tied` names those that `compare` does not call slower. `where` is that of `plot`.
+        """
+        summary = tables.select(self.summary(), self.frame, self.axes, where)
+        return ranks.fastest(summary, self.frame, self.axes, ranks.choices(self.axes, by))
+
     def crossovers(self, by: str | None = None) -> pd.DataFrame:
         """Where one value of an axis overtakes another: along `by`, or along every axis but workload."""
         along = [tables.axis_name(by, self.axes)] if by else [a for a in self.axes if a != "workload"]
@@ -82,16 +91,21 @@ class Results:
             times.append(samples.read(own.path, index, repeat))
         return samples.frame_of(passes, self.axes, times)
 
-    def to_markdown(self, **where: object) -> str:
-        """A table for a paper: medians with their intervals, a row per size and a column per choice."""
-        return paper.markdown(self._table(where))
+    def to_markdown(self, *, fastest: bool = False, **where: object) -> str:
+        """A table for a paper: medians with their intervals, a row per size and a column per choice.
 
-    def to_latex(self, **where: object) -> str:
+        With `fastest`, the winners of `fastest()` and their ties are bold, and a last column has the lead.
+        """
+        return paper.markdown(self._table(fastest, where))
+
+    def to_latex(self, *, fastest: bool = False, **where: object) -> str:
         """The table of `to_markdown`, for a document that uses the booktabs package."""
-        return paper.latex(self._table(where))
+        return paper.latex(self._table(fastest, where))
 
-    def _table(self, where: dict[str, Any]) -> paper.Table:
-        return paper.table(tables.select(self.summary(), self.frame, self.axes, where), self.axes)
+    def _table(self, fastest: bool, where: dict[str, Any]) -> paper.Table:
+        summary = tables.select(self.summary(), self.frame, self.axes, where)
+        job = [axis for axis in self.axes if axis not in ranks.choices(self.axes)]
+        return paper.table(summary, self.axes, ranks.contests(summary, self.frame, job) if fastest else ())
 
     def _origin(self, point: int) -> tuple["Results", int]:
         """The results whose folder has a point's files, and its number there."""

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from ucxlab.experiments.results import ranks
 from ucxlab.experiments.results.columns import CALLS
-from ucxlab.experiments.results.comparison import ranking
 from ucxlab.experiments.results.stats import MUCH_CONTENTION
 from ucxlab.experiments.results.tables import detoured, groups
 from ucxlab.experiments.results.view import ResultsView
@@ -66,32 +66,34 @@ def _figure(row: Any) -> str:
     return format_rate(row["bytes_per_s"]) if rate else format_time(row["ns_per_op"])
 
 
-def _fastest(results: ResultsView, summary: pd.DataFrame, axes: list[str]) -> Iterator[Finding]:
+def _fastest(results: ResultsView, summary: pd.DataFrame) -> Iterator[Finding]:
     """At each end of the sizes, the lowest median, and every point that `compare` does not call slower."""
-    rivals = summary[summary["ns_per_op"].notna() & ~summary["transport"].isin(ALONE)]
     elsewhere = set(summary["point"][detoured(summary)])
-    names = [axis for axis in axes if axis != "workload"]
+    names = ranks.choices(results.axes)
+    job = [axis for axis in _series_axes(results) if axis not in names]
     sentences = []
-    for rows in groups(rivals, ["workload"]):
+    for rows in groups(summary[summary["ns_per_op"].notna() & ~summary["transport"].isin(ALONE)], job):
+        outer = rows[rows["nbytes"].isin([rows["nbytes"].min(), rows["nbytes"].max()])]
         ends = []
-        for size in dict.fromkeys((rows["nbytes"].min(), rows["nbytes"].max())):
-            points = {row["point"]: row for row in rows[rows["nbytes"] == size].to_dict("records")}
-            verdicts = ranking(results.frame[results.frame["point"].isin(points)])
-            if len(verdicts) < 2:
+        for best, rivals in ranks.contests(outer, results.frame, ["nbytes"]):
+            if not rivals:
                 continue
-            best, *rest = verdicts
-            notes = [_figure(points[best])]
-            if best in elsewhere:
-                notes.append(f"carried by {points[best]['carried_by']}")
+            notes = [_figure(best)]
+            if best["point"] in elsewhere:
+                notes.append(f"carried by {best['carried_by']}")
             for verdict, wording in _UNDECIDED.items():
-                if tied := [_name(points[each], names) for each in rest if verdicts[each] == verdict]:
-                    more = f" or {len(tied) - _MOST_TIES} more" if len(tied) > _MOST_TIES else ""
-                    notes.append(f"{wording} {' or '.join(tied[:_MOST_TIES])}{more}")
-            ends.append(f"at {format_size(size)}, {_name(points[best], names)} ({'; '.join(notes)})")
+                if tied := [_name(each.point, names) for each in rivals if each.verdict == verdict]:
+                    notes.append(f"{wording} {_some(tied)}")
+            ends.append(f"at {format_size(best['nbytes'])}, {_name(best, names)} ({'; '.join(notes)})")
         if ends:
-            sentences.append(f"{rows['workload'].iloc[0]}: {'; '.join(ends)}.")
+            sentences.append(f"{_name(rows.iloc[0], job)}: {'; '.join(ends)}.")
     if sentences:
         yield Finding("fastest between two processes", "\n".join(sentences), "")
+
+
+def _some(names: list[str]) -> str:
+    more = [f"{len(names) - _MOST_TIES} more"] if len(names) > _MOST_TIES else []
+    return " or ".join([*names[:_MOST_TIES], *more])
 
 
 def _jumps(summary: pd.DataFrame, axes: list[str]) -> Iterator[Finding]:
@@ -138,7 +140,7 @@ def _failures(summary: pd.DataFrame, axes: list[str]) -> Iterator[Finding]:
 def findings(results: ResultsView) -> list[Finding]:
     summary, axes = results.summary(), _series_axes(results)
     return [
-        *_fastest(results, summary, axes),
+        *_fastest(results, summary),
         *_jumps(summary, axes),
         *_detours(summary),
         *_failures(summary, axes),

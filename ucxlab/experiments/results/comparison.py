@@ -22,13 +22,6 @@ def verdict(ratio: stats.Interval) -> str:
     return "faster" if ratio.high < 1 else "slower" if ratio.low > 1 else "within noise"
 
 
-def ranking(frame: pd.DataFrame) -> dict[int, str]:
-    """The points from the lowest median up, each with its verdict against the first, as `compare` gives it."""
-    times = tables.times_by_point(frame)
-    order = sorted(times, key=lambda point: float(np.median(times[point])))
-    return {point: verdict(stats.ratio_interval(times[point], times[order[0]])) for point in order}
-
-
 def against_points(frame: pd.DataFrame, axes: list[str], baseline: object) -> pd.DataFrame:
     """Each point against the one that differs from it only in having the baseline's axis values."""
     where = baseline if isinstance(baseline, Mapping) else {_axis_with(frame, axes, baseline): baseline}

@@ -1,17 +1,18 @@
 """A sweep as a table for a paper: a row per size, a column per choice, in Markdown or LaTeX."""
 
 import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ucxlab.errors import Error
+from ucxlab.experiments.results.ranks import Contest, name
 from ucxlab.experiments.results.stats import MUCH_CONTENTION
 from ucxlab.experiments.results.tables import detoured, groups
 from ucxlab.units import format_size
 
-_NAMED_BY_VALUE = ("run", "transport", "method")
 _MARKS = {
     "a": "The repeats disagree by more than 20%.",
     "b": "A side waited long for its core.",
@@ -34,6 +35,7 @@ _LATEX = {
 class Cell(NamedTuple):
     text: str
     marks: str = ""
+    bold: bool = False
 
 
 class Table(NamedTuple):
@@ -42,7 +44,8 @@ class Table(NamedTuple):
     note: str
 
 
-def table(summary: pd.DataFrame, axes: list[str]) -> Table:
+def table(summary: pd.DataFrame, axes: list[str], contests: Iterable[Contest] = ()) -> Table:
+    """The winners of `contests` are marked, and given their leads."""
     if summary.empty:
         raise Error("No point has been measured, so there is no table. See .summary().")
     summary = summary.assign(detoured=detoured(summary))
@@ -50,7 +53,10 @@ def table(summary: pd.DataFrame, axes: list[str]) -> Table:
     across = [axis for axis in others if summary[axis].nunique(dropna=False) > 1] or ["transport"]
     columns = list(groups(summary, across))
     several = summary["workload"].nunique() > 1
-    heading = ["Workload"] * several + ["Size"] + [_name(each.iloc[0], across) for each in columns]
+    heading = ["Workload"] * several + ["Size"] + [name(dict(each.iloc[0]), across) for each in columns]
+    won = {each.best["point"]: each for each in contests if each.rivals}
+    bold = {*won, *(rival.point["point"] for each in won.values() for rival in each.tied)}
+    heading += ["Lead"] * bool(won)
     column_of = {point: place for place, each in enumerate(columns) for point in each["point"]}
     rows, title = [[Cell(text) for text in heading]], ""
     for points in groups(summary, ["workload"]):
@@ -61,12 +67,20 @@ def table(summary: pd.DataFrame, axes: list[str]) -> Table:
         for of_size in groups(points.sort_values("nbytes"), ["nbytes"]):
             cells = [Cell("-")] * len(columns)
             for point in of_size.to_dict("records"):
-                cells[column_of[point["point"]]] = _cell(point, figure, scale)
+                cell = _cell(point, figure, scale)
+                cells[column_of[point["point"]]] = cell._replace(bold=point["point"] in bold)
+            if won:
+                leads = [
+                    _lead(won[point])
+                    for point in sorted(won.keys() & of_size["point"], key=column_of.__getitem__)
+                ]
+                cells.append(Cell("; ".join(leads) or "-"))
             rows.append([Cell(title)] * several + [Cell(_size(int(of_size["nbytes"].iloc[0]))), *cells])
-    shared = _name(summary.iloc[0], [axis for axis in others if axis not in across], "")
+    shared = name(dict(summary.iloc[0]), [axis for axis in others if axis not in across], "")
     subject = ", ".join(filter(None, ["" if several else title, shared]))
     marks = sorted({mark for row in rows for cell in row for mark in cell.marks})
-    note = [f"{subject}." if subject else "", _method(summary), *(f"({m}) {_MARKS[m]}" for m in marks)]
+    note = [f"{subject}." if subject else "", _method(summary), _leads(list(won.values()))]
+    note += [f"({mark}) {_MARKS[mark]}" for mark in marks]
     return Table(rows, 1 + several, " ".join(filter(None, note)))
 
 
@@ -74,11 +88,6 @@ def _size(nbytes: int) -> str:
     """Never rounded, or two rows could have one label."""
     exact = nbytes < 1024 or any(nbytes % (1 << s) == 0 and nbytes >> s < 1024 for s in (10, 20, 30))
     return format_size(nbytes) if exact else f"{nbytes} B"
-
-
-def _name(point: "pd.Series[Any]", axes: list[str], unset: str = "defaults") -> str:
-    given = [axis for axis in axes if pd.notna(point[axis])]
-    return ", ".join(f"{point[a]}" if a in _NAMED_BY_VALUE else f"{a}={point[a]}" for a in given) or unset
 
 
 def _cell(point: dict[Any, Any], figure: str, scale: float) -> Cell:
@@ -99,10 +108,27 @@ def _cell(point: dict[Any, Any], figure: str, scale: float) -> Cell:
     )
 
 
-def _method(summary: pd.DataFrame) -> str:
-    def span(values: pd.Series, spelling: str) -> str:
-        return " to ".join(dict.fromkeys(format(end, spelling) for end in (values.min(), values.max())))
+def _lead(contest: Contest) -> str:
+    ratio, low, high, _ = contest.rivals[0].ratio
+    return f"{ratio:.2f}" + ("" if np.isnan(low) else f" [{low:.2f}, {high:.2f}]")
 
+
+def _leads(contests: list[Contest]) -> str:
+    if not contests:
+        return ""
+    levels = pd.Series([each.rivals[0].ratio.confidence for each in contests]).dropna()
+    interval = f", with its {_span(levels, '.1%')} interval (Mann-Whitney)" if len(levels) else ""
+    return (
+        "Bold marks the fastest, and any that was not told apart from it. "
+        f"The lead is the runner-up's time over the fastest's{interval}."
+    )
+
+
+def _span(values: pd.Series, spelling: str) -> str:
+    return " to ".join(dict.fromkeys(format(end, spelling) for end in (values.min(), values.max())))
+
+
+def _method(summary: pd.DataFrame) -> str:
     repeats, levels = (
         summary["repeats"][summary["repeats"] > 0],
         summary["confidence"][summary["repeats"] > 1],
@@ -110,8 +136,8 @@ def _method(summary: pd.DataFrame) -> str:
     if levels.empty:
         return "Each figure is of one repeat, and so has no interval." if len(repeats) else ""
     return (
-        f"Medians of {span(repeats, 'd')} repeats, each in fresh processes, with their "
-        f"{span(levels, '.1%')} confidence intervals."
+        f"Medians of {_span(repeats, 'd')} repeats, each in fresh processes, with their "
+        f"{_span(levels, '.1%')} confidence intervals."
     )
 
 
@@ -122,7 +148,11 @@ def markdown(table: Table) -> str:
             r"[\\`*|<>&$~]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])", r"\\\g<0>", " ".join(text.split())
         )
 
-    rows = [[plain(c.text) + (f"<sup>{c.marks}</sup>" if c.marks else "") for c in row] for row in table.rows]
+    def spelled(cell: Cell) -> str:
+        text = f"**{plain(cell.text)}**" if cell.bold else plain(cell.text)
+        return text + (f"<sup>{cell.marks}</sup>" if cell.marks else "")
+
+    rows = [list(map(spelled, row)) for row in table.rows]
     rows.insert(1, [":--"] * table.labels + ["--:"] * (len(rows[0]) - table.labels))
     return "".join(f"| {' | '.join(row)} |\n" for row in rows) + f"\n{plain(table.note)}\n"
 
@@ -135,7 +165,8 @@ def latex(table: Table) -> str:
 
     def spelled(cell: Cell) -> str:
         is_figure = re.fullmatch(r"[\d.]+ \[[\d., ]+\]", cell.text)
-        return (cell.text if is_figure else plain(cell.text)) + (f"$^{{{cell.marks}}}$" if cell.marks else "")
+        text = cell.text if is_figure else plain(cell.text)
+        return (rf"\textbf{{{text}}}" if cell.bold else text) + (f"$^{{{cell.marks}}}$" if cell.marks else "")
 
     heading, *body = (" & ".join(map(spelled, row)) + r" \\" for row in table.rows)
     lines = [
