@@ -123,6 +123,15 @@ def test_a_plot_says_when_it_shows_only_a_span(large, whole):
     assert notes() and not notes(time_ns=(start, start + 1000))
 
 
+@pytest.mark.parametrize("kind", ["throughput", "in_flight"])
+def test_a_flow_covers_the_whole_run(large, whole, kind):
+    for filters in ({}, {"op": "tag_recv", "time_ns": (whole.ops.start_ns.median(), None)}):
+        got, expected = (trace.plot(kind, figure=Figure(), **filters).patches for trace in (large, whole))
+        assert [each.get_label() for each in got] == [each.get_label() for each in expected] != []
+        for one, other in zip(got, expected, strict=True):
+            assert one.get_data().values == pytest.approx(other.get_data().values)
+
+
 def test_commands(large, monkeypatch, tmp_path):
     monkeypatch.setattr("ucxlab.load", lambda _: large)
     for command, expected in [

@@ -178,6 +178,8 @@ def plots(trace: TraceFrames) -> list[Plot]:
         (waited, Plot("culprits", {})),
         (waited and not large, Plot("critical_path", {})),
         (len(ops) or len(trace.calls), Plot("timeline", chosen)),
+        (len(ops), Plot("throughput", {})),
+        (len(ops), Plot("in_flight", {})),
         (messages["total_ns"].notna().any(), Plot("phases", {})),
         (len(ops), Plot("anatomy", {})),
         (ops["end_ns"].notna().any(), Plot("completion", {})),

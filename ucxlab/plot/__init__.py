@@ -8,6 +8,7 @@ from ucxlab.plot.anatomies import anatomy
 from ucxlab.plot.colors import color
 from ucxlab.plot.distributions import completion, segments
 from ucxlab.plot.filters import narrow
+from ucxlab.plot.flows import in_flight, throughput
 from ucxlab.plot.lines import bandwidth, curves, latency, speedup
 from ucxlab.plot.matrices import culprits, traffic
 from ucxlab.plot.queues import queue
@@ -25,6 +26,7 @@ __all__ = [
     "critical_path",
     "culprits",
     "curves",
+    "in_flight",
     "latency",
     "methods",
     "methods_by_size",
@@ -34,6 +36,7 @@ __all__ = [
     "results",
     "segments",
     "speedup",
+    "throughput",
     "time_split",
     "timeline",
     "trace",

@@ -7,6 +7,7 @@ from matplotlib.colors import to_hex, to_rgb
 UNKNOWN = "unknown"
 INK = "#333333"
 MUTED = "#666666"
+RECEIVE_TINT = 0.62
 
 # The transports that are usually seen together take Okabe and Ito's colours, the rest Paul Tol's.
 _TRANSPORTS = {

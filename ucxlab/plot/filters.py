@@ -38,9 +38,8 @@ def _check_present(name: str, wanted: Iterable[Any], present: list[Any]) -> None
 def choices(trace: TraceFrames, name: str) -> list[Any]:
     """The values by which `process`, `transport`, `op` or `protocol` can narrow this trace."""
     frames = {"process": ["processes"], "transport": ["counts", "ops"]}.get(name, ["ops"])
-    return sorted(
-        {value for frame in frames for value in trace.frame(frame)[name].dropna().unique().tolist()}
-    )
+    batches = (rows for frame in frames for rows in trace.batches(frame, [name]))
+    return sorted({value for rows in batches for value in rows[name].dropna().unique().tolist()})
 
 
 def bounds(name: str, given: Any) -> tuple[float, float]:
@@ -74,14 +73,32 @@ def narrow(
     such as `("4k", None)`; `time_ns` a range, which an operation need only touch.
     """
     filters = zip(FILTERS, (process, transport, op, protocol, nbytes, time_ns), strict=True)
-    given: dict[str, Any] = {name: value for name, value in filters if value is not None}
+    given = checked(trace, dict(filters))
+    return trace.derive(_Narrowed(trace, given).frame) if given else trace
+
+
+def checked(trace: TraceFrames, filters: Mapping[str, Any]) -> dict[str, Any]:
+    """The filters that were given, as `passing` takes them."""
+    given = {name: value for name, value in filters.items() if value is not None}
     for name, value in given.items():
         if name in ("nbytes", "time_ns"):
             given[name] = bounds(name, value)
         else:
             given[name] = as_list(value)
             _check_present(name, given[name], choices(trace, name))
-    return trace.derive(_Narrowed(trace, given).frame) if given else trace
+    return given
+
+
+def passing(frame: pd.DataFrame, filters: Mapping[str, Any]) -> pd.DataFrame:
+    keep = np.ones(len(frame), bool)
+    for name, wanted in filters.items():
+        if name == "time_ns":
+            keep &= ~(floats(frame["end_ns"]) < wanted[0]) & (floats(frame["start_ns"]) <= wanted[1])
+        elif name == "nbytes":
+            keep &= (floats(frame[name]) >= wanted[0]) & (floats(frame[name]) <= wanted[1])
+        else:
+            keep &= frame[name].isin(wanted).to_numpy(dtype=bool)
+    return frame[keep]
 
 
 class _Narrowed:
@@ -125,13 +142,4 @@ class _Narrowed:
         return self._passing(self._trace.ops, self._filters)
 
     def _passing(self, frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
-        keep = np.ones(len(frame), bool)
-        for name in names:
-            wanted = self._filters[name]
-            if name == "time_ns":
-                keep &= ~(floats(frame["end_ns"]) < wanted[0]) & (floats(frame["start_ns"]) <= wanted[1])
-            elif name == "nbytes":
-                keep &= (floats(frame[name]) >= wanted[0]) & (floats(frame[name]) <= wanted[1])
-            else:
-                keep &= frame[name].isin(wanted).to_numpy(dtype=bool)
-        return frame[keep]
+        return passing(frame, {name: self._filters[name] for name in names})

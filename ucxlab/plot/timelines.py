@@ -19,7 +19,6 @@ from ucxlab.units import format_time, plural
 MOST_BARS = 3000
 MOST_ARROWS = 300
 _BINS = 300
-_RECEIVE_TINT = 0.62
 
 
 def timeline(
@@ -144,7 +143,9 @@ def _bars(
         height[chosen] = 0.8 * pitch
     top, height = row + band.top + band.height * top, band.height * height
     edge = np.array([colors.color(name) for name in transport.cat.categories])[transport.cat.codes]
-    fill = np.array([colors.tint(c, _RECEIVE_TINT) if r else c for c, r in zip(edge, receive, strict=True)])
+    fill = np.array(
+        [colors.tint(c, colors.RECEIVE_TINT) if r else c for c, r in zip(edge, receive, strict=True)]
+    )
     pending = ops["end_ns"].isna().to_numpy()
     cancelled = ~pending & (ops["status"] == CANCELLED).to_numpy()
     failed = (
@@ -166,7 +167,9 @@ def _bars(
     if (~receive & done).any():
         keys.append(Patch(color=colors.MUTED, label="send or other"))
     if (receive & done).any():
-        keys.append(Patch(fc=colors.tint(colors.MUTED, _RECEIVE_TINT), ec=colors.MUTED, label="receive"))
+        keys.append(
+            Patch(fc=colors.tint(colors.MUTED, colors.RECEIVE_TINT), ec=colors.MUTED, label="receive")
+        )
     if pending.any():
         look: dict[str, Any] = {"fc": "white", "hatch": "/////"}
         bars.draw(ax, start[pending], end[pending], top[pending], height[pending], ec=edge[pending], **look)

@@ -1,6 +1,7 @@
 """`Trace.plot`: each kind of plot, by name, of a whole trace or part of it."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -12,9 +13,20 @@ from ucxlab.analysis.large.excerpts import of_window, window_for
 from ucxlab.analysis.sites import name_sites
 from ucxlab.analysis.summary import traffic_of
 from ucxlab.errors import Error, checks_keywords
-from ucxlab.plot import anatomies, distributions, queues, shares, states, style, timelines
+from ucxlab.plot import anatomies, distributions, flows, queues, shares, states, style, timelines
 from ucxlab.plot.columns import choose
-from ucxlab.plot.filters import FILTERS, Labels, Processes, Sizes, Span, as_list, bounds, narrow
+from ucxlab.plot.filters import (
+    FILTERS,
+    Labels,
+    Processes,
+    Sizes,
+    Span,
+    as_list,
+    bounds,
+    checked,
+    narrow,
+    passing,
+)
 from ucxlab.plot.matrices import MOST_CELLS, culprits, traffic
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_time
@@ -24,7 +36,8 @@ class View(NamedTuple):
     draw: Callable[..., Axes]
     values: tuple[str, ...] = ()  # What `value=` may be; the first is the default.
     filters: tuple[str, ...] = FILTERS
-    whole: bool = False  # Whether it applies the filters itself: a wait's cause lies outside them.
+    # Whether it applies the filters itself: a wait's cause lies outside them, and a flow is summed in batches.
+    whole: bool = False
 
 
 def _of(frame: pd.DataFrame, process: Processes) -> pd.DataFrame:
@@ -50,6 +63,26 @@ def _timeline(trace: TraceFrames, **how: Any) -> Axes:
     return timelines.timeline(trace.ops, trace.messages, **how)
 
 
+def _flow(trace: TraceFrames, ax: style.Where, value: str | None = None, **filters: Any) -> Axes:
+    """Throughput has a `value`, and operations in flight have none."""
+    given = checked(trace, filters)
+    columns = [*flows.COLUMNS, *given.keys() & {"protocol"}]
+
+    def ops() -> Iterator[pd.DataFrame]:
+        return (passing(rows, given) for rows in trace.batches("ops", columns))
+
+    low, high = (end if math.isfinite(end) else None for end in given.get("time_ns", (-math.inf, math.inf)))
+    if value is None:
+        drawn = flows.in_flight(ops, trace.processes, time_ns=(low, high), ax=ax)
+    else:
+        drawn = flows.throughput(ops, value, time_ns=(low, high), ax=ax)
+    if dropped := int(trace.processes["dropped"].sum()):
+        style.title(
+            drawn, f"{drawn.get_title('left')}\nToo low in places: {dropped:,} events went unrecorded".strip()
+        )
+    return drawn
+
+
 def _briefly(sites: pd.DataFrame) -> pd.DataFrame:
     """A line, or else a function: a bar seldom has room for both."""
     function = sites["function"].where(sites["file"].isna())
@@ -69,6 +102,8 @@ VIEWS = {
     "queue": View(
         lambda t, **how: queues.queue(t.unexpected, **how), ("depth", "nbytes"), ("process", "time_ns")
     ),
+    "throughput": View(_flow, ("nbytes", "count"), whole=True),
+    "in_flight": View(_flow, whole=True),
     "time_split": View(
         lambda t, process, ax: states.time_split(_of(waits.time_split(t), process), ax=ax),
         (),
@@ -101,8 +136,8 @@ def trace(
     value: str | None = None,
     op_id: int | None = None,
 ) -> Axes:
-    """Draw a `timeline`, `anatomy`, `phases`, `completion`, `methods`, `segments`, `traffic` or `queue`;
-    or where the time went: `time_split`, `waits`, `culprits` or `critical_path`.
+    """Draw a `timeline`, `anatomy`, `phases`, `completion`, `methods`, `segments`, `traffic`, `queue`,
+    `throughput` or `in_flight`; or where the time went: `time_split`, `waits`, `culprits` or `critical_path`.
 
     The filters are those of `narrow`. `value` is for the kinds that show one of two things, and
     `op_id` for an anatomy. The plot goes on `ax`, or fills an empty `figure`, or else a new pyplot figure.
@@ -145,7 +180,9 @@ def _of_large(trace: TraceFrames, kind: str, where: Axes | Figure | None, option
 
 def _draw(trace: TraceFrames, kind: str, where: Axes | Figure | None, options: dict[str, Any]) -> Axes:
     view, time_ns, op_id = VIEWS[kind], options.get("time_ns"), options.get("op_id")
-    part = narrow(trace, **{name: options.get(name) for name in view.filters})
+    part = (
+        trace if view.draw is _flow else narrow(trace, **{name: options.get(name) for name in view.filters})
+    )
     how: dict[str, Any] = {"ax": where}
     if view.values:
         how["value"] = options.get("value", view.values[0])
