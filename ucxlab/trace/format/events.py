@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from ucxlab.trace.format.table import Table
+from ucxlab.trace.format.timeline import Clock
 
 
 @dataclass(frozen=True)
@@ -313,12 +314,13 @@ class Part:
     """What a reader is asked for, and how its rows are to be numbered among those of the other processes."""
 
     process: int
+    clock: Clock
     selected: bool  # if not, only its objects are wanted
     window: tuple[int, int] | None
     first_op_id: int
-    rows_before: Counter[str]  # by table
+    rows_before: Counter[str]  # by table, of all the events that readers have given so far
     names: Names  # which the reader adds to
-    # The trace's numbers, by the process's own.
+    # The trace's numbers, by the process's own. The last of each stands for all higher ones too.
     sites: np.ndarray
     regions: np.ndarray
 

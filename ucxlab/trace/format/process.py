@@ -1,9 +1,9 @@
 """What is known of a process without reading its events, whichever format its file has."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -70,6 +70,13 @@ class Process:
     kept_from_ns: int | None = None  # a flight recorder overwrote what ended before
     totals: Totals | None = None  # at level profile
 
+    def shifted(self, offset_ns: int) -> Self:
+        """As its clock would describe it once shifted."""
+        names = ("start_ns", "end_ns", "dropped_from_ns", "kept_from_ns")
+        return replace(
+            self, **{name: ns + offset_ns for name in names if (ns := getattr(self, name)) is not None}
+        )
+
 
 class Reader(Protocol):
     """One process's file. Each stored version has such a class, which is made from the file's path."""
@@ -86,7 +93,12 @@ class Reader(Protocol):
 
     def places(self) -> Places: ...
 
-    def events(self, clock: Clock, part: Part) -> Events: ...
+    @classmethod
+    def events(cls, readers: Sequence[Self], parts: Sequence[Part]) -> Iterator[Events]:
+        """Those of consecutive processes, in order, of one or more at a time."""
+
+    def most_records(self) -> int:
+        """No fewer than `extents` tells of. It reads nothing."""
 
     def extents(self, clock: Clock) -> Extents:
         """It reads no events."""

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import itertools
 import numbers
 import warnings
 from collections import Counter, defaultdict
@@ -62,12 +63,11 @@ class Run:
             readers, key=lambda each: (each.rank is None, each.rank, each.readings.wall_ns)
         )
         self.selected = check_processes(processes, range(len(readers)))
-        self._set_clocks(timeline.clocks_of([reader.readings for reader in self._readers]))
+        self.clocks = timeline.clocks_of([reader.readings for reader in self._readers])
+        self.processes = [
+            each.describe(clock) for each, clock in zip(self._readers, self.clocks, strict=True)
+        ]
         self._warn_of_losses()
-
-    def _set_clocks(self, clocks: list[timeline.Clock]) -> None:
-        self.clocks = clocks
-        self.processes = [reader.describe(clock) for reader, clock in zip(self._readers, clocks, strict=True)]
 
     @functools.cached_property
     def places(self) -> Numbering:
@@ -79,7 +79,10 @@ class Run:
         _ = self.places  # so that both share them
         run = copy.copy(self)
         if any(offsets_ns):
-            run._set_clocks([clock.shifted(by) for clock, by in zip(self.clocks, offsets_ns, strict=True)])
+            # Processes that shared a clock still do, if they move together.
+            moved = functools.cache(timeline.Clock.shifted)
+            run.clocks = [moved(clock, by) for clock, by in zip(self.clocks, offsets_ns, strict=True)]
+            run.processes = [each.shifted(by) for each, by in zip(self.processes, offsets_ns, strict=True)]
         return run
 
     def whole(self) -> Self:
@@ -99,6 +102,10 @@ class Run:
     def extents(self, process: int) -> Extents:
         return self._readers[process].extents(self.clocks[process])
 
+    def most_records(self) -> int:
+        """A bound on those of the selected processes."""
+        return sum(self._readers[number].most_records() for number in self.selected)
+
     def first_events(self, nbytes: int) -> Events:
         """Those in about the first `nbytes` of every file, whatever part of the run was asked for."""
         ends = (
@@ -112,14 +119,19 @@ class Run:
         parts, names, first_op_id = [], names or Names(), 0
         names.region.update({name: code for code, name in enumerate(self.places.regions)})
         rows: Counter[str] = Counter()
-        for number, reader in enumerate(self._readers):
+        for number, (reader, clock) in enumerate(zip(self._readers, self.clocks, strict=True)):
             places = self.places.sites_of(number), self.places.regions_of(number)
-            part = Part(number, number in selected, windows[number], first_op_id, rows.copy(), names, *places)
-            parts.append(reader.events(self.clocks[number], part))
-            rows.update({name: len(table) for name, table in parts[-1].tables().items()})
+            chosen = number in selected
+            parts.append(Part(number, clock, chosen, windows[number], first_op_id, rows, names, *places))
             first_op_id += reader.op_ids
+        read = []
+        for kind, alike in itertools.groupby(range(len(parts)), lambda number: type(self._readers[number])):
+            readers, asked = zip(*((self._readers[number], parts[number]) for number in alike), strict=True)
+            for events in kind.events(readers, asked):
+                rows.update({name: len(table) for name, table in events.tables().items()})
+                read.append(events)
         self._note_new_damage()
-        return stack(parts)
+        return stack(read)
 
     def _note_new_damage(self) -> None:
         found = [

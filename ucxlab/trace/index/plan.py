@@ -36,6 +36,8 @@ class Density:
 
 def is_small(run: Run) -> bool:
     """Whether the part of the run that was asked for is joined in memory."""
+    if memory.is_small(run.most_records()):
+        return True
     return memory.is_small(Density(run, run.selected).within(run.window))
 
 

@@ -40,9 +40,16 @@ def totals_and_histograms(run: Run) -> dict[str, pd.DataFrame]:
             "process": process,
             "call": cells.call.tolist(),
             "kind": cells.kind.tolist(),
-            "site": np.concatenate([places.sites_of(number)[each.site] for number, each in kept.items()]),
+            "site": np.concatenate(
+                [places.sites_of(number).take(each.site, mode="clip") for number, each in kept.items()]
+            ),
             "region": labels(
-                np.concatenate([places.regions_of(number)[each.region] for number, each in kept.items()]),
+                np.concatenate(
+                    [
+                        places.regions_of(number).take(each.region, mode="clip")
+                        for number, each in kept.items()
+                    ]
+                ),
                 places.regions,
             ),
             "op": labels(cells.op - 1, OPS),

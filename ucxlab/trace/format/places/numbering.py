@@ -11,9 +11,6 @@ from ucxlab.trace.format.places.names import Names
 from ucxlab.trace.format.places.noted import Address, Line, Places
 from ucxlab.trace.format.table import nones
 
-# A record has 16 bits for a site, and as many for a region.
-OWN_NUMBERS = 1 << 16
-
 
 class Site(NamedTuple):
     function: str | None
@@ -55,7 +52,7 @@ class Numbering:
                 self._stacks[process][number] = stack[: 1 + places[process].callers]
 
     def sites_of(self, process: int) -> np.ndarray:
-        """By the process's own numbers."""
+        """By the process's own numbers. The last is NONE, and stands for all higher ones."""
         return _table((own, self._numbers[stack]) for own, stack in self._stacks[process].items())
 
     def regions_of(self, process: int) -> np.ndarray:
@@ -63,9 +60,9 @@ class Numbering:
 
 
 def _table(pairs: Iterable[tuple[int, int]]) -> np.ndarray:
-    table = nones(OWN_NUMBERS)
-    for own, number in pairs:
-        table[own] = number
+    numbers = dict(pairs)
+    table = nones(max(numbers, default=0) + 2)
+    table[list(numbers)] = list(numbers.values())
     return table
 
 

@@ -4,7 +4,9 @@ import errno
 import os
 import shlex
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -110,8 +112,13 @@ class Reader:
     def places(self) -> Places:
         return Places()
 
-    def events(self, clock: Clock, part: Part) -> Events:
-        return Decoder(self._file, clock, part).events(self.rank)
+    @classmethod
+    def events(cls, readers: Sequence[Self], parts: Sequence[Part]) -> Iterator[Events]:
+        for reader, part in zip(readers, parts, strict=True):
+            yield Decoder(reader._file, part.clock, part).events(reader.rank)
+
+    def most_records(self) -> int:
+        return sum(self._file.capacity(stream) for stream in self._file.chunks if stream >= layout.STREAM_OP)
 
     def extents(self, clock: Clock) -> Extents:
         found = []

@@ -1,12 +1,14 @@
 """The records and texts of MPI's and OpenSHMEM's calls, as events."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
-from ucxlab.trace.format.events import Calls, Communicators, Part, RequestSteps
-from ucxlab.trace.format.table import NONE, nones, pick
-from ucxlab.trace.format.timeline import Clock
+from ucxlab.trace.format.events import Calls, Codes, Communicators, RequestSteps
+from ucxlab.trace.format.table import NONE, nones
+from ucxlab.trace.format.v2 import layout
+from ucxlab.trace.format.v2.batch import Batch, find
 from ucxlab.trace.format.v2.places import site_and_region
 from ucxlab.trace.format.v2.records import Records
 from ucxlab.trace.format.vocabulary import CALL_KINDS, CallFlag
@@ -19,61 +21,88 @@ _COMMUNICATOR = re.compile(
 )
 
 
-def functions_in(lines: list[str]) -> dict[int, tuple[str, str]]:
+def functions_in(lines: Iterable[str]) -> dict[int, tuple[str, str]]:
     """The kind and name of each function's id."""
     return {int(found[1]): (found[2], found[3]) for line in lines if (found := _FUNCTION.fullmatch(line))}
 
 
-def communicators(lines: list[str], part: Part) -> tuple[Communicators, np.ndarray]:
-    """The table, and the id of each row."""
-    rows = [found for line in lines if (found := _COMMUNICATOR.fullmatch(line))]
+class Texts:
+    """What the members of a batch say of their communicators and functions."""
+
+    def __init__(self, batch: Batch) -> None:
+        codes = batch.parts[0].names.function
+        self.rows: list[list[re.Match[str]]] = []
+        self.functions: list[tuple[np.ndarray, np.ndarray]] = []
+        known: dict[tuple[str, ...], tuple[np.ndarray, np.ndarray]] = {}
+        for member in batch.members:
+            texts = member.file.texts
+            self.rows.append(
+                list(filter(None, map(_COMMUNICATOR.fullmatch, texts[layout.TEXT_COMMUNICATOR])))
+            )
+            for row in self.rows[-1]:
+                if row["name"]:
+                    codes.code(row["name"])
+            if (lines := tuple(texts[layout.TEXT_FUNCTION])) not in known:
+                known[lines] = _by_number(functions_in(lines), codes)
+            self.functions.append(known[lines])
+
+
+def _by_number(functions: dict[int, tuple[str, str]], codes: Codes) -> tuple[np.ndarray, np.ndarray]:
+    names = nones(max(functions, default=0) + 2)
+    kinds = np.zeros(len(names), np.uint8)
+    for number, (kind, name) in functions.items():
+        names[number], kinds[number] = codes.code(name), CALL_KINDS.index(kind)
+    return names, kinds
+
+
+def communicators(texts: Texts, batch: Batch) -> tuple[Communicators, np.ndarray]:
+    """The table, and the key of each row."""
+    rows, whose = [row for own in texts.rows for row in own], batch.whose([len(own) for own in texts.rows])
+    codes = batch.parts[0].names.function
     table = Communicators(
-        process=np.full(len(rows), part.process, np.int32),
+        process=batch.process(whose),
         world_rank=np.array([int(row["rank"]) for row in rows], np.int32),
         open_mpi=np.array([row["family"] == "open_mpi" for row in rows], bool),
-        name=np.array(
-            [part.names.function.code(row["name"]) if row["name"] else NONE for row in rows], np.int32
-        ),
+        name=np.array([codes.get(row["name"], NONE) for row in rows], np.int32),
         **{name: np.array([int(row[name], 16) for row in rows], np.uint64) for name in ("key", "job")},
         **{name: np.array([row[name] for row in rows], object) for name in ("local", "remote")},
     )
-    return table, np.array([int(row["id"]) for row in rows], np.int64)
+    return table, batch.keys(np.array([int(row["id"]) for row in rows], np.int64), whose)
 
 
-def calls(records: Records, lines: list[str], communicator: np.ndarray, clock: Clock, part: Part) -> Calls:
-    """`communicator` has each record's row of that table."""
-    names, kinds = nones(1 << 16), np.zeros(1 << 16, np.uint8)
-    for number, (kind, name) in functions_in(lines).items():
-        names[number], kinds[number] = part.names.function.code(name), CALL_KINDS.index(kind)
+def calls(records: Records, texts: Texts, communicator_keys: np.ndarray, batch: Batch) -> Calls:
+    whose = records["whose"]
+    names, kinds = zip(*texts.functions, strict=True)
+    first_communicator = batch.parts[0].rows_before["communicators"]
     is_open = records["end"].view(np.int64) < 0
-    start = clock.ns(records["start"])
-    end = np.where(is_open, NONE, clock.ns(records["start"] + records["end"]))
+    start = batch.ns(records["start"], records["whose"])
+    end = np.where(is_open, NONE, batch.ns(records["start"] + records["end"], whose))
     time = np.where(is_open, NONE, end - start)
     runs = np.flatnonzero(records["repeats"])
     inside = 1 - records["outside"][runs] / np.maximum(records["end"][runs], 1)
     time[runs] = time[runs] * inside.clip(0, 1)
     return Calls(
-        process=np.full(len(records), part.process, np.int32),
-        call_id=records.serial + (part.first_op_id - 1),
+        process=batch.process(records["whose"]),
+        call_id=batch.ids(records),
         thread=records.thread,
-        function=pick(names, records["function"].astype(np.int32)),
-        kind=kinds[records["function"]],
-        communicator=communicator,
+        function=batch.look_up(names, records["function"], whose),
+        kind=batch.look_up(kinds, records["function"], whose),
+        communicator=find(communicator_keys, batch.keys(records["communicator"], whose), first_communicator),
         nbytes=np.maximum(records["nbytes"].view(np.int64), NONE),
         count=records["repeats"].astype(np.int64) + ((records["flags"] & CallFlag.RESUMED) == 0),
         start=start,
         end=end,
         time=time,
         **{name: records[name] for name in ("flags", "peer", "tag")},
-        **site_and_region(records["site"], part),
+        **site_and_region(records, batch),
     )
 
 
-def request_steps(records: Records, clock: Clock, part: Part) -> RequestSteps:
+def request_steps(records: Records, batch: Batch) -> RequestSteps:
     return RequestSteps(
-        process=np.full(len(records), part.process, np.int32),
+        process=batch.process(records["whose"]),
         thread=records.thread,
-        start=clock.ns(records["start"]),
+        start=batch.ns(records["start"], records["whose"]),
         nbytes=np.maximum(records["nbytes"].view(np.int64), NONE),
         kind=records["kind"].astype(np.uint8),
         **{name: records[name] for name in ("handle", "place", "peer", "tag")},

@@ -2,7 +2,8 @@
 
 import functools
 import os
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,16 @@ CHUNK = np.dtype([*layout.CHUNK_HEADER.descr, ("offset", "<u8")])
 _SLOT = layout.SLOT_HEADER
 
 
+class Page(NamedTuple):
+    """What its chunk's header says."""
+
+    stream: int
+    offset: int
+    length: int
+    slot_bytes: int
+    sum: int
+
+
 def _to(array: np.ndarray, kind: str = "char") -> Any:
     return ffi.from_buffer(f"{kind}[]", array)
 
@@ -23,31 +34,36 @@ def find(fd: int, end: int) -> np.ndarray:
     room = end // layout.PAGE_BYTES + 1
     headers, offsets = np.empty(room, layout.CHUNK_HEADER), np.empty(room, np.uint64)
     count = lib.find_chunks(fd, end, _to(headers), _to(offsets, "uint64_t"))
-    chunks = np.empty(count, CHUNK)
-    chunks[list(layout.CHUNK_HEADER.fields or ())] = headers[:count]
-    chunks["offset"] = offsets[:count]
-    return chunks
+    words = headers[:count].view(np.uint64).reshape(count, headers.itemsize // 8)
+    return np.hstack([words, offsets[:count, None]]).view(CHUNK)[:, 0]
+
+
+def pages_among(chunks: np.ndarray) -> Iterator[Page]:
+    columns = (chunks[name].tolist() for name in ("type", *Page._fields))
+    for kind, *page in zip(*columns, strict=True):
+        if kind in (layout.CHUNK_CELLS, layout.CHUNK_EVENTS):
+            yield Page(*page)
 
 
 def sum_of(place: int, raw: bytes) -> int:
     return int(lib.sum_bytes(place, raw, len(raw)))
 
 
-def read_page(fd: int, page: np.void) -> np.ndarray | None:
+def read_page(fd: int, page: Page, file_bytes: int) -> np.ndarray | None:
     """Its slots, each as long as today's layout has it, or None if it is damaged."""
-    offset, width, stream = int(page["offset"]), int(page["slot_bytes"]), int(page["stream"])
-    length = int(page["length"]) - layout.CHUNK_HEADER.itemsize
-    known = _SLOT.itemsize + layout.RECORDS[stream].itemsize
-    if width % 8 or not known // 4 <= width <= length or offset + int(page["length"]) > os.fstat(fd).st_size:
+    stream, offset, width = page.stream, page.offset, page.slot_bytes
+    length, known = page.length - layout.CHUNK_HEADER.itemsize, slot_of(stream).itemsize
+    if width % 8 or not known // 4 <= width <= length or offset + page.length > file_bytes:
         return None
     raw = os.pread(fd, length, offset + layout.CHUNK_HEADER.itemsize)
-    if len(raw) < length or (page["sum"] and page["sum"] != sum_of(offset, raw)):
+    if len(raw) < length or (page.sum and page.sum != sum_of(offset, raw)):
         return None
-    stored = np.frombuffer(raw, np.uint8, length // width * width).reshape(-1, width)
-    if (stored[:, 0] != stream + 1).any():
+    count = length // width
+    if raw[: count * width : width].count(stream + 1) < count:
         return None
     if width == known:
-        return stored.copy().view(slot_of(stream))[:, 0]
+        return np.frombuffer(bytearray(raw), slot_of(stream), count)
+    stored = np.frombuffer(raw, np.uint8, count * width).reshape(-1, width)
     slots = np.zeros((len(stored), known), np.uint8)
     slots[:, : min(width, known)] = stored[:, :known]
     return slots.view(slot_of(stream))[:, 0]
@@ -64,7 +80,7 @@ def _columns(stream: int) -> list[tuple[str, np.dtype, int]]:
 
 
 @functools.cache
-def _no_records(stream: int) -> Records:
+def no_records(stream: int) -> Records:
     return _unpacked(stream, np.zeros(0, slot_of(stream)))
 
 
@@ -97,16 +113,18 @@ def records_in(stream: int, slots: np.ndarray, blocks: np.ndarray) -> tuple[Reco
     packed = lib.count_records(_to(blocks), len(blocks), stream) if len(blocks) else 0
     # In a job of many ranks most streams are empty or short, and what each costs at the least decides.
     if not packed and not len(slots):
-        return _no_records(stream), True
+        return no_records(stream), True
     slots = slots.take(slots["record"]["kind"].nonzero()[0])
-    if not packed and (slots["ref"][1:] > slots["ref"][:-1]).all():
+    if not packed and (len(slots) < 2 or (slots["ref"][1:] > slots["ref"][:-1]).all()):
         return _unpacked(stream, slots), True
     refs = np.zeros(packed + len(slots), np.uint64)
     refs[packed:] = slots["ref"]
     unpack([(0, refs)], ffi.NULL)
-    refs, rows = _ranked(refs)
+    refs, rows = _ranked_around(refs, packed)
     # A record in both places was being packed, and is final in the block.
-    loose = ~np.isin(rows[packed:], rows[:packed], kind="table")
+    is_packed = np.zeros(len(refs), bool)
+    is_packed[rows[:packed]] = True
+    loose = ~is_packed[rows[packed:]]
     slots, places = slots[loose], rows[packed:][loose]
     columns, wanted = {}, []
     for name, kind, offset in _columns(stream):
@@ -116,6 +134,19 @@ def records_in(stream: int, slots: np.ndarray, blocks: np.ndarray) -> tuple[Reco
     sound = not packed or unpack(wanted, _to(rows, "int64_t"))
     thread, is_open = columns.pop("thread").view(np.int32), columns.pop("open") != 0
     return Records(columns, refs, thread, is_open), sound
+
+
+def _ranked_around(refs: np.ndarray, packed: int) -> tuple[np.ndarray, np.ndarray]:
+    """`_ranked`. The slots after the `packed` refs hold a run's last events, which may be far from a window's."""
+    far = np.zeros(len(refs), bool)
+    far[packed:] = refs[packed:] > (refs[:packed].max(initial=0) | np.uint64(0xFF))
+    if not packed or not far.any():
+        return _ranked(refs)
+    near, rows = ~far, np.empty(len(refs), np.int64)
+    first, rows[near] = _ranked(refs[near])
+    last, places = _ranked(refs[far])
+    rows[far] = places + len(first)
+    return np.concatenate([first, last]), rows
 
 
 def _ranked(refs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

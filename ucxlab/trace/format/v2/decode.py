@@ -1,6 +1,6 @@
-"""From the records of one file to events: times in nanoseconds, and references turned into row numbers."""
+"""From the records of a batch of files to events: times in nanoseconds, and references turned into row numbers."""
 
-from collections.abc import Sized
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from ucxlab.trace.format.events import (
     Ifaces,
     Marks,
     Ops,
-    Part,
     Polling,
     Processes,
     Regions,
@@ -21,112 +20,85 @@ from ucxlab.trace.format.events import (
     Transfers,
     Workers,
 )
-from ucxlab.trace.format.table import NEVER, NONE, is_any, is_sorted, nones, pick
-from ucxlab.trace.format.timeline import Clock
+from ucxlab.trace.format.table import NEVER, NONE, is_any, nones, pick
 from ucxlab.trace.format.v2 import calls as mpi
 from ucxlab.trace.format.v2 import layout
-from ucxlab.trace.format.v2.file import FOREVER, File
+from ucxlab.trace.format.v2.batch import Batch, find
+from ucxlab.trace.format.v2.file import FOREVER
 from ucxlab.trace.format.v2.places import site_and_region
 from ucxlab.trace.format.v2.records import Records, text_of
-from ucxlab.trace.format.v2.span import Span
 from ucxlab.trace.format.vocabulary import IN_PROGRESS, Mark, Method, OpFlag, Origin, Packet, UctOp
 
 
 class Decoder:
-    def __init__(self, file: File, clock: Clock, part: Part) -> None:
-        self.file, self.clock, self.part = file, clock, part
-        self.names, self.window, self.before = part.names, part.window, part.rows_before
-        self._by_ids: dict[str, np.ndarray] = {}
-        known = [self.names.protocol.code(name) for name in file.texts[layout.TEXT_PROTOCOLS][:255]]
-        self.protocols = np.array([NONE, *known] + [NONE] * (255 - len(known)), np.int16)
-        # A microsecond more on each side, since the two directions of the clock round differently.
-        bounds = (clock.ticks(self.window[0] - 1e3), clock.ticks(self.window[1] + 1e3)) if self.window else ()
-        self.span = Span(file, *bounds) if part.selected else None
+    def __init__(self, batch: Batch) -> None:
+        self.batch, self.names, self.before = batch, batch.parts[0].names, batch.parts[0].rows_before
+        self.protocols = [
+            np.array([NONE, *map(self.names.protocol.code, names[:255]), NONE], np.int16)
+            for names in (each.file.texts[layout.TEXT_PROTOCOLS] for each in batch.members)
+        ]
+        self._by_ids: dict[str, list[np.ndarray]] = {}
 
-    def events(self, rank: int | None) -> Events:
-        marks = self._with_connections(self._read(layout.STREAM_MARK))
-        ops, control, transfers, arrivals, registrations = (
-            self._read(stream)
-            for stream in (
-                layout.STREAM_OP,
-                layout.STREAM_CONTROL,
-                layout.STREAM_TRANSFER,
-                layout.STREAM_ARRIVAL,
-                layout.STREAM_REGISTRATION,
-            )
-        )
-        steps, mpi_calls = self._read(layout.STREAM_REQUEST), self._read(layout.STREAM_CALL)
-        texts = self.file.texts
-        communicators, ids = mpi.communicators(texts[layout.TEXT_COMMUNICATOR], self.part)
-        used = _find(ids, mpi_calls["communicator"], self.before["communicators"])
-        self.refs = {"ops": ops.ref, "arrivals": arrivals.ref}
-        workers, ifaces, endpoints = self._workers(), self._ifaces(), self._endpoints()
-        calls, process = self._ops(ops), self._process(rank)
+    def events(self) -> Events:
+        batch, take = self.batch, self.batch.take
+        ops, arrivals = take(layout.STREAM_OP), take(layout.STREAM_ARRIVAL)
+        self._keys = {
+            "ops": batch.keys(ops.ref, ops["whose"]),
+            "arrivals": batch.keys(arrivals.ref, arrivals["whose"]),
+        }
+        texts = mpi.Texts(batch)
+        communicators, keys = mpi.communicators(texts, batch)
+        workers, ifaces = self._workers(take(layout.STREAM_WORKER)), self._ifaces(take(layout.STREAM_IFACE))
+        calls, processes = self._ops(ops), self._processes()
         return Events(
-            processes=process,
+            processes=processes,
             workers=workers,
             ifaces=ifaces,
-            endpoints=endpoints,
+            endpoints=self._endpoints(take(layout.STREAM_ENDPOINT)),
             ops=calls,
-            control=self._control(control),
-            transfers=self._with_folded(self._transfers(transfers), calls, ops["sequence"], process),
+            control=self._control(take(layout.STREAM_CONTROL)),
+            transfers=self._with_folded(self._transfers(take(layout.STREAM_TRANSFER)), calls, ops, processes),
             arrivals=self._arrivals(arrivals, ifaces),
-            registrations=self._registrations(registrations),
-            marks=self._marks(marks),
+            registrations=self._registrations(take(layout.STREAM_REGISTRATION)),
+            marks=self._marks(take(layout.STREAM_MARK)),
             names=self.names,
-            polling=self._polling(self._read(layout.STREAM_POLLING)),
-            regions=self._regions(self._read(layout.STREAM_REGION)),
-            calls=mpi.calls(mpi_calls, texts[layout.TEXT_FUNCTION], used, self.clock, self.part),
-            request_steps=mpi.request_steps(steps, self.clock, self.part),
+            polling=self._polling(take(layout.STREAM_POLLING)),
+            regions=self._regions(take(layout.STREAM_REGION)),
+            calls=mpi.calls(take(layout.STREAM_CALL), texts, keys, batch),
+            request_steps=mpi.request_steps(take(layout.STREAM_REQUEST), batch),
             communicators=communicators,
         )
 
-    def _own(self, records: Sized) -> np.ndarray:
-        return np.full(len(records), self.part.process, np.int32)
+    def _own(self, records: Records) -> np.ndarray:
+        return self.batch.process(records["whose"])
 
-    def _read(self, stream: int) -> Records:
-        """The events that were asked for, in order of time."""
-        records = self.span.read(stream) if self.span else self.file.read(stream).take(np.zeros(0, int))
-        start = records["start"]
-        if self.window or not is_sorted(start):
-            rows = np.flatnonzero(self._inside(start))
-            records = records.take(rows[np.argsort(start[rows], kind="stable")])
-        return records
+    def _ns(self, records: Records, field: str = "start") -> np.ndarray:
+        return self.batch.ns(records[field], records["whose"])
 
-    def _with_connections(self, marks: Records) -> Records:
-        """Those marks serve every later event, whenever they were made."""
-        lasting = self.file.read(layout.STREAM_CONNECTION)
-        if not len(lasting) or not self.part.selected:
-            return marks
-        marks = marks.followed_by(lasting)
-        return marks.take(np.argsort(marks["start"], kind="stable"))
-
-    def _inside(self, ticks: np.ndarray) -> np.ndarray:
-        if not self.window:
-            return np.ones(len(ticks), bool)
-        ns = self.clock.ns(ticks)
-        return (ns >= self.window[0]) & (ns < self.window[1])
-
-    def _rows(self, table: str, refs: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """The rows of `table` that the wanted `refs` name."""
-        rows = nones(len(refs))
-        rows[wanted] = _find(self.refs[table], refs[wanted], self.before[table])
+    def _rows(self, table: str, records: Records, field: str, wanted: np.ndarray) -> np.ndarray:
+        """The rows of `table` that the wanted records' refs name."""
+        rows, chosen = nones(len(records)), np.flatnonzero(wanted)
+        keys = self.batch.keys(records[field][chosen], records["whose"][chosen])
+        rows[chosen] = find(self._keys[table], keys, self.before[table])
         return rows
 
-    def _by_id(self, table: str, ids: np.ndarray) -> np.ndarray:
-        if table not in self._by_ids:
-            known = self.refs[table]
-            rows = self._by_ids[table] = nones(int(known.max(initial=0)) + 2)
-            rows[known] = self.before[table] + np.arange(len(known))
+    def _note_ids(self, table: str, records: Records) -> None:
+        tables = self._by_ids[table] = []
+        for own in self.batch.edges(records["whose"]):
+            ids = records["id"][own]
+            rows = nones(int(ids.max(initial=0)) + 2)
+            rows[ids] = np.arange(self.before[table] + own.start, self.before[table] + own.stop)
             rows[0] = NONE
-        return self._by_ids[table].take(ids, mode="clip")
+            tables.append(rows)
+
+    def _by_id(self, table: str, ids: np.ndarray, records: Records) -> np.ndarray:
+        return self.batch.look_up(self._by_ids[table], ids, records["whose"])
 
     def _times(self, records: Records) -> dict[str, np.ndarray]:
         """`start`, and whichever of `posted` and `end` the records have: those are ticks after it."""
-        start = records["start"]
-        times = {"start": self.clock.ns(start)}
+        times = {"start": self._ns(records)}
         for name in records.fields.keys() & {"posted", "end"}:
-            times[name] = self.clock.ns(start + records[name])
+            times[name] = self.batch.ns(records["start"] + records[name], records["whose"])
             times[name][records[name].view(np.int64) < 0] = NONE
         return times
 
@@ -134,38 +106,43 @@ class Decoder:
         """A record that was read while it changed may have its status and not yet its end."""
         return np.where(records["end"].view(np.int64) < 0, np.int8(IN_PROGRESS), records["status"])
 
-    def _causes(self, origin: np.ndarray, kind: np.ndarray) -> dict[str, np.ndarray]:
+    def _causes(self, records: Records, field: str, kind: np.ndarray) -> dict[str, np.ndarray]:
         direct = kind == Origin.CAUSE
         return {
-            "op": self._rows("ops", origin, direct),
-            "arrival": self._rows("arrivals", origin, direct),
-            "origin": origin.astype(np.uint32),
-            "cause_ref": origin,
+            "op": self._rows("ops", records, field, direct),
+            "arrival": self._rows("arrivals", records, field, direct),
+            "origin": records[field].astype(np.uint32),
+            "cause_ref": records[field],
             "origin_kind": kind.astype(np.uint8),
         }
 
-    def _process(self, rank: int | None) -> Processes:
-        header = self.file.header
-        start = self.clock.ns(np.array([header["start"]["ticks"]]))
-        since, until = (self.span.since, self.span.until) if self.span else (0, FOREVER)
-        begins = np.maximum(start, self.window[0]) if self.window else start
-        if since:
-            begins = np.maximum(begins, self.clock.ns(np.array([min(since, FOREVER >> 1)], np.uint64)))
-        whole = not (until < FOREVER or self.file.running or self.file.damage or self.window)
+    def _processes(self) -> Processes:
+        members, whose = self.batch.members, self.batch.whose(1)
+        ticks = [
+            (each.file.header["start"]["ticks"], min(each.since, FOREVER >> 1), each.until)
+            for each in members
+        ]
+        start, since, until = (self.batch.ns(column, whose) for column in np.array(ticks, np.uint64).T)
+        overwritten = np.array([each.since != 0 for each in members])
+        stopped = np.array([each.until < FOREVER for each in members])
+        begins = np.maximum(start, [each.part.window[0] if each.part.window else -NEVER for each in members])
+        begins = np.where(overwritten, np.maximum(begins, since), begins)
+        partial = np.array(
+            [bool(each.file.running or each.file.damage or each.part.window) for each in members]
+        )
         return Processes(
-            process=self._own(start),
-            clock=np.array([self.clock.number]),
+            process=self.batch.process(whose),
+            clock=np.array([each.part.clock.number for each in members]),
             start=begins,
-            end=self.clock.ns(np.array([until], np.uint64)) if until < FOREVER else np.array([NEVER]),
-            rank=np.array([NONE if rank is None else rank]),
-            whole=np.array([whole and self.part.selected]),
+            end=np.where(stopped, until, NEVER),
+            rank=np.array([NONE if each.rank is None else each.rank for each in members]),
+            whole=~stopped & ~partial & [each.part.selected for each in members],
             cut=begins > start,
-            knows_open=np.array([bool(since) and not (self.window or self.file.has_holes)]),
+            knows_open=overwritten & [not (each.part.window or each.file.has_holes) for each in members],
         )
 
-    def _workers(self) -> Workers:
-        records = self.file.read(layout.STREAM_WORKER)
-        self.refs["workers"] = records["id"]
+    def _workers(self, records: Records) -> Workers:
+        self._note_ids("workers", records)
         return Workers(
             process=self._own(records),
             flags=records["flags"],
@@ -176,26 +153,24 @@ class Decoder:
             empty_polls=records["empty_polls"].astype(np.int64),
         )
 
-    def _ifaces(self) -> Ifaces:
-        records = self.file.read(layout.STREAM_IFACE)
-        self.refs["ifaces"] = records["id"]
+    def _ifaces(self, records: Records) -> Ifaces:
+        self._note_ids("ifaces", records)
         return Ifaces(
             process=self._own(records),
-            worker=self._by_id("workers", records["worker"]),
-            transport=_codes(self.names.transport, records["transport"]),
-            device=_codes(self.names.device, records["device"]),
+            worker=self._by_id("workers", records["worker"], records),
+            transport=_codes(self.names.transport, records, "transport"),
+            device=_codes(self.names.device, records, "device"),
             device_address=records["device_address"],
             address=records["address"],
-            start=self.clock.ns(records["start"]),
+            start=self._ns(records),
         )
 
-    def _endpoints(self) -> Endpoints:
-        records = self.file.read(layout.STREAM_ENDPOINT)
+    def _endpoints(self, records: Records) -> Endpoints:
         copied = ("flags", "key", "owner", "address", "peer_device_address", "peer_address", "sent")
         return Endpoints(
             process=self._own(records),
-            iface=self._by_id("ifaces", records["iface"]),
-            start=self.clock.ns(records["start"]),
+            iface=self._by_id("ifaces", records["iface"], records),
+            start=self._ns(records),
             **{name: records[name] for name in copied},
         )
 
@@ -204,19 +179,19 @@ class Decoder:
         flags = copied["flags"]
         return Ops(
             process=self._own(records),
-            op_id=records.serial + (self.part.first_op_id - 1),
+            op_id=self.batch.ids(records),
             thread=records.thread,
             nbytes=_sizes(records["nbytes"]),
             status=self._status(records),
             worker=np.where(
-                flags & OpFlag.ON_WORKER, self._by_id("workers", copied["object"]), np.int32(NONE)
+                flags & OpFlag.ON_WORKER, self._by_id("workers", copied["object"], records), np.int32(NONE)
             ),
-            arrival=self._rows("arrivals", records["link"], (flags & OpFlag.DELIVERED) != 0),
+            arrival=self._rows("arrivals", records, "link", (flags & OpFlag.DELIVERED) != 0),
             ref=records.ref,
             arrival_ref=records["link"],
             mask=~records["ignored"],
             link=records["link"].astype(np.uint32),
-            **site_and_region(records["site"], self.part),
+            **site_and_region(records, self.batch),
             **copied,
             **self._times(records),
         )
@@ -226,7 +201,7 @@ class Decoder:
             process=self._own(records),
             thread=records.thread,
             unfollowed=(records["flags"] & OpFlag.UNFOLLOWED) != 0,
-            worker=self._by_id("workers", records["tag"].astype(np.uint16)),
+            worker=self._by_id("workers", records["tag"].astype(np.uint16), records),
             nbytes=_sizes(records["nbytes"]),
             status=self._status(records),
             **{name: records[name] for name in ("kind", "memory", "object")},
@@ -235,7 +210,7 @@ class Decoder:
 
     def _wire(self, records: Records) -> dict[str, np.ndarray]:
         return {
-            "iface": self._by_id("ifaces", records["iface"]),
+            "iface": self._by_id("ifaces", records["iface"], records),
             "packet": records["packet"],
             "label": records["wire.label"],
             "id": records["wire.id"],
@@ -250,28 +225,29 @@ class Decoder:
             method=records["method"],
             nbytes=_sizes(records["nbytes"]),
             key=records["endpoint"],
-            protocol=self.protocols[records["protocol"]],
+            protocol=self.batch.look_up(self.protocols, records["protocol"], records["whose"]),
             status=self._status(records),
             unfollowed=records["unfollowed"] != 0,
             **{
                 name: records[name].astype(np.int8) - np.int8(1) for name in ("local_memory", "remote_memory")
             },
             **self._wire(records),
-            **self._causes(records["origin"], records["origin_kind"]),
+            **self._causes(records, "origin", records["origin_kind"]),
             **self._times(records),
         )
 
     def _with_folded(
-        self, transfers: Transfers, ops: Ops, sequence: np.ndarray, process: Processes
+        self, transfers: Transfers, ops: Ops, records: Records, processes: Processes
     ) -> Transfers:
         """Gives each inline send the transfer that its record stands for. Its interface is found later."""
-        rows = np.flatnonzero(ops.flags & OpFlag.FOLDED).astype(np.int32)
-        rows = rows[slice(*np.searchsorted(ops.start[rows], [process.start[0], process.end[0]]))]
+        batch = self.batch
+        since, until = (batch.each(times, records["whose"]) for times in (processes.start, processes.end))
+        rows = np.flatnonzero(((ops.flags & OpFlag.FOLDED) != 0) & (ops.start >= since) & (ops.start < until))
         if not len(rows):
             return transfers
         nbytes, posted = ops.nbytes[rows], ops.posted[rows]
-        given = {
-            "process": self.part.process,
+        given: dict[str, Any] = {
+            "process": ops.process[rows],
             "uct_op": UctOp.AM,
             "method": Method.SHORT,
             "packet": Packet.EAGER_ONLY,
@@ -283,7 +259,7 @@ class Decoder:
             "origin_kind": Origin.CAUSE,
             "op": rows + self.before["ops"],
             "key": ops.link[rows],
-            "sequence": sequence[rows],
+            "sequence": records["sequence"][rows],
             "label": ops.tag[rows],
             "size": nbytes,
             "nbytes": nbytes + 8,
@@ -293,7 +269,10 @@ class Decoder:
             "status": posted < 0,
         }
         # Both are in order of time already, so the rarer full records are slotted in among these.
-        places = np.searchsorted(given["start"], transfers.start) + np.arange(len(transfers))
+        places, first = np.arange(len(transfers)), batch.parts[0].process
+        edges = (batch.edges(process - first) for process in (given["process"], transfers.process))
+        for inline, full in zip(*edges, strict=True):
+            places[full] += inline.start + np.searchsorted(given["start"][inline], transfers.start[full])
         folded = np.ones(len(rows) + len(transfers), bool)
         folded[places] = False
         merged = {}
@@ -307,7 +286,7 @@ class Decoder:
         wire = self._wire(records)
         return Arrivals(
             process=self._own(records),
-            start=self.clock.ns(records["start"]),
+            start=self._ns(records),
             ref=records.ref,
             socket=records["socket"],
             waits=is_any(records["kind"], layout.ARRIVAL_WAITS, layout.ARRIVAL_WAITS_FIRST),
@@ -321,16 +300,18 @@ class Decoder:
             process=self._own(records),
             nbytes=records["nbytes"].astype(np.int64),
             status=records["status"],
-            domain=_codes(self.names.domain, records["domain"]),
+            domain=_codes(self.names.domain, records, "domain"),
             **self._times(records),
-            **self._causes(records["origin"], records["origin_kind"]),
+            **self._causes(records, "origin", records["origin_kind"]),
         )
 
     def _polling(self, records: Records) -> Polling:
         return Polling(process=self._own(records), thread=records.thread, **self._times(records))
 
     def _regions(self, records: Records) -> Regions:
-        name = self.part.regions.take(records["name"], mode="clip")
+        name = self.batch.look_up(
+            [part.regions for part in self.batch.parts], records["name"], records["whose"]
+        )
         return Regions(self._own(records), records.thread, name, records["depth"], **self._times(records))
 
     def _marks(self, records: Records) -> Marks:
@@ -344,12 +325,13 @@ class Decoder:
             kind=kind,
             value=value,
             detail=records["detail"],
-            start=self.clock.ns(records["start"]),
-            end=np.where(has_end, self.clock.ns(value), NONE),
-            worker=self._by_id("workers", np.where(binds, 0, records["worker"])),
-            protocol=self.protocols[protocol],
+            start=self._ns(records),
+            end=np.where(has_end, self._ns(records, "value"), NONE),
+            worker=self._by_id("workers", np.where(binds, 0, records["worker"]), records),
+            protocol=self.batch.look_up(self.protocols, protocol, records["whose"]),
             **self._causes(
-                records["ref"],
+                records,
+                "ref",
                 np.select([binds, has_cause], [records["worker"].astype(int), Origin.CAUSE], 0),
             ),
         )
@@ -359,18 +341,10 @@ def _sizes(column: np.ndarray) -> np.ndarray:
     return np.maximum(column.view(np.int64), NONE)
 
 
-def _codes(codes: Codes, raw: np.ndarray) -> np.ndarray:
-    if len(raw) < 2:
-        return np.array([codes.code(text_of(name)) for name in raw], np.int32)
-    distinct, places = np.unique(raw, return_inverse=True)
-    return np.array([codes.code(text_of(name)) for name in distinct], np.int32)[places]
-
-
-def _find(refs: np.ndarray, wanted: np.ndarray, first_row: int = 0) -> np.ndarray:
-    """Where each of `wanted` stands in `refs`."""
-    if not len(refs) or not len(wanted):
-        return nones(len(wanted))
-    order = None if is_sorted(refs) else np.argsort(refs, kind="stable")
-    places = np.minimum(np.searchsorted(refs if order is None else refs[order], wanted), len(refs) - 1)
-    places = places if order is None else order[places]
-    return np.where(refs[places] == wanted, places + first_row, NONE).astype(np.int32)
+def _codes(codes: Codes, records: Records, field: str) -> np.ndarray:
+    """New labels are numbered as if each file were decoded by itself."""
+    distinct, first, places = np.unique(records[field], return_index=True, return_inverse=True)
+    known = np.empty(len(distinct), np.int32)
+    for at in np.argsort(records["whose"][first], kind="stable"):
+        known[at] = codes.code(text_of(distinct[at]))
+    return known[places]

@@ -3,6 +3,7 @@
 import os
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -42,10 +43,10 @@ class File:
             self._list_blocks()
             if self.running and self.header["first_block"] and len(self.blocks) <= _FEW_BLOCKS:
                 self._copies = chunks.read_blocks(fd, self.blocks)
+            self.texts = self._read_texts(fd)
         clocks = self.blocks["clock"]
-        spaced = np.unique(clocks["ns"] // 10**8, return_index=True)[1]
-        self.clock_pairs = [self.header["end"].item(), *clocks[spaced].tolist()]
-        self.texts = self._read_texts()
+        spaced = clocks[_firsts(clocks["ns"] // 10**8)]
+        self.clock_pairs = [self.header["end"].item(), *spaced.tolist()]
 
     def note(self, damage: str) -> None:
         self.damage = self.damage or damage
@@ -90,10 +91,10 @@ class File:
         ends = np.append(np.uint64(layout.PAGE_BYTES), found["offset"] + found["length"])
         if len(gaps := np.flatnonzero(ends != np.append(found["offset"], self.header["length"]))):
             self._lose(int(ends[gaps[0]]))
-        self._pages = found[(found["type"] == layout.CHUNK_CELLS) | (found["type"] == layout.CHUNK_EVENTS)]
-        self._places: dict[int, list[int]] = defaultdict(list)
-        for place, stream in enumerate(self._pages["stream"].tolist()):
-            self._places[stream].append(place)
+        self._size = size
+        self._pages: dict[int, list[chunks.Page]] = defaultdict(list)
+        for page in chunks.pages_among(found):
+            self._pages[page.stream].append(page)
         self._open_block = found[found["type"] == layout.CHUNK_OPEN_BLOCK][:1]
         if not self.running:
             self._read_open_block(fd)
@@ -105,6 +106,9 @@ class File:
             self.note(f"is damaged at byte {offset:,}; later events are left out")
 
     def _read_open_block(self, fd: int) -> None:
+        if not len(self._open_block):
+            self._unflushed = NO_BLOCKS
+            return
         self._unflushed = chunks.read_blocks(fd, self._open_block)
         numbers = self._unflushed[:, : layout.CHUNK_HEADER.itemsize].view(layout.CHUNK_HEADER)["number"][:, 0]
         whole = chunks.check_blocks(self._unflushed, numbers)
@@ -139,7 +143,7 @@ class File:
         first, end = int(self.header["first_block"]), int(self.header["blocks"])
         found = self._chunks[self._chunks["type"] == layout.CHUNK_BLOCK]
         found = found[(found["number"] >= first) & (found["number"] < end)]
-        self.blocks = found[np.unique(found["number"], return_index=True)[1]]
+        self.blocks = found[_firsts(found["number"])]
         self.kept_from = int(self.header["kept_from"])  # no event that ended later was overwritten
         if len(self.blocks) != end - first:
             numbers = set(self.blocks["number"].tolist())
@@ -160,6 +164,8 @@ class File:
 
     def load(self, first: float = 0, last: float = FOREVER) -> np.ndarray:
         """The bytes of the blocks that may hold events which began from `first` to `last`."""
+        if not len(self.blocks):
+            return self._unflushed
         chosen = (self.blocks["first"] <= last) & (self.blocks["last"] >= first)
         raw = self._load(chosen)
         # Only all the blocks can tell which events precede a hole.
@@ -181,25 +187,15 @@ class File:
 
     def _slots(self, fd: int, stream: int) -> np.ndarray:
         pieces = []
-        for place in self._places.get(stream, ()):
-            page = self._pages[place]
-            if (slots := chunks.read_page(fd, page)) is None:
-                self._lose(int(page["offset"]))
+        for page in self._pages.get(stream, ()):
+            if (slots := chunks.read_page(fd, page, self._size)) is None:
+                self._lose(page.offset)
             else:
                 pieces.append(slots)
         if len(pieces) < 2:
             return pieces[0] if pieces else np.zeros(0, chunks.slot_of(stream))
         # As bytes, since numpy is slow to find that structs are alike.
         return np.concatenate([piece.view(np.uint8) for piece in pieces]).view(chunks.slot_of(stream))
-
-    def slots(self, stream: int) -> np.ndarray:
-        """Those of a stream's pages, written or not."""
-        if stream in self._rings:
-            return self._rings[stream]
-        if stream not in self._places:
-            return np.zeros(0, chunks.slot_of(stream))
-        with self._source.open() as fd:
-            return self._slots(fd, stream)
 
     def rings(self) -> dict[int, np.ndarray]:
         """The slots of every stream of events."""
@@ -211,15 +207,34 @@ class File:
 
     def read(self, stream: int) -> Records:
         """The records in a stream's pages: all its cells, or its open events and the newest finished ones."""
-        return chunks.records_in(stream, self.slots(stream), NO_BLOCKS)[0]
+        return self.read_all([stream])[stream]
 
-    def _read_texts(self) -> dict[int, list[str]]:
+    def read_all(self, streams: Iterable[int]) -> dict[int, Records]:
+        with self._source.open() as fd:
+            return {stream: self._records(fd, stream) for stream in streams}
+
+    def _records(self, fd: int, stream: int) -> Records:
+        slots = self._rings[stream] if stream in self._rings else self._slots(fd, stream)
+        return chunks.records_in(stream, slots, NO_BLOCKS)[0]
+
+    def most_events(self) -> int:
+        """At least as many as its blocks and pages hold."""
+        pages = (page for stream in self._pages.keys() - layout.CELL_STREAMS for page in self._pages[stream])
+        slots = sum(page.length // max(page.slot_bytes, 1) for page in pages)
+        return slots + sum(self.blocks["records"].tolist())
+
+    def _read_texts(self, fd: int) -> dict[int, list[str]]:
         texts: dict[int, list[str]] = defaultdict(list)
         pieces: list[bytes] = []
-        columns = self.read(layout.STREAM_TEXT).fields.values()
+        columns = self._records(fd, layout.STREAM_TEXT).fields.values()
         for kind, length, continues, text in zip(*(each.tolist() for each in columns), strict=True):
             pieces.append(text.ljust(length, b"\0")[:length])
             if not continues:
                 texts[kind].append(b"".join(pieces).decode(errors="replace"))
                 pieces = []
         return texts
+
+
+def _firsts(values: np.ndarray) -> np.ndarray | slice:
+    """Where each distinct one first stands, in order of value."""
+    return np.unique(values, return_index=True)[1] if len(values) > 1 else slice(None)

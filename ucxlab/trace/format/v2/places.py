@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ucxlab.trace.format.events import Part
 from ucxlab.trace.format.places.noted import Address, Line, Module, Places
 from ucxlab.trace.format.v2 import layout
+from ucxlab.trace.format.v2.batch import Batch
+from ucxlab.trace.format.v2.records import Records
 from ucxlab.trace.record.options import MOST_CALLERS
 
 _MODULE = re.compile(r"(\d{1,5})\t([0-9a-f]*|\d+:\d+)\t([0-9a-f]{1,15})\t([^\0]*)")
@@ -41,9 +42,10 @@ def _numbered(texts: list[str]) -> dict[int, str]:
     return {int(found[1]): found[2] for found in matches if found and 0 < int(found[1]) < layout.PLACE_LOST}
 
 
-def site_and_region(place: np.ndarray, part: Part) -> dict[str, np.ndarray]:
+def site_and_region(records: Records, batch: Batch) -> dict[str, np.ndarray]:
     """In the trace's numbers."""
+    place, whose = records["site"], records["whose"]
     return {
-        "site": part.sites.take(place.astype(np.uint16)),
-        "region": part.regions.take((place >> layout.PLACE_REGION).astype(np.uint16)),
+        "site": batch.look_up([part.sites for part in batch.parts], place.astype(np.uint16), whose),
+        "region": batch.look_up([part.regions for part in batch.parts], place >> layout.PLACE_REGION, whose),
     }

@@ -5,9 +5,10 @@ import functools
 import os
 import shlex
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from ucxlab.trace.format.places.noted import Places
 from ucxlab.trace.format.process import Count, Extents, Library, OpenOp, Process
 from ucxlab.trace.format.timeline import Clock, Readings
 from ucxlab.trace.format.v2 import layout
+from ucxlab.trace.format.v2.batch import Member, batches
 from ucxlab.trace.format.v2.decode import Decoder
 from ucxlab.trace.format.v2.file import FOREVER, File
 from ucxlab.trace.format.v2.places import read_places
@@ -67,7 +69,6 @@ class Reader:
         file, header, texts = self._file, self._header, self._file.texts
         flags = int(header["flags"])
         libraries = [Library(*text.partition("\t")[::2]) for text in texts[layout.TEXT_LIBRARY]]
-        config = (line for text in texts[layout.TEXT_CONFIG] for line in text.splitlines() if "=" in line)
         start, end = clock.ns(np.array([header["start"]["ticks"], header["end"]["ticks"]])).tolist()
         counts_exact = not flags & layout.FILE_COUNTS_INCOMPLETE
         lacking = (
@@ -88,7 +89,7 @@ class Reader:
                 shlex.join(text.removesuffix("\0").split("\0")) for text in texts[layout.TEXT_COMMAND]
             ),
             environment=self._environment,
-            config=tuple(line.partition("=")[::2] for line in dict.fromkeys(config)),
+            config=_settings(*texts[layout.TEXT_CONFIG]),
             peer_errors=self._peer_errors,
             libraries=tuple([each for each in libraries if each.version] or libraries),
             level=options.LEVELS[header["level"] - layout.LEVEL_COUNTS],
@@ -106,7 +107,7 @@ class Reader:
         # Reading the pages may have found some.
         return replace(process, damage=file.damage)
 
-    @functools.cached_property
+    @property
     def _peer_errors(self) -> bool:
         return bool((self._file.read(layout.STREAM_WORKER)["flags"] & ObjectFlag.PEER_ERRORS).any())
 
@@ -135,8 +136,13 @@ class Reader:
     def places(self) -> Places:
         return read_places(self._file.texts)
 
-    def events(self, clock: Clock, part: Part) -> Events:
-        return Decoder(self._file, clock, part).events(self.rank)
+    @classmethod
+    def events(cls, readers: Sequence[Self], parts: Sequence[Part]) -> Iterator[Events]:
+        members = (Member(each._file, part, each.rank) for each, part in zip(readers, parts, strict=True))
+        return (Decoder(batch).events() for batch in batches(members))
+
+    def most_records(self) -> int:
+        return self._file.most_events()
 
     def extents(self, clock: Clock) -> Extents:
         file = self._file
@@ -162,7 +168,7 @@ class Reader:
             for kind, tag, nbytes, start in zip(*(each.tolist() for each in columns), strict=True)
         ]
 
-    @functools.cached_property
+    @property
     def _counts(self) -> tuple[Count, ...]:
         totals: dict[tuple[str, str, int, int], np.ndarray] = defaultdict(lambda: np.zeros(3, np.int64))
         tallies = self._file.read(layout.STREAM_TALLY)
@@ -184,3 +190,10 @@ class Reader:
         packing = int(header["packing_ticks"]) / max(int(header["serials"].sum()), 1)
         ticks = int(header["ticks_per_1000_events"]) / 1000 + packing
         return round(min(ticks * ns_per_tick, _LARGEST))
+
+
+@functools.lru_cache(16)
+def _settings(*texts: str) -> tuple[tuple[str, str], ...]:
+    """A context has hundreds, and most ranks have the same."""
+    lines = (line for text in texts for line in text.splitlines() if "=" in line)
+    return tuple(line.partition("=")[::2] for line in dict.fromkeys(lines))

@@ -1,6 +1,6 @@
 """The records of one stream, as columns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -26,14 +26,19 @@ class Records:
     def __getitem__(self, name: str) -> np.ndarray:
         return self.fields[name]
 
-    def followed_by(self, other: Self) -> Self:
-        fields = {name: np.append(column, other[name]) for name, column in self.fields.items()}
-        pairs = (self.ref, other.ref), (self.thread, other.thread), (self.open, other.open)
-        return type(self)(fields, *map(np.concatenate, pairs))
-
-    def take(self, rows: np.ndarray) -> Self:
+    def take(self, rows: np.ndarray | slice) -> Self:
         fields = {name: column[rows] for name, column in self.fields.items()}
         return type(self)(fields, self.ref[rows], self.thread[rows], self.open[rows])
+
+
+def joined(pieces: Sequence[Records]) -> Records:
+    """Of one stream, end to end."""
+    pieces = [piece for piece in pieces if len(piece)] or pieces[:1]
+    if len(pieces) == 1:
+        return pieces[0]
+    fields = {name: np.concatenate([piece.fields[name] for piece in pieces]) for name in pieces[0].fields}
+    others = zip(*((piece.ref, piece.thread, piece.open) for piece in pieces), strict=True)
+    return Records(fields, *map(np.concatenate, others))
 
 
 def leaves(record: np.dtype) -> Iterator[tuple[str, np.dtype, int]]:
