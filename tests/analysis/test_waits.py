@@ -127,6 +127,17 @@ def test_the_split_adds_up_and_the_path_has_no_hole(request, program):
     assert trace.critical_sites().share.sum() == pytest.approx(1)
 
 
+def test_a_window_of_the_split_holds_only_its_own_time(planted):
+    trace = planted.trace
+    wait = trace.waits.query("state == 'late_sender'").nlargest(1, "wait_ns").iloc[0]
+    inside = trace.time_split(start_ns=wait.start_ns + 10, end_ns=wait.start_ns + 1010).set_index("process")
+    assert inside.total_ns[wait.process] == inside.late_sender_ns[wait.process] == 1000
+    early, late = trace.time_split(end_ns=wait.start_ns + 10), trace.time_split(start_ns=wait.start_ns + 10)
+    assert (early + late).drop(columns="process").equals(trace.time_split().drop(columns="process"))
+    with pytest.raises(ucxlab.Error, match="in order"):
+        trace.time_split(start_ns=2, end_ns=1)
+
+
 def test_a_part_of_the_trace_blames_nobody_that_it_lacks(planted):
     part = ucxlab.load(planted.trace.path, processes=[0, 1])
     waiter = reports(planted.output, "wait").set_index("scene").loc["receiver"]

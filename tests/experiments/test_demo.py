@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 from support.sweeps import call_cli
 
@@ -25,6 +27,14 @@ def test_the_demo_shows_each_transport_and_kind_of_zero_copy_and_runs_twice(tmp_
     assert "rkey_ptr_segments" in done.stdout and "rndv/rkey_ptr" in done.stdout and "100%" in done.stderr
     assert (folder / "plot.png").read_bytes().startswith(b"\x89PNG")
     assert "tag_latency" in (folder / "report.html").read_text()
+
+    verdict = " ".join(done.stdout.split("Verdict")[1].split())
+    assert re.search(r"8 B arrives soonest over (posix|sysv|cma), .* 2 MiB arrives soonest", verdict)
+    line = re.search(
+        r"process 0 waited [\d.]+ m?s at line (\d+) for messages that process 1 had not", verdict
+    )[1]
+    assert "tag_recv" in (folder / "uneven.py").read_text().splitlines()[int(line) - 1]
+    assert ucxlab.load(folder / "uneven").coverage().whole
 
     # The report's pictures take longer than all the rest of a resumed demo, and have been drawn once.
     monkeypatch.setattr(results_page, "plots", lambda results: [])

@@ -112,11 +112,18 @@ class Trace(TraceFrames):
 
         return waits(self)
 
-    def time_split(self, by: str = "process") -> "pd.DataFrame":
-        """Each process's, or "thread"'s, `total_ns` as the sum of `outside_ns` and a column per state."""
-        from ucxlab.analysis.waits import time_split
+    def time_split(
+        self, by: str = "process", *, start_ns: int | None = None, end_ns: int | None = None
+    ) -> "pd.DataFrame":
+        """Each process's, or "thread"'s, `total_ns` as the sum of `outside_ns` and a column per state.
 
-        return time_split(self, by)
+        `start_ns` and `end_ns` count only the time between them, such as that of a region.
+        """
+        from ucxlab.analysis.waits.split import Span, time_split
+        from ucxlab.trace.format.run import check_window
+
+        window = check_window(start_ns, end_ns)
+        return time_split(self, by, Span(*window) if window else None)
 
     def critical_path(self) -> "pd.DataFrame":
         """The chain of work and transfers that set the length of the run, a row per step."""
