@@ -1,12 +1,16 @@
+import itertools
+
 import pandas as pd
 import pytest
 from support import run_cli, run_python
 from support.browser import browser_page
 from support.drawn import trace_of
+from support.legibility import faults, pointed_at
 from support.recorded import self_trace, small_sweep
 
 import ucxlab
 from ucxlab.notebook import results_page
+from ucxlab.units import format_time
 
 MARKUP = "<script>alert(1)</script><img src=x> =1+1 {{ 7 }} $x$"
 
@@ -30,6 +34,13 @@ def opened(page, path):
     return page.locator("body").text_content()
 
 
+def assert_legible(page):
+    for scheme, width in itertools.product(("dark", "light"), (360, 1150)):
+        page.emulate_media(color_scheme=scheme)
+        page.set_viewport_size({"width": width, "height": 1500})
+        assert faults(page.locator("html")) == [], (scheme, width)
+
+
 def test_the_report_of_a_trace(page, tmp_path):
     run_cli("report", self_trace().path, "-o", tmp_path / "new" / "trace.html")
     text = opened(page, tmp_path / "new" / "trace.html")
@@ -38,6 +49,8 @@ def test_the_report_of_a_trace(page, tmp_path):
     assert all(
         kind in captions for kind in ("time_split", "timeline", "anatomy", "phases", "queue", "segments")
     )
+    assert "throughput" in captions and "in_flight" in captions
+    assert_legible(page)
 
 
 def test_the_report_of_a_sweep(page, tmp_path):
@@ -47,6 +60,16 @@ def test_the_report_of_a_sweep(page, tmp_path):
     assert "labelled cma went over posix" in text
     assert page.locator("figure").count() == 4
     assert page.locator("details").first.locator("tbody tr").count() == 36
+    assert_legible(page)
+    leads = page.locator("h2:text('Fastest at each size') + div tbody tr").all_inner_texts()
+    for line, row in zip(leads, small_sweep().fastest().to_dict("records"), strict=True):
+        assert all(words in line for words in (row["fastest"], f"{row['speedup_high']:.2f}", *row["tied"]))
+    last = small_sweep().summary().query("workload == 'tag_latency' and transport == 'tcp'").iloc[-1]
+    median, low, high = (format_time(last[f"ns_per_op{end}"]) for end in ("", "_low", "_high"))
+    said = pointed_at(page.locator("figure").first.locator(".ucxlab-point").last)
+    assert said.startswith(
+        f"1 MiB\ntcp, RNDV_THRESH=inf: {median} (75%: {low} to {high}), {last['protocol']}"
+    )
 
 
 @pytest.mark.parametrize("make", [self_trace, small_sweep])

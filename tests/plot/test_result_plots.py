@@ -1,15 +1,22 @@
 """Plots of a real sweep, and of frames whose every value is known."""
 
+import io
+
 import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from matplotlib.image import imread
 from support.drawn import legible
 from support.recorded import small_sweep
+from support.sweeps import made_up
 
 import ucxlab
 from ucxlab import plot
+from ucxlab.notebook.calls import Plot
+from ucxlab.plot import colors
 
 
 def draw(kind=None, **options):
@@ -136,3 +143,43 @@ def test_an_empty_frame_draws_a_plain_message(function):
 def test_a_mistake_is_named(options, message):
     with pytest.raises(ucxlab.Error, match=message):
         draw(**options)
+
+
+def test_a_point_can_be_read_where_it_is_drawn_and_speaks_for_those_it_covers():
+    def time_of(point, repeat):
+        return {"posix": 100, "sysv": 101, "tcp": 5000}[point["transport"]] + repeat
+
+    results = made_up(time_of, transports=["posix", "sysv", "tcp"], sizes=[8, 64])
+    drawing = Plot(None, {}).draw(results)
+    assert [spot.text for spot in drawing.spots[1::2]] == [
+        "64 B\nposix: 102 ns (94%: 100 ns to 104 ns)\nsysv: 103 ns (94%: 101 ns to 105 ns)",
+        "64 B\nsysv: 103 ns (94%: 101 ns to 105 ns)\nposix: 102 ns (94%: 100 ns to 104 ns)",
+        "64 B\ntcp: 5 µs (94%: 5 µs to 5 µs)",
+    ]
+    pixels = imread(io.BytesIO(drawing.image))
+    for spot in drawing.spots[-2:]:
+        assert to_hex(
+            pixels[int(spot.top * len(pixels)), int(spot.left * pixels.shape[1])]
+        ).upper() == plot.color("tcp")
+
+
+def test_a_crowded_legend_names_every_line_and_every_shape():
+    config = {"RNDV_THRESH": ["0", "1k", "8k", "inf"], "RNDV_SCHEME": ["get_zcopy", "put_zcopy"]}
+    results = made_up(
+        lambda point, repeat: 100 + point["nbytes"] + repeat,
+        lambda point: f"protocol {point['nbytes']}",
+        transports=["posix", "cma", "tcp"],
+        sizes=[8, 64],
+        config=config,
+    )
+    ax = results.plot(figure=Figure())
+    texts = legible(ax.figure)
+    assert sum("RNDV_THRESH=" in text for text in texts) == 24 and "protocol 64" in texts
+    assert len({(line.get_color(), str(line._unscaled_dash_pattern)) for line in ax.lines}) == 24
+    assert ax.get_position().width > 0.45
+
+
+def test_text_on_any_fill_has_contrast():
+    for fill in (*colors.ACTIVITIES.values(), *(to_hex((shade / 20,) * 3) for shade in range(21))):
+        assert colors.contrast(colors.ink_on(fill), fill) >= 4.5
+    assert colors.contrast("white", "#767676") == pytest.approx(4.54, abs=0.01)

@@ -8,6 +8,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
 from ucxlab.api.trace import Trace
+from ucxlab.plot.style import SMALL
 from ucxlab.trace.schema import FRAMES
 
 
@@ -122,6 +123,7 @@ def drawn_texts(figure):
     def spy(text, renderer):
         draw(text, renderer)
         if text.get_visible() and text.get_text().strip():
+            assert text.get_fontsize() >= SMALL, f"{text.get_text()!r} is too small"
             found[text] = (text.get_text(), text.get_window_extent(renderer))
 
     canvas = FigureCanvasAgg(figure)

@@ -7,7 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
+from ucxlab.plot.readings import Spot, spots
+
 DPI = 144
+_PIXELS_PER_INCH, _LEAST_PIXELS_PER_INCH = 100, 92  # on screen, where the least text is then over 10 pixels
+
+
+class Drawing(NamedTuple):
+    image: bytes
+    width: int  # on screen
+    least_width: int
+    spots: list[Spot]
 
 
 class Variable(str):
@@ -43,9 +53,13 @@ class Plot(NamedTuple):
     def source(self, name: str) -> str:
         return source(f"{name}.plot", *([self.kind] if self.kind else []), **self.options)
 
-    def image(self, subject: Any, format: str = "png") -> bytes:
-        """Drawn without pyplot, which is not safe off the main thread and would keep every figure."""
+    def draw(self, subject: Any, format: str = "png") -> Drawing:
+        """Without pyplot, which is not safe off the main thread and would keep every figure."""
         figure, image = Figure(), io.BytesIO()
         subject.plot(kind=self.kind, figure=figure, **self.options)
         figure.savefig(image, format=format, dpi=DPI, facecolor="white")
-        return image.getvalue()
+        width, least = (round(figure.get_figwidth() * n) for n in (_PIXELS_PER_INCH, _LEAST_PIXELS_PER_INCH))
+        return Drawing(image.getvalue(), width, least, list(spots(figure)))
+
+    def image(self, subject: Any, format: str = "png") -> bytes:
+        return self.draw(subject, format).image

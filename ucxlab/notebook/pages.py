@@ -1,5 +1,6 @@
 """The parts of a summary or a report, and their rendering. Every value is escaped by the templates."""
 
+import base64
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.filters["base64"] = lambda data: base64.b64encode(data).decode()
 
 # A column's heading, with a function that words its values if they are numbers.
 Columns = Mapping[str, str | tuple[str, Callable[[Any], str]]]
@@ -62,6 +64,11 @@ def table(title: str, frame: pd.DataFrame, columns: Columns, limit: int) -> Tabl
     ]
     numeric = [word is not str for _, word in specs]
     return Table(title, [heading for heading, _ in specs], numeric, rows, max(len(frame) - limit, 0))
+
+
+def part(name: str, *arguments: object) -> str:
+    """One macro of the templates, for a widget."""
+    return str(getattr(_TEMPLATES.get_template("parts.html.j2").module, name)(*arguments))
 
 
 def render(template: str, page: Any, subject: Any, limit: int, **values: Any) -> str:

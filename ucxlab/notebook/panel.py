@@ -1,5 +1,6 @@
 """A panel that sets up a sweep, runs it beside the kernel with a live plot, and stops it."""
 
+import html
 import re
 import threading
 import time
@@ -14,8 +15,9 @@ from ucxlab.experiments.results.view import ResultsView
 from ucxlab.experiments.spec import transports as transport_names
 from ucxlab.experiments.spec import workloads as workload_names
 from ucxlab.experiments.spec.arguments import make_spec
-from ucxlab.notebook import calls, viewer
+from ucxlab.notebook import calls, results_page, viewer
 from ucxlab.plot.filters import as_list
+from ucxlab.units import plural
 
 _Results = TypeVar("_Results", bound=ResultsView)
 _CONTROLLED = ("workloads", "transports", "sizes", "repeats")
@@ -23,6 +25,8 @@ _CONTROLLED = ("workloads", "transports", "sizes", "repeats")
 _TRANSPORTS = (*transport_names.LOCAL, "xpmem", "rc_verbs", "rc_mlx5", "dc_mlx5", "all")
 # The stop of each sweep under way. A cell that is run again takes its panel, and so its button, off the screen.
 _UNDER_WAY: set[threading.Event] = set()
+_EARLIER = "An earlier panel's sweep is still running. Stop ends it."
+_ROWS = 200
 
 
 def _parse_config(text: str) -> dict[str, list[str]]:
@@ -89,6 +93,7 @@ class SweepPanel(viewer.Viewer, Generic[_Results]):
         self._run_button.on_click(lambda _: self.start())
         self._stop_button.on_click(self._press_stop)
         self._progress = widgets.IntProgress(layout={"width": "200px"})
+        self.fastest = widgets.HTML()
         self.status = widgets.HTML().add_class("ucxlab-status")
         field = viewer.field
         texts = [
@@ -104,12 +109,13 @@ class SweepPanel(viewer.Viewer, Generic[_Results]):
                 ),
                 viewer.row(self._run_button, self._stop_button, self._progress, self.status),
                 self.picture,
+                self.fastest,
             ]
         )
         self._describe()
         if _UNDER_WAY:
             self._stop_button.disabled = False
-            self.notes.show(["An earlier panel's sweep is still running. Stop ends it."])
+            self.notes.show([_EARLIER])
 
     @property
     def running(self) -> bool:
@@ -122,6 +128,11 @@ class SweepPanel(viewer.Viewer, Generic[_Results]):
         """
         if self.running or (arguments := self._describe()) is None:
             return
+        if _UNDER_WAY:
+            self.status.value = viewer.problem(f"{_EARLIER} Two at once would spoil each other's times.")
+            self._stop_button.disabled = False
+            return
+        self._forget_earlier()
         self._stop.clear()
         self._next_drawing, self._progress.value, self.status.value = 0.0, 0, "Starting"
         _UNDER_WAY.add(self._stop)
@@ -134,13 +145,15 @@ class SweepPanel(viewer.Viewer, Generic[_Results]):
         self._stop.set()
 
     def _press_stop(self, _: object) -> None:
-        if self.running:
-            self.stop()
-            return
+        self._stop_button.disabled = True
         for stop in list(_UNDER_WAY):
             stop.set()
-        self._stop_button.disabled = True
-        self.notes.show([])
+        if _EARLIER in html.unescape(self.status.value):
+            self.status.value = ""
+        self._forget_earlier()
+
+    def _forget_earlier(self) -> None:
+        self.notes.show(text for text in self.notes.texts if text != _EARLIER)
 
     def wait(self, timeout: float | None = None) -> _Results | None:
         """Block until the sweep has ended, or for `timeout` seconds, and give `results`."""
@@ -188,9 +201,11 @@ class SweepPanel(viewer.Viewer, Generic[_Results]):
                     **arguments, progress=False, on_point=self._advance, stop=self._stop
                 )
             self._draw(results, warned)
+            if self.results is results:
+                self.fastest.value = viewer.titled(results_page.fastest(results, _ROWS))
             failed = int((results.summary()["status"] != "ok").sum())
             ending = "Finished" if results.complete else "Stopped"
-            self.status.value = ending + (f"; {failed} points have no result" if failed else "")
+            self.status.value = ending + (f"; no result at {plural(failed, 'point')}" if failed else "")
         except Exception as error:
             self.status.value = viewer.problem(error)
             if not isinstance(error, Error | OSError):
@@ -210,6 +225,6 @@ class SweepPanel(viewer.Viewer, Generic[_Results]):
     def _draw(self, results: _Results, warned: Sequence[str] = ()) -> None:
         if results.frame.empty and self.results is not None:
             return
-        self.results = results
+        self.results, self.fastest.value = results, ""
         self.notes.show(warned)
         self.picture.show(calls.Plot(None, {}), results)

@@ -1,6 +1,5 @@
 """One offline HTML page about a trace or a sweep."""
 
-import base64
 import os
 from pathlib import Path
 from typing import Any
@@ -33,10 +32,8 @@ def write(subject: TraceFrames | ResultsView, path: Path) -> None:
         findings=page.findings(subject),
         coverage=coverage(subject) if isinstance(subject, TraceFrames) else None,
         sections=time_spent(subject) if isinstance(subject, TraceFrames) else [],
-        figures=[
-            (plot.source(name), base64.b64encode(plot.image(subject, "svg")).decode())
-            for plot in page.plots(subject)
-        ],
+        figures=[(plot.source(name), plot.draw(subject, "svg")) for plot in page.plots(subject)],
+        fastest=None if isinstance(subject, TraceFrames) else results_page.fastest(subject, _ROWS),
         details=page.details(subject, _ROWS),
     )
     draft = path.with_name(f".{path.name}.{os.getpid()}")

@@ -5,8 +5,8 @@ from typing import Any
 import ipywidgets as widgets
 
 from ucxlab.experiments.results.view import ResultsView
-from ucxlab.notebook import viewer
-from ucxlab.notebook.calls import Plot
+from ucxlab.notebook import results_page, viewer
+from ucxlab.notebook.calls import Plot, source
 from ucxlab.units import format_size
 
 _KINDS = {
@@ -15,11 +15,15 @@ _KINDS = {
     "bandwidth": "bandwidth",
     "short, bcopy and zcopy": "methods",
 }
+_ROWS = 200
 _COLUMNS = ("p50_ns", "p90_ns", "p99_ns", "am_zcopy", "put_zcopy", "get_zcopy", "rkey_ptr_segments")
 
 
 class ResultsExplorer(viewer.Viewer):
-    """`controls` holds `metric`, `x`, `baseline`, and a filter for each axis that has several values."""
+    """`controls` holds `metric`, `x`, `baseline`, and a filter for each axis that has several values.
+
+    `fastest` is the table of who is fastest among the chosen points.
+    """
 
     def __init__(self, results: ResultsView) -> None:
         super().__init__()
@@ -43,15 +47,21 @@ class ResultsExplorer(viewer.Viewer):
             viewer.field("Against", c["x"], "190px"),
             viewer.field("Baseline", c["baseline"], "260px"),
         ]
-        filters = []
-        for name, found in self._values.items():
-            c[name] = viewer.several(found, format_size if name == "nbytes" else str)
-            filters.append(viewer.field(name, c[name], f"{max(130, 9 * len(name))}px"))
+        self._filters = {
+            name: viewer.several(found, format_size if name == "nbytes" else str)
+            for name, found in self._values.items()
+        }
+        filters = [
+            viewer.field(name, each, f"{max(130, 9 * len(name))}px") for name, each in self._filters.items()
+        ]
+        c |= {name: each for name, each in self._filters.items() if name not in c}
+        self.fastest = widgets.HTML()
         if "workload" in c:
             c["workload"].index = (1,)
-        self._arrange([viewer.row(*fields), viewer.row(*filters), self.picture])
-        for name, control in c.items():
-            control.observe(self._change_x if name == "x" else self._redraw, "value")
+        self._arrange([viewer.row(*fields), viewer.row(*filters), self.picture, self.fastest])
+        c["x"].observe(self._change_x, "value")
+        for control in (c["metric"], c["baseline"], *self._filters.values()):
+            control.observe(self._redraw, "value")
         self._redraw()
 
     def _change_x(self, _: object) -> None:
@@ -71,12 +81,17 @@ class ResultsExplorer(viewer.Viewer):
             "x": None if c["x"].value == "nbytes" or kind == "methods" else c["x"].value,
             "y": metric if metric in _COLUMNS and not baseline else None,
             "baseline": dict([baseline]) if baseline else None,
-            **{name: viewer.chosen(c[name]) for name in self._values},
         }
-        plot = Plot(kind, {name: value for name, value in options.items() if value is not None})
+        where = {
+            name: value for name, each in self._filters.items() if (value := viewer.chosen(each)) is not None
+        }
+        plot = Plot(kind, {name: value for name, value in options.items() if value is not None} | where)
         with self.notes.catching():
+            self.fastest.value = viewer.titled(results_page.fastest(self._results, _ROWS, where))
+            variable = viewer.name_of(self._results, "results")
+            ranking = [source(f"{variable}.fastest", **where)] if self.fastest.value else []
+            self._show_code(plot.source(variable), *ranking)
             self.picture.show(plot, self._results)
-        self._show_code(plot.source(viewer.name_of(self._results, "results")))
 
 
 def explore_results(results: ResultsView) -> ResultsExplorer:

@@ -1,7 +1,8 @@
 """What a page says about a sweep."""
 
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -9,7 +10,7 @@ import pandas as pd
 from ucxlab.experiments.results import ranks
 from ucxlab.experiments.results.columns import CALLS
 from ucxlab.experiments.results.stats import MUCH_CONTENTION
-from ucxlab.experiments.results.tables import detoured, groups
+from ucxlab.experiments.results.tables import detoured, groups, select
 from ucxlab.experiments.results.view import ResultsView
 from ucxlab.experiments.spec.transports import ALONE
 from ucxlab.notebook.calls import Plot
@@ -94,6 +95,49 @@ def _fastest(results: ResultsView, summary: pd.DataFrame) -> Iterator[Finding]:
 def _some(names: list[str]) -> str:
     more = [f"{len(names) - _MOST_TIES} more"] if len(names) > _MOST_TIES else []
     return " or ".join([*names[:_MOST_TIES], *more])
+
+
+def fastest(results: ResultsView, limit: int, where: Mapping[str, Any] | None = None) -> Table:
+    """The rows of `results.fastest(**where)` that have a rival."""
+    summary, by = results.summary(), ranks.choices(results.axes)
+    carriers = summary[detoured(summary)].set_index("point")["carried_by"]
+    summary = select(summary, results.frame, results.axes, where or {})
+    rows = ranks.fastest(summary, results.frame, results.axes, by)
+    rows = rows[rows["runner_up"].notna()]
+    words = [
+        {
+            "fastest": row["fastest"]
+            + (f" (over {carriers[row['point']]})" if row["point"] in carriers else ""),
+            "figure": _figure(row),
+            "interval": None
+            if pd.isna(row["confidence"])
+            else "{speedup_low:.2f} to {speedup_high:.2f}".format(**row),
+            "tied": "too few repeats" if row["verdict"] == "too few repeats" else _some(row["tied"]),
+        }
+        for row in rows.to_dict("records")
+    ]
+    job = [axis for axis in _series_axes(results) if axis not in by and rows[axis].notna().any()]
+    worded = pd.DataFrame(words, rows.index, ["fastest", "figure", "interval", "tied"])
+    columns: Columns = {
+        **{f"job {axis}": axis for axis in job},
+        "nbytes": ("size", format_size),
+        "fastest": "fastest",
+        "figure": ("median", format),
+        "runner_up": "runner-up",
+        "speedup": ("lead", "{:.2f}\N{MULTIPLICATION SIGN}".format),
+        "interval": ("interval", format),
+        "tied": "not told apart from",
+    }
+    shown = pd.concat(
+        [rows[job].add_prefix("job "), rows[["nbytes", "runner_up", "speedup"]], worded], axis=1
+    )
+    note = "The lead is the runner-up's time over the fastest's."
+    if rows["confidence"].notna().any():
+        note += f" Its interval has a confidence of {math.floor(100 * rows['confidence'].min())}% or more."
+    alone = summary["transport"].isin(ALONE)
+    if alone.any() and not alone.all():
+        note += f" Left out, as within one process: {', '.join(summary['transport'][alone].unique())}."
+    return table("Fastest at each size", shown, columns, limit)._replace(note=note)
 
 
 def _jumps(summary: pd.DataFrame, axes: list[str]) -> Iterator[Finding]:

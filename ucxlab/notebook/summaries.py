@@ -38,7 +38,7 @@ def trace_html(trace: TraceFrames) -> str:
 
 
 def results_html(results: "ResultsView") -> str:
-    members = ".frame .summary() .compare() .crossovers() .trace() .plot() .explore()"
+    members = ".frame .summary() .compare() .fastest() .crossovers() .trace() .plot() .explore()"
     return render(
         "summary.html.j2",
         results_page,

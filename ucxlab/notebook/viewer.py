@@ -12,7 +12,8 @@ import ipywidgets as widgets
 from IPython.core.getipython import get_ipython
 
 from ucxlab.errors import Error, TraceWarning
-from ucxlab.notebook.calls import DPI, Plot
+from ucxlab.notebook.calls import Plot
+from ucxlab.notebook.pages import Table, part
 
 ALL = "all"
 
@@ -33,7 +34,17 @@ def name_of(subject: object, default: str) -> str:
 
 
 def problem(error: object) -> str:
-    return f'<div style="color:#B3261E;line-height:1.4">{html.escape(str(error))}</div>'
+    return _remark(str(error), "#E53935")
+
+
+def _remark(text: str, color: str) -> str:
+    """The colour is beside the text, which no one colour would suit in both light and dark themes."""
+    style = f"border-left:4px solid {color};background:{color}1F;padding:2px 8px;margin:4px 0;line-height:1.4"
+    return f'<div style="{style}">{html.escape(text)}</div>'
+
+
+def titled(table: Table) -> str:
+    return part("titled", table) if table.rows else ""
 
 
 def field(label: str, control: widgets.Widget, width: str = "150px") -> widgets.VBox:
@@ -61,21 +72,38 @@ def chosen(control: widgets.SelectMultiple) -> Any:
 
 
 class Picture(widgets.VBox):
+    """`image`, with the `points` that show their values when pointed at, or else an `error`."""
+
     def __init__(self) -> None:
-        self.image = widgets.Image(format="png", layout={"max_width": "100%", "display": "none"})
+        self.image = widgets.Image(format="png", layout={"display": "none"})
+        self.points = widgets.HTML().add_class("ucxlab-points")
         self.error = widgets.HTML()
-        super().__init__([self.error, self.image])
+        self._sheet = widgets.Box([self.image, self.points], layout={"width": "100%"}).add_class(
+            "ucxlab-sheet"
+        )
+        style = widgets.HTML(part("widget_style"), layout={"display": "none"})
+        self._hint = widgets.HTML(layout={"margin": "0"})
+        super().__init__(
+            [style, self.error, self._hint, widgets.Box([self._sheet]).add_class("ucxlab-scroll")]
+        )
+        self.add_class("ucxlab-figure")
 
     def show(self, plot: Plot | None, subject: object = None) -> None:
-        """An exception in a widget's callback reaches only the log, so a user's error is shown instead."""
-        png, self.error.value = b"", ""
+        """An exception in a widget's callback reaches only the log, so it is shown, and the old picture is not."""
+        drawing, self.error.value = None, ""
         try:
-            png = plot.image(subject) if plot else b""
-        except Error as error:
-            self.error.value = problem(error)
-        if png:
-            self.image.layout.width = f"{int.from_bytes(png[16:20]) * 100 // DPI}px"
-        self.image.value, self.image.layout.display = png, None if png else "none"
+            drawing = plot.draw(subject) if plot else None
+        except Exception as error:
+            self.error.value = problem(error if isinstance(error, Error) else repr(error))
+            if not isinstance(error, Error):
+                raise
+        finally:
+            self.points.value = part("points", drawing.spots) if drawing else ""
+            self._hint.value = part("hint") if drawing else ""
+            self._sheet.layout.min_width = f"{drawing.least_width}px" if drawing else None
+            self._sheet.layout.max_width = f"{drawing.width}px" if drawing else None
+            self.image.value = drawing.image if drawing else b""
+            self.image.layout.display = None if drawing else "none"
 
 
 class Notes(widgets.HTML):
@@ -88,8 +116,7 @@ class Notes(widgets.HTML):
 
     def show(self, texts: Iterable[str]) -> None:
         self.texts = list(dict.fromkeys(texts))
-        style = "border-left:3px solid #E69F00;padding-left:6px;margin:4px 0;line-height:1.4"
-        self.value = "".join(f'<div style="{style}">{html.escape(text)}</div>' for text in self.texts)
+        self.value = "".join(_remark(text, "#E69F00") for text in self.texts)
 
     @contextlib.contextmanager
     def catching(self) -> Iterator[None]:
@@ -108,6 +135,7 @@ class Viewer(widgets.VBox):
 
     def __init__(self) -> None:
         super().__init__()
+        self.add_class("ucxlab-viewer")
         self.picture = Picture()
         self.notes = Notes()
         self.code = ""
@@ -120,7 +148,7 @@ class Viewer(widgets.VBox):
 
     def _show_code(self, *lines: str) -> None:
         self.code = "\n".join(lines)
-        self._listing.value = f'<pre style="line-height:1.4;margin:0">{html.escape(self.code)}</pre>'
+        self._listing.value = f"<pre>{html.escape(self.code)}</pre>"
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
         """Adds the picture, for readers of the saved notebook who have no kernel."""

@@ -3,6 +3,7 @@
 import zlib
 
 from matplotlib.colors import to_hex, to_rgb
+from matplotlib.typing import ColorType
 
 UNKNOWN = "unknown"
 INK = "#333333"
@@ -59,10 +60,22 @@ def tint(base: str, amount: float) -> str:
     return to_hex((red, green, blue))
 
 
+def contrast(one: ColorType, other: ColorType) -> float:
+    """WCAG's ratio, from 1 to 21. Text needs 4.5."""
+
+    def luminance(color: ColorType) -> float:
+        red, green, blue = (
+            c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in to_rgb(color)
+        )
+        return 0.2126 * red + 0.7152 * green + 0.0722 * blue
+
+    darker, lighter = sorted(map(luminance, (one, other)))
+    return (lighter + 0.05) / (darker + 0.05)
+
+
 def ink_on(background: str) -> str:
     """A colour in which text can be read on this one."""
-    red, green, blue = to_rgb(background)
-    return "white" if 0.3 * red + 0.59 * green + 0.11 * blue < 0.55 else "black"
+    return max(("white", "black"), key=lambda ink: contrast(ink, background))
 
 
 def order(transport: str) -> tuple[int, str]:

@@ -1,7 +1,7 @@
 """A sweep's measurements against one of its axes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,12 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from ucxlab.errors import Error
-from ucxlab.plot import colors, protocols, series, style
+from ucxlab.plot import colors, protocols, readings, series, style
 from ucxlab.plot.columns import Floats, floats, require
 from ucxlab.units import format_rate, format_size, format_time, parse_size
 
 _SOURCE = "results.summary(), or a frame from read_benchmark()"
+_MOST_NAMED = 30
 _TIMES = {
     "mean_ns": "Mean time",
     "p50_ns": "Median time",
@@ -96,7 +97,12 @@ def curves(
     ]
     strips = strips if len(strips) <= protocols.MOST_STRIPS else []
 
-    ax = style.axes_for(ax, style.HEIGHT + 0.15 * len(strips))
+    keys = [*_notes(frame, met), *protocols.keys(shapes)]
+    room = min(len(lines), _MOST_NAMED)
+    height = style.legend_height(
+        [*(each.label for each, _ in lines[:room]), *(str(key.get_label()) for key in keys)]
+    )
+    ax = style.axes_for(ax, max(style.HEIGHT, height) + 0.17 * len(strips))
     handles: list[Artist] = [_draw(ax, each, points, shapes) for each, points in lines]
     if steps is None:
         style.size_axis(ax, "Message size", met["x"])
@@ -105,7 +111,10 @@ def curves(
         ax.set(xlim=(-0.4, len(steps) - 0.6), xlabel=style.plain(x))
     _y_axis(ax, frame, y)
     style.grid(ax)
-    style.legend(ax, [*handles, *_notes(frame, met), *protocols.keys(shapes)])
+    if len(handles) > room:
+        handles[room - 1 :] = [style.heading(f"and {len(handles) - room + 1} more")]
+    style.legend(ax, [*handles, *keys], room + len(keys))
+    _add_readings(ax, drawn, x, y, steps)
     above = protocols.strips(ax, strips) if strips else 0
     style.title(ax, series.shared(frame, x), pad=above + 6)
     return ax
@@ -143,6 +152,7 @@ def _points(line: series.Series, x: str, y: str, steps: list[Any] | None) -> pd.
             "x": floats(rows[x]) if steps is None else [float(steps.index(value)) for value in rows[x]],
             "y": numbers(y),
             "color": [colors.color(name) for name in rows[x]] if x == "transport" else line.color,
+            "confidence": numbers("confidence") if "confidence" in rows else np.nan,
             "low": numbers(f"{y}_low"),
             "high": numbers(f"{y}_high"),
             "protocol": rows["protocol"].astype(object).to_numpy() if "protocol" in rows else None,
@@ -151,6 +161,7 @@ def _points(line: series.Series, x: str, y: str, steps: list[Any] | None) -> pd.
     )
     how = {
         "y": "median",
+        "confidence": "min",
         "low": "min",
         "high": "max",
         "protocol": "first",
@@ -185,6 +196,40 @@ def _draw(ax: Axes, line: series.Series, points: pd.DataFrame, shapes: dict[str,
             zorder=3,
         )
     return handle
+
+
+def _wording(y: str) -> Callable[[float], str]:
+    if y == "speedup":
+        return "{:.3g}\N{MULTIPLICATION SIGN}".format
+    if y.endswith(("_ns", "ns_per_op")):
+        return format_time
+    return (
+        format_rate
+        if y == "bytes_per_s"
+        else lambda value: f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    )
+
+
+def _add_readings(
+    ax: Axes, drawn: list[tuple[series.Series, pd.DataFrame]], x: str, y: str, steps: list[Any] | None
+) -> None:
+    points = pd.concat([each.assign(line=line.label) for line, each in drawn]).dropna(subset="y")
+    word, headings, texts = _wording(y), [], []
+    for point in points.to_dict("records"):
+        headings.append(series.describe([x], [point["x"] if steps is None else steps[int(point["x"])]]))
+        text = word(point["y"])
+        if point["high"] > point["low"]:
+            level = "range" if pd.isna(point["confidence"]) else f"{point['confidence']:.0%}"
+            text += f" ({level}: {word(point['low'])} to {word(point['high'])})"
+        text += ", may be noise" if point["doubtful"] else ""
+        text += "" if pd.isna(point["protocol"]) else f", {point['protocol']}"
+        name = (
+            ""
+            if len(drawn) == 1 and point["line"] == "unlabelled"
+            else point["line"].replace(r"\$", "$") + ": "
+        )
+        texts.append(name + text)
+    readings.add(ax, floats(points["x"]), floats(points["y"]), headings, texts)
 
 
 def _y_axis(ax: Axes, frame: pd.DataFrame, y: str) -> None:

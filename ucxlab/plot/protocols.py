@@ -1,5 +1,6 @@
 """Marks on a curve which protocol carried each point: by the marker's shape, and in a strip above."""
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
@@ -12,7 +13,7 @@ from matplotlib.transforms import Affine2D, ScaledTranslation, blended_transform
 from ucxlab.plot import colors, style
 from ucxlab.plot.columns import Floats
 
-_ROW_POINTS = 11
+_ROW_POINTS = 12
 MOST_STRIPS = 8
 _USUAL_MARKERS = {
     "short": "o",
@@ -79,9 +80,16 @@ def strips(ax: Axes, curves: Sequence[tuple[str, str, Floats, list[str | None]]]
             wordings = ["/".join(words), *("/".join(words[:n]) + "/…" for n in range(len(words) - 1, 0, -1))]
             ax.add_artist(
                 style.FittedText(
-                    (left, right), row + 0.52, wordings, transform=place, fontsize=7, clip_on=False
+                    (left, right), row + 0.52, wordings, transform=place, fontsize=style.SMALL, clip_on=False
                 )
             )
         beside = blended_transform_factory(ax.transAxes, above)
-        ax.text(1.015, row + 0.52, label, transform=beside, va="center_baseline", fontsize=7)
+        ax.text(
+            1.015, row + 0.52, _brief(label), transform=beside, va="center_baseline", fontsize=style.SMALL
+        )
     return (len(curves) + 0.3) * _ROW_POINTS
+
+
+def _brief(label: str) -> str:
+    """Without the names of its axes if it is long: the legend below has them, in the same order."""
+    return label if len(label) <= 44 else re.sub(r"\b\w+=", "", label)

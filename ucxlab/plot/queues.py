@@ -2,15 +2,14 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex
 
 from ucxlab.plot import style
 from ucxlab.plot.columns import Floats, choose, floats, require, window
 from ucxlab.units import format_time
 
-_MOST_LINES = 6
+# Far apart in hue or lightness, and each with its own dashes.
+_COLORS = ("#332288", "#EE7733", "#228833", "#CC3399", "#33AADD", "#806600")
 _BINS = 400
 
 
@@ -54,7 +53,7 @@ def queue(
     levels = {
         process: _within(*_level(rows, value), first, last) for process, rows in unexpected.groupby("process")
     }
-    deepest = sorted(levels, key=lambda process: -levels[process][1].max())[:_MOST_LINES]
+    deepest = sorted(levels, key=lambda process: -levels[process][1].max())[: len(_COLORS)]
     ax = style.axes_for(ax, 3.4)
     binned = any(len(levels[process][0]) > 5 * _BINS for process in deepest)
     handles = []
@@ -64,7 +63,8 @@ def queue(
             times,
             level,
             where="post",
-            color=to_hex(colormaps["magma"](0.15 + 0.62 * place / max(len(deepest) - 1, 1))),
+            color=_COLORS[place],
+            ls=style.DASHES[place],
             lw=1.2,
             zorder=3 + place,
             label=f"process {process!s} (peak {style.amount_format(value)(level.max())})",

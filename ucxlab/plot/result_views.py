@@ -68,8 +68,16 @@ def results(
     panels = list(tables.groups(frame, ["workload"]))
     if len(panels) == 1 or ax or x == "workload":
         return draw(frame, ax or figure)
-    down = -(-len(panels) // 2)
-    figure = style.figure_for(figure, 1.9 * style.WIDTH, (style.HEIGHT + 0.5) * down)
+    # One above the other, since a notebook would shrink a wider figure, and its text with it.
+    figure = style.figure_for(figure, style.WIDTH, style.HEIGHT * len(panels))
+    grid = figure.add_gridspec(len(panels), 1)
     drawn = np.empty(len(panels), object)
-    drawn[:] = [draw(rows, figure.add_subplot(down, 2, place + 1)) for place, rows in enumerate(panels)]
+    drawn[:] = [draw(rows, figure.add_subplot(grid[place])) for place, rows in enumerate(panels)]
+    heights = [max(style.HEIGHT, style.legend_height(_keys(each))) + 0.9 for each in drawn]
+    grid.set_height_ratios(heights)
+    figure.set_figheight(sum(heights))
     return drawn
+
+
+def _keys(ax: Axes) -> list[str]:
+    return [text.get_text() for text in legend.get_texts()] if (legend := ax.get_legend()) else []

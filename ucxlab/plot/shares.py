@@ -34,7 +34,9 @@ def _stack(ax: Axes, row: int, values: Floats, fills: list[str], words: list[lis
         if share > 0:
             ax.barh(row, share, 0.74, left, color=fill, ec="white", lw=0.5)
             ink = colors.ink_on(fill)
-            ax.add_artist(style.FittedText((left, left + share), row, wordings, fontsize=7.5, color=ink))
+            ax.add_artist(
+                style.FittedText((left, left + share), row, wordings, fontsize=style.SMALL, color=ink)
+            )
             left += share
 
 
@@ -99,7 +101,9 @@ def methods_by_size(frame: pd.DataFrame, *, ax: style.Where = None) -> Axes:
         for place in used:
             ink = "white" if table[place, 2] >= totals[place] / 2 else "black"
             count = f"{totals[place]:.0f}" if totals[place] >= 10 else f"{totals[place]:.2g}"
-            ax.add_artist(style.FittedText((place - 0.5, place + 0.5), row, [count], fontsize=7, color=ink))
+            ax.add_artist(
+                style.FittedText((place - 0.5, place + 0.5), row, [count], fontsize=style.SMALL, color=ink)
+            )
     style.row_labels(ax, [name for name, _ in rows])
     ticks = range(0, len(sizes), -(-len(sizes) // 7))
     ax.set_xticks(ticks, [format_size(sizes[place]) for place in ticks])

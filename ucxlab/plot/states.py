@@ -41,7 +41,7 @@ def _stacks(where: style.Where, times: pd.DataFrame, lines: float = 1) -> Axes:
         fill, right = colors.ACTIVITIES[name], left + floats(times[name])
         bars.draw(ax, left, right, rows - height / 2, height, fc=fill, linewidths=0)
         for row in rows[(right - left > longest / 25) & (len(times) <= _MOST_LABELS)]:
-            look = {"fontsize": 7.5, "color": colors.ink_on(fill)}
+            look = {"fontsize": style.SMALL, "color": colors.ink_on(fill)}
             ax.add_artist(
                 style.FittedText((left[row], right[row]), row, [format_time(right[row] - left[row])], **look)
             )

@@ -10,6 +10,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.text import Text
 from matplotlib.ticker import Formatter, FuncFormatter, Locator, LogLocator, MaxNLocator
@@ -19,7 +21,8 @@ from ucxlab.plot import colors
 from ucxlab.units import format_size, format_time
 
 WIDTH, HEIGHT = 8.0, 4.2
-SMALL = 8
+SMALL = 8  # no text is smaller
+LEGEND = 8.5
 DASHES: list[Any] = ["-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (8, 2)), (0, (2, 3))]
 
 Where = Axes | Figure | None
@@ -76,17 +79,45 @@ def legend(ax: Axes, handles: Sequence[Artist], limit: int = 22) -> None:
     if len(shown) > limit:
         shown[limit - 1 :] = [heading(f"and {len(shown) - limit + 1} more")]
     if shown:
-        ax.legend(
+        keys = ax.legend(
             shown,
-            [str(handle.get_label()) for handle in shown],
+            [wrapped(str(handle.get_label())) for handle in shown],
             loc="upper left",
             bbox_to_anchor=(1.01, 1),
             borderaxespad=0,
             frameon=False,
-            fontsize=SMALL,
+            fontsize=LEGEND,
             labelspacing=0.35,
-            handlelength=2.2,
+            # Long enough to show two periods of any dashes.
+            handlelength=3.6 if any(isinstance(each, Line2D) and each.is_dashed() for each in shown) else 2,
+            markerscale=1.35,
         )
+        _outline(keys)
+
+
+def wrapped(label: str) -> str:
+    """A long label would leave the plot no room."""
+    return "\n".join(textwrap.fill(line, 40, break_long_words=False) for line in label.splitlines())
+
+
+def legend_height(labels: Sequence[str]) -> float:
+    """Of a figure that has room for such a legend."""
+    return 1.0 + 0.175 * sum(wrapped(label).count("\n") + 1 for label in labels)
+
+
+def _outline(keys: Legend) -> None:
+    """A pale key would be lost on the paper."""
+    for patch in keys.get_patches():
+        alpha = patch.get_alpha() or 1
+        if (
+            patch.get_visible()
+            and not patch.get_hatch()
+            and colors.contrast(patch.get_facecolor(), "white") * alpha < 3
+        ):
+            fill, edge = patch.get_facecolor(), patch.get_edgecolor()
+            own = patch.get_linewidth() > 0 and edge[3] > 0 and edge != fill
+            patch.set_alpha(None)
+            patch.set(facecolor=fill, edgecolor=edge if own else colors.MUTED, linewidth=0.6)
 
 
 def heading(text: str = " ") -> Patch:
@@ -114,19 +145,23 @@ def row_note(ax: Axes, row: float, text: str) -> None:
 def legend_below(ax: Axes, handles: Sequence[Artist]) -> None:
     """Under the x label, for plots that have notes on their right."""
     under = offset_copy(ax.transAxes, ax.figure, y=-36, units="points")  # type: ignore[arg-type]
-    ax.legend(
-        handles=handles,
+    columns = math.ceil(len(handles) / math.ceil(len(handles) / 5)) if handles else 1
+    keys = ax.legend(
+        # matplotlib fills columns, and the eye reads rows.
+        handles=[each for column in range(columns) for each in handles[column::columns]],
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
         bbox_transform=under,
         borderaxespad=0,
-        ncols=min(len(handles), 5),
+        ncols=columns,
         frameon=False,
-        fontsize=SMALL,
-        handlelength=1.2,
-        columnspacing=1.2,
-        handletextpad=0.5,
+        fontsize=LEGEND,
+        handlelength=1.4,
+        handleheight=1,
+        columnspacing=1,
+        handletextpad=0.4,
     )
+    _outline(keys)
 
 
 class FittedText(Text):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Polygon
 
 from ucxlab.analysis.intervals import Intervals
@@ -65,7 +66,11 @@ def draw(
     else:
         bars.draw(ax, start, end, top, 0.88 * pitch, fc=fill, ec=edge, linewidths=0.4, gid=name)
         _label(ax, frame, start, end, top + 0.44 * pitch)
-    return [Patch(fc=fill, ec=edge, label=label)]
+    return [
+        Line2D([], [], color=fill, lw=2, label=label)
+        if name == "transfers"
+        else Patch(fc=fill, ec=edge, label=label)
+    ]
 
 
 def _label(ax: Axes, frame: pd.DataFrame, start: Floats, end: Floats, y: Floats) -> None:
@@ -77,7 +82,9 @@ def _label(ax: Axes, frame: pd.DataFrame, start: Floats, end: Floats, y: Floats)
         )
         names = [name, name.removeprefix("MPI_")]
         placed = [] if pd.isna(place) else [f"{each}, {style.plain(place)}" for each in names]
-        ax.add_artist(style.FittedText((start[at], end[at]), y[at], placed + names, size=7, color=colors.INK))
+        ax.add_artist(
+            style.FittedText((start[at], end[at]), y[at], placed + names, size=style.SMALL, color=colors.INK)
+        )
 
 
 def _shade(

@@ -174,7 +174,9 @@ def _of_large(trace: TraceFrames, kind: str, where: Axes | Figure | None, option
     ax = _draw(of_window(trace, window), kind, where, options)
     length, start = format_time(window[1] - window[0]), format_time(window[0])
     note = f"Only {length} of a large trace, from {start} on. Choose another time with time_ns=."
-    ax.annotate(note, (0.5, 0), (0, -6), ax.xaxis.label, "offset points", va="top", ha="center", size="small")
+    ax.annotate(
+        note, (0.5, 0), (0, -6), ax.xaxis.label, "offset points", va="top", ha="center", size=style.SMALL
+    )
     return ax
 
 
