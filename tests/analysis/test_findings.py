@@ -380,6 +380,14 @@ def test_connection_setup_in_mpi(tmp_path, mode):
     assert (last in found(trace, "connection_setup").op_ids.explode().tolist()) == (mode == "cold")
 
 
+def test_a_connection_costs_what_its_receiver_waited(tmp_path):
+    trace = under_mpi(tmp_path, "overlap")
+    receive = trace.calls.query("name == 'MPI_Recv'").iloc[0]
+    waited = trace.waits.query(f"call_id == {receive.call_id} and state == 'connection'").wait_ns.sum()
+    finding = found(trace, "connection_setup").iloc[0]
+    assert finding.cost_ns >= 0.95 * waited > 100e6 and finding.site == receive.site
+
+
 def test_a_cancelled_receive_is_drawn_and_listed_as_such():
     with connected() as pair, ucxlab.record() as trace:
         exchange(pair)

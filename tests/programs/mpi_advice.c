@@ -1,6 +1,7 @@
 /*
- * mpi_advice cold|warm|busy|testing|create|allocate, on two ranks.
- * Each pair of modes is a fault and its cure: a first large message, work with a receive open, a window.
+ * mpi_advice overlap|cold|warm|busy|testing|create|allocate, on two ranks.
+ * After the first, each pair of modes is a fault and its cure: a first large message, work with a
+ * receive open, a window.
  */
 #include <mpi.h>
 #include <string.h>
@@ -28,6 +29,20 @@ static void first_message(int warm)
     MPI_Barrier(MPI_COMM_WORLD);
     usleep(1000 * PAUSE_MS * (1 + rank));
     transfer(2);
+}
+
+/* The sender works while its first message is open, so only the receiver waits for the connection. */
+static void overlap(void)
+{
+    MPI_Request request;
+
+    if (rank == 1) {
+        transfer(2);
+        return;
+    }
+    MPI_Isend(buffer, LARGE, MPI_BYTE, 1, 2, MPI_COMM_WORLD, &request);
+    usleep(1000 * PAUSE_MS);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 static void work(int testing)
@@ -78,7 +93,9 @@ int main(int argc, char **argv)
     alarm(240);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    if (IS("cold") || IS("warm")) {
+    if (IS("overlap")) {
+        overlap();
+    } else if (IS("cold") || IS("warm")) {
         first_message(IS("warm"));
     } else if (IS("busy") || IS("testing")) {
         work(IS("testing"));

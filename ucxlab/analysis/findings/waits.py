@@ -165,8 +165,8 @@ def slow_registration(trace: TraceFrames) -> Iterator[Finding]:
 def connection_setup(trace: TraceFrames) -> Iterator[Finding]:
     messages = trace.messages
     for sender, group in messages[messages["setup_ns"] > 0].groupby("sender"):
-        start = times(group["start_ns"])
-        lost = Intervals.union(start, start + times(group["setup_ns"])).length()
+        start, end = times(group["start_ns"]), times(group["start_ns"] + group["setup_ns"])
+        lost = Intervals.union(start, end).length()
         if lost >= _SETUP_NS:
             yield Finding(
                 f"{plural(len(group), 'message')} of {who(trace, sender)} waited {format_time(lost)} for "
@@ -174,5 +174,5 @@ def connection_setup(trace: TraceFrames) -> Iterator[Finding]:
                 "UCX connects on first use, and needs both sides to call progress. At start-up, when both wait "
                 "for it, send each peer one large message: a small one may not complete the connection.",
                 group["send_op"],
-                *price(trace, group["send_op"], start, start + times(group["setup_ns"])),
+                *price(trace, both_ends(group), np.tile(start, 2), np.tile(end, 2)),
             )
