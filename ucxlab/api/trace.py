@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ucxlab.analysis.coverage import Coverage
     from ucxlab.analysis.prediction import Prediction
     from ucxlab.experiments.results.view import ResultsView
+    from ucxlab.notebook.timeline.widget import Timeline
     from ucxlab.notebook.trace_explorer import TraceExplorer
     from ucxlab.plot.filters import Labels, Processes, Sizes, Span
     from ucxlab.trace.format.run import Run
@@ -209,6 +210,16 @@ class Trace(TraceFrames):
             value=value,
             op_id=op_id,
         )
+
+    @checks_keywords
+    def timeline(self, *, process: "Processes" = None, time_ns: "Span" = None) -> "Timeline":
+        """A widget that pans and zooms from the whole run down to one packet. A click takes an item apart.
+
+        It opens on `time_ns`, and has a row for each `process` that is given, or else for all.
+        """
+        from ucxlab.notebook.timeline.widget import Timeline
+
+        return Timeline(self, process, time_ns)
 
     def explore(self) -> "TraceExplorer":
         """A widget that filters the trace and draws it."""

@@ -10,6 +10,7 @@ from ucxlab.errors import Error
 from ucxlab.experiments.results.view import ResultsView
 from ucxlab.notebook import results_page, trace_page
 from ucxlab.notebook.pages import render
+from ucxlab.notebook.timeline.embedded import embedded
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.version import __version__
 
@@ -34,6 +35,7 @@ def write(subject: TraceFrames | ResultsView, path: Path) -> None:
         sections=time_spent(subject) if isinstance(subject, TraceFrames) else [],
         figures=[(plot.source(name), plot.draw(subject, "svg")) for plot in page.plots(subject)],
         fastest=None if isinstance(subject, TraceFrames) else results_page.fastest(subject, _ROWS),
+        timeline=embedded(subject) if isinstance(subject, TraceFrames) else None,
         details=page.details(subject, _ROWS),
     )
     draft = path.with_name(f".{path.name}.{os.getpid()}")

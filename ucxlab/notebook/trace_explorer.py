@@ -6,8 +6,10 @@ import ipywidgets as widgets
 import numpy as np
 import pandas as pd
 
+from ucxlab.errors import Error
 from ucxlab.notebook import viewer
-from ucxlab.notebook.calls import Plot
+from ucxlab.notebook.calls import Plot, source
+from ucxlab.notebook.timeline.widget import Timeline
 from ucxlab.plot.columns import floats
 from ucxlab.plot.filters import choices, narrow
 from ucxlab.plot.trace_views import VIEWS
@@ -19,12 +21,17 @@ _MOST_LISTED = 100
 
 
 class TraceExplorer(viewer.Viewer):
-    """`controls` holds the widgets by name; `detail` is the picture of the chosen message."""
+    """`controls` holds the widgets by name; `detail` is the picture of the chosen message.
+
+    `timeline` is the one that pans and zooms, while that is shown.
+    """
 
     def __init__(self, trace: TraceFrames) -> None:
         super().__init__()
         self._trace = trace
         self.detail = viewer.Picture()
+        self.timeline: Timeline | None = None
+        self._place = widgets.VBox()
         ops = trace.ops
         self._sizes = _size_steps(floats(ops["nbytes"].dropna()))
         first = int(ops["start_ns"].min()) if len(ops) else 0
@@ -48,6 +55,7 @@ class TraceExplorer(viewer.Viewer):
         c["message"] = widgets.Dropdown()
         c["zoom"] = widgets.Button(description="Zoom to it", layout={"width": "100px"})
         c["reset"] = widgets.Button(description="Clear filters", layout={"width": "100px"})
+        c["pan"] = widgets.ToggleButton(description="Pan and zoom", layout={"width": "120px"})
         field = viewer.field
         plot = widgets.VBox([field("Plot", c["kind"], "120px"), field("Showing", c["value"], "120px")])
         lists = [
@@ -59,7 +67,8 @@ class TraceExplorer(viewer.Viewer):
         self._arrange(
             [
                 viewer.row(plot, *lists),
-                viewer.row(*ranges, c["reset"]),
+                viewer.row(*ranges, c["reset"], c["pan"]),
+                self._place,
                 self.picture,
                 viewer.row(*picker, c["zoom"]),
                 self.detail,
@@ -94,18 +103,24 @@ class TraceExplorer(viewer.Viewer):
 
     def _redraw(self, changed: str) -> None:
         c = self.controls
+        if changed == "pan" and c["pan"].value:
+            c["kind"].value = "timeline"
+        elif c["kind"].value != "timeline":
+            c["pan"].value = False
         view = VIEWS[c["kind"].value]
-        if changed == "kind":
+        filters = ("process", "time_ns") if c["pan"].value else view.filters
+        if changed in ("kind", "pan"):
             c["value"].options, c["value"].disabled = view.values, not view.values
             c["value"].index = 0 if view.values else None
             for name in (*_LISTS, "nbytes", "time_ns"):
-                c[name].disabled = name not in view.filters
-        options = {name: value for name, value in self._filters().items() if name in view.filters}
+                c[name].disabled = name not in filters
+        options = {name: value for name, value in self._filters().items() if name in filters}
         if c["value"].index:
             options["value"] = c["value"].value
         plots = [Plot(c["kind"].value, options)]
         if changed not in ("order", "message"):
-            self.picture.show(plots[0], self._trace)
+            self.picture.show(None if c["pan"].value else plots[0], self._trace)
+            self._show_timeline(options if c["pan"].value else None)
         before = c["message"].value
         if changed not in ("value", "message"):
             listed = _listing(narrow(self._trace, **self._filters()), c["order"].value)
@@ -118,7 +133,20 @@ class TraceExplorer(viewer.Viewer):
         if changed == "message" or op_id != before:
             self.detail.show(None if op_id is None else plots[1], self._trace)
         variable = viewer.name_of(self._trace, "trace")
-        self._show_code(*(plot.source(variable) for plot in plots))
+        lines = [plot.source(variable) for plot in plots]
+        if c["pan"].value:
+            lines[0] = source(f"{variable}.timeline", **options)
+        self._show_code(*lines)
+
+    def _show_timeline(self, options: dict[str, Any] | None) -> None:
+        earlier, self.timeline = self.timeline, None
+        try:
+            self.timeline = None if options is None else Timeline(self._trace, **options)
+        except Error as error:
+            self.picture.error.value = viewer.problem(error)
+        self._place.children = [self.timeline] if self.timeline else []
+        if earlier:
+            earlier.close()
 
     def _zoom(self, _: object) -> None:
         op_id, messages, ops = self.controls["message"].value, self._trace.messages, self._trace.ops
