@@ -27,6 +27,6 @@ nav:
   - Start: [install.md, tutorial.md, recipes.md, symptoms.md]
   - Trace a program: [recording.md, mpi.md, sites.md, profile.md, waits.md, analysis.md, prediction.md, large.md]
   - Measure: [sweeps.md, tuning.md, clusters.md, bindings.md, uct.md]
-  - Show and share: [notebooks.md, datasets.md, logs.md]
+  - Show and share: [notebooks.md, timeline.md, datasets.md, logs.md]
   - Reference:
       [api.md, frames.md, limits.md, performance.md, hardware.md, releases.md, format.md, comparison.md, architecture.md]

@@ -82,7 +82,7 @@ class Timeline {
       const row = group ? each - (each % group) : each;
       this.counts.set(row, (this.counts.get(row) ?? 0) + 1);
     }
-    Object.assign(this, { group, rows: [...this.counts.keys()] });
+    Object.assign(this, { group, rows: [...this.counts.keys()], place: null });
     this.layout = lanesOf(layers, group > 0, this.rows.length);
     const all = AXIS + this.rows.length * this.layout.height;
     this.height = Math.min(all, MOST_HEIGHT);
@@ -130,7 +130,7 @@ class Timeline {
     const [first, last] = this.whole;
     const span = clamp(to - from, LEAST_SPAN_NS, last - first);
     this.from = clamp((from + to - span) / 2, first, last - span);
-    this.to = this.from + span;
+    [this.to, this.place] = [this.from + span, null];
     if (tell) this.moved(this.from, this.to);
     this.refresh();
   }
