@@ -166,6 +166,7 @@ def test_load_imbalance_and_the_efficiencies(tmp_path, mode):
     assert pop.ideal_ns == pytest.approx(ideal, rel=0.05)
     assert pop.parallel == pytest.approx(pop.load_balance * pop.serialisation * pop.transfer)
 
+    assert "serialisation" not in set(run.trace.findings().kind)
     found = run.trace.findings().query("kind == 'load_imbalance'").sort_values("detail", ascending=False)
     assert len(found) == {"even": 0, "lopsided": 1, "alternating": 2}[mode]
     for finding, slow, line in zip(found.itertuples(), (1, 0), (26, 28), strict=False):
@@ -177,6 +178,19 @@ def test_load_imbalance_and_the_efficiencies(tmp_path, mode):
         said = " ".join(run_cli("explain", run.trace.path).stdout.split())
         assert said.startswith("Where the time went")
         assert "MPI_Allreduce, from main at mpi_imbalance.c:26" in said and "for rank 1" in said
+
+
+@pytest.mark.parametrize(
+    ("fault", "cure", "call"), [("rotating", "even", "MPI_Allreduce"), ("chain", "overlapped", "MPI_Recv")]
+)
+def test_ranks_that_take_turns(tmp_path, fault, cure, call):
+    slow, cured = (under_mpi(tmp_path / mode, 2, "mpi_turns.c", mode).trace for mode in (fault, cure))
+    (finding,) = slow.findings().query("kind in ['serialisation', 'load_imbalance']").itertuples()
+    calls = slow.calls[slow.calls.name == call]
+    assert finding.kind == "serialisation" and finding.site in set(calls.site)
+    assert finding.cost_ns == pytest.approx(calls.time_ns.sum(), rel=0.25)
+    assert ("collective" in finding.advice) == (fault == "rotating")
+    assert "serialisation" not in set(cured.findings().kind)
 
 
 def late_message(error_ns):

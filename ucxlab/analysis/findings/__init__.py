@@ -14,6 +14,7 @@ from ucxlab.analysis.findings import (
     queues,
     routes,
     settings,
+    turns,
     unexpected,
     waits,
 )
@@ -38,6 +39,7 @@ RULES = (
     one_sided.slow_mem_map,
     polls.idle_polling,
     imbalance.load_imbalance,
+    turns.serialisation,
     waits.late_receiver,
     waits.progress_gap,
     unexpected.unexpected_backlog,
