@@ -89,6 +89,20 @@ def test_open_mpi_5_on_one_host(hosts, tmp_path):
     assert ucxlab.load_results(tmp_path / "out").frame["status"].tolist() == ["ok"] * 4
 
 
+@pytest.mark.parametrize("count", [[], ["-n", "3"]])
+def test_open_mpi_starts_as_many_as_a_point_needs_or_has_some_to_spare(hosts, tmp_path, count):
+    launcher = [str(open_mpi_5().ucx.tool("mpirun")), "--allow-run-as-root", "--oversubscribe", *count]
+    (tmp_path / "spec.toml").write_text(
+        'workloads = "alltoall"\nprocesses = [2, 3]\ntransports = "tcp"\nsizes = 8\nrepeats = 1\n'
+        f"iterations = 2\ntimeout = 120\ntrace = {json.dumps(not count)}\nlauncher = {json.dumps(launcher)}"
+    )
+    run(*hosts[0].enter, *SWEEP, cwd=tmp_path)
+    results = ucxlab.load_results(tmp_path / "out")
+    assert results.frame["status"].tolist() == ["ok"] * 2 and len(results.meta["machine"]["hosts"]) == 3
+    assert count or len(results.trace(processes=3).messages) == 60
+    assert not processes_naming(tmp_path)
+
+
 def test_slurm(hosts, tmp_path):
     write_spec(tmp_path, launcher="srun", address="127.0.0.1", transports="cma")
     with slurm(hosts[0], tmp_path / "slurm") as env:

@@ -134,13 +134,67 @@ def test_only_the_same_sweep_may_use_a_folder(tmp_path, monkeypatch):
     first = quick(config={"RNDV_THRESH": "4k"}, out=tmp_path)
     again = quick(config={"ucx_rndv_thresh": [4096]}, transports=["POSIX"], timeout=99, out=tmp_path)
     pd.testing.assert_frame_equal(first.frame, again.frame)
-    for change in ({"sizes": 16}, {"repeats": 2}, {"config": {}}, {"seed": first.meta["seed"] + 1}):
+    for change in (
+        {"sizes": 16},
+        {"duration": 1, "repeats": 2},
+        {"config": {}},
+        {"seed": first.meta["seed"] + 1},
+    ):
         with pytest.raises(ucxlab.Error, match=f"different sweep: its {next(iter(change))}"):
             quick(**{"config": {"RNDV_THRESH": "4k"}, **change}, out=tmp_path)
     monkeypatch.setenv("UCX_ZCOPY_THRESH", "1")
     with pytest.raises(ucxlab.Error, match="its environment"):
         quick(config={"RNDV_THRESH": "4k"}, out=tmp_path)
     assert len(lines(tmp_path)) == 1
+
+
+def test_more_repeats_and_sizes_measure_only_what_is_missing(tmp_path):
+    arguments = {"transports": "cma", "trace": True, "out": tmp_path / "out"}
+    first = quick(**arguments, sizes=[64, "1M"], config={"RNDV_THRESH": "4k"})
+    before, samples = lines(first.path), first.samples(nbytes="1M")["ns_per_op"].tolist()
+    arguments |= {"sizes": [8, 64, "8k", "1M"], "repeats": 2, "config": {"RNDV_THRESH": 4096}}
+    more = quick(**arguments)
+    assert lines(more.path)[:4] == before and len(lines(more.path)) == 4 * 3 and more.complete
+    pd.testing.assert_frame_equal(more.frame, ucxlab.load_results(more.path).frame)
+    assert more.frame["RNDV_THRESH"].tolist() == ["4k"] * 8
+    assert more.summary()["get_zcopy"].tolist() == [0, 0, 1, 1]
+    assert more.fit()[["first_byte", "last_byte"]].to_numpy().tolist() == [[8, 64], [8192, 1 << 20]]
+    assert [(each["repeats"], each["sizes"]) for each in more.meta["earlier"]] == [(1, [64, 1 << 20])]
+    for results in (first, more):
+        assert results.samples(nbytes="1M").query("repeat == 0")["ns_per_op"].tolist() == samples
+        for nbytes in results.meta["axes"]["nbytes"]:
+            assert set(results.trace(nbytes=nbytes).messages["nbytes"]) == {nbytes}
+    exported = ucxlab.load_results(ucxlab.export(more, tmp_path / "export", anonymize=True))
+    pd.testing.assert_frame_equal(exported.frame, more.frame)
+    for fewer, words in ({"repeats": 1}, "only gain repeats"), ({"sizes": [8, 16]}, "only gain sizes"):
+        with pytest.raises(ucxlab.Error, match=words):
+            quick(**arguments | fewer)
+
+
+def test_an_extension_is_planned_without_writing_and_survives_a_kill(tmp_path):
+    """The command reports its size as its time, and hangs while a file of that name exists."""
+    script = (
+        f"test -e {tmp_path}/{{nbytes}} && touch {tmp_path}/hung && sleep 300; echo ns_per_op = {{nbytes}}"
+    )
+    spec, out = tmp_path / "spec.toml", tmp_path / "out"
+    common = f'workloads = {{command = ["sh", "-c", "{script}"]}}\ntransports = "tcp"\ntrace = false\n'
+    spec.write_text(common + "sizes = [8, 32]\nrepeats = 1")
+    assert call_cli("sweep", spec, "-o", out).exit_code == 0
+    spec.write_text(common + "sizes = [4, 8, 16, 32]\nrepeats = 2")
+    assert "8 runs\n2 of them are stored" in call_cli("sweep", spec, "-o", out, "--dry-run").output
+    assert ucxlab.load_results(out).complete
+
+    (tmp_path / "16").touch()
+    with subprocess.Popen([sys.executable, "-m", "ucxlab", "sweep", spec, "-o", out]) as sweep:
+        eventually((tmp_path / "hung").exists)
+        sweep.kill()
+    partial = ucxlab.load_results(out)
+    assert not partial.complete and partial.frame["ns_per_op"].tolist() == partial.frame["nbytes"].tolist()
+    (tmp_path / "16").unlink()
+    spec.write_text(common + "sizes = [2, 4, 8, 16, 32]\nrepeats = 2")
+    assert call_cli("sweep", spec, "-o", out).exit_code == 0
+    assert ucxlab.load_results(out).frame["ns_per_op"].tolist() == sorted([2, 4, 8, 16, 32] * 2)
+    assert len(lines(out)) == 10
 
 
 def test_a_folder_in_use_or_holding_other_files_is_refused(tmp_path):

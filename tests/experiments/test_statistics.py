@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from support.sweeps import made_up
 
 import ucxlab
+from ucxlab.experiments import SweepWarning
 from ucxlab.experiments.results import stats
+from ucxlab.experiments.run.sweep import warn_about
 from ucxlab.notebook import results_page
 
 JITTER = [1.0, 0.99, 1.01, 0.98, 1.02]
@@ -55,6 +57,21 @@ def test_summary_has_medians_of_the_good_repeats_and_owns_up_to_the_bad():
     assert summary["repeats"].tolist() == [5, 5, 4, 0]
     assert summary["status"].tolist() == ["ok", "ok", "crashed", "crashed"]
     assert summary.loc[3, ["ns_per_op", "bytes_per_s", "ns_per_op_low", "am_zcopy"]].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("is_slow", "words"),
+    [
+        (lambda point, repeat: repeat < 8, "machine changed speed.* 3.0 times"),
+        (lambda point, repeat: (repeat + point["nbytes"]) % 20 < 8, "raise `duration`"),
+    ],
+)
+def test_two_speeds_stay_unstable_however_many_repeats_and_slow_rounds_are_named(is_slow, words):
+    results = made_up(
+        lambda p, r: 300 if is_slow(p, r) else 100, transports="tcp", sizes=range(20), repeats=20
+    )
+    with pytest.warns(SweepWarning, match=f"20 of 20 points are unstable.*{words}"):
+        warn_about(results)
 
 
 def three_transports(repeats=5, scale=1):

@@ -43,7 +43,7 @@ def test_version_1_gives_the_frames_that_its_writer_gave():
     assert results.settings(0)["RNDV_THRESH"] == "4k"
 
 
-def test_version_1_resumes(tmp_path, monkeypatch):
+def test_version_1_resumes_and_extends(tmp_path, monkeypatch):
     build("1.13")
     for name in [name for name in os.environ if name.startswith("UCX_") and name != "UCX_NET_DEVICES"]:
         monkeypatch.delenv(name)
@@ -59,6 +59,19 @@ def test_version_1_resumes(tmp_path, monkeypatch):
     assert results.summary()["status"].tolist() == ["ok"] * 3 + ["unsupported"] + ["ok"] * 2
     assert results.frame["ns_per_op"].tolist()[-6:] == [8e3] * 3 + [65536e3] * 3
 
+    more = quick(**ARGUMENTS | {"sizes": [4, 8, "64k"], "repeats": 4}, out=folder)
+    assert (folder / "passes.jsonl").read_text().splitlines()[: len(now)] == now
+    old = more.frame.query("nbytes > 4 and repeat < 3").reset_index(drop=True)
+    pd.testing.assert_frame_equal(old.drop(columns="point"), results.frame.drop(columns="point"))
+    assert more.complete and more.summary()["ns_per_op"].tolist()[-3:] == [4e3, 8e3, 65536e3]
+
+
+def test_version_2_gives_each_point_its_own_passes():
+    """The command reported its size as its time. The size 16 came last."""
+    frame = ucxlab.load_results(STORED.with_name("stored-v2")).frame
+    assert frame["nbytes"].tolist() == frame["ns_per_op"].tolist() == [8, 8, 16, 16, 32, 32]
+    assert frame["point"].tolist() == [0, 0, 1, 1, 2, 2]
+
 
 def test_a_stored_sweep_opens_without_loading_ucx_or_the_spec_checks():
     code = """
@@ -73,7 +86,9 @@ def test_a_stored_sweep_opens_without_loading_ucx_or_the_spec_checks():
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ('"version": 1,', '"version": 2,', "Upgrade ucxlab"),
+        ('"version": 1,', '"version": 3,', "Upgrade ucxlab"),
+        ('"version": 1,', '"version": 2,', "damaged"),
+        ('"version": 1,', '"version": 2, "numbers": [0, 0],', "damaged"),
         ('"version": 1,', '"version": 0,', "damaged"),
         ("{", "", "damaged"),
         ('"nbytes": 8', '"n": 8', "damaged"),

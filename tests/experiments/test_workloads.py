@@ -9,9 +9,14 @@ from support.ucx_builds import build
 import ucxlab
 from ucxlab.experiments.spec import transports
 from ucxlab.experiments.spec.workloads import BUILTIN
+from ucxlab.experiments.worker import overlap
 
-UCP = [name for name, workload in BUILTIN.items() if workload.layer == "ucp"]
-UCT = [name for name in BUILTIN if name not in UCP]
+UCP = [
+    name
+    for name, workload in BUILTIN.items()
+    if workload.layer == "ucp" and not workload.group and name != "tag_overlap"
+]
+UCT = [name for name in BUILTIN if name.startswith("uct_")]
 ZCOPY = ["am_zcopy", "put_zcopy", "get_zcopy", "rkey_ptr_segments"]
 
 
@@ -46,6 +51,26 @@ def test_buffer_origins_iov_and_window(transport):
 def test_fresh_buffers_that_would_fill_the_memory_are_refused():
     row = quick(sizes="1M", buffers="malloc-fresh", iterations=10**8).frame.iloc[0]
     assert row["status"] == "unsupported" and "95.4 TiB" in row["message"]
+
+
+def test_overlap_is_timed_three_ways_and_traced_as_an_exchange():
+    results = quick(workloads=["overlap", "tag_latency"], transports=["cma", "self"], sizes="1M", trace=True)
+    rows = results.summary()
+    assert rows["status"].tolist() == ["ok", "unsupported", "ok", "ok"]
+    row = rows.iloc[0]
+    hidden = 1 + (row["compute_ns"] - row["combined_ns"]) / row["ns_per_op"]
+    assert row["overlap"] == pytest.approx(min(max(hidden, 0), 1)) and rows["overlap"][1:].isna().all()
+    assert (row["protocol"], row["get_zcopy"]) == ("rndv/get/zcopy", 1)
+    assert results.trace(0).messages["sender"].value_counts().tolist() == [10, 10]
+
+
+@pytest.mark.parametrize(("exposed_ns", "share"), [(0, 1), (250, 0.75), (1000, 0), (1500, 0)])
+def test_the_overlap_of_a_model_network(exposed_ns, share):
+    def time(iterations, work, transfer):
+        return 2 * work + (exposed_ns if work else 1000) * transfer
+
+    report = overlap.measure(time, 10, lambda value: [value])
+    assert (report["ns_per_op"], report["compute_ns"], report["overlap"]) == (1000, 1000, share)
 
 
 def test_empty_messages():

@@ -1,6 +1,6 @@
 """`ucxlab.sweep_panel`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from ucxlab.api.results import Results
 from ucxlab.api.sweep import Builds, Command, Config, Folder, Names, Numbers, Workload, spec_arguments, sweep
@@ -17,6 +17,8 @@ def sweep_panel(
     config: Config | None = None,
     repeats: int = 5,
     out: Folder | None = None,
+    params: Mapping[str, object] | None = None,
+    processes: Numbers | None = None,
     window: Numbers | None = None,
     buffers: Names | None = None,
     iov: Numbers | None = None,

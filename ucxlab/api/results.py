@@ -88,7 +88,7 @@ class Results:
         times = []
         for point, repeat in zip(passes["point"], passes["repeat"], strict=True):
             own, index = self._origin(point)
-            times.append(samples.read(own.path, index, repeat))
+            times.append(samples.read(own.path, store.number(own.meta, index), repeat))
         return samples.frame_of(passes, self.axes, times)
 
     def to_markdown(self, *, fastest: bool = False, **where: object) -> str:

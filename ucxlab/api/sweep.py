@@ -46,6 +46,8 @@ def sweep(
     repeats: int | None = None,
     out: Folder | None = None,
     *,
+    params: Mapping[str, object] | None = None,
+    processes: Numbers | None = None,
     window: Numbers | None = None,
     buffers: Names | None = None,
     iov: Numbers | None = None,
@@ -73,8 +75,12 @@ def sweep(
         transports: By default self, posix, sysv, cma and tcp.
         sizes: Such as `"8..4MiB"` (the default) or `[8, "4k"]`.
         config: UCX settings, each with a value or a list of them.
-        repeats: Processes per point, 5 by default.
-        out: The folder to store results in. If it holds part of this same sweep, that is resumed.
+        repeats: Fresh starts per point, 5 by default.
+        out: The folder to store results in. If it holds part of this same sweep, that is resumed,
+            and extended if this one has more repeats or further sizes.
+        params: Keywords of your function, or fields of your command, each with a value or a list of them.
+        processes: How many take part in incast, alltoall, ring and pairs (4 by default), or in a workload of
+            yours that has an argument or field of this name.
         window: Operations in flight in a bandwidth workload, 32 by default.
         buffers: `malloc`, `ucx`, `malloc-fresh` or `ucx-fresh`.
         iov: Pieces per message.
@@ -86,8 +92,8 @@ def sweep(
         timeout: Seconds before a point counts as hung.
         seed: Of the shuffled order.
         trace: Whether to trace each point once, which gives its protocol and counts. True by default.
-        cpus: The two sides' CPU numbers.
-        launcher: An mpirun or srun command that starts the two sides.
+        cpus: A CPU number for each process.
+        launcher: An mpirun or srun command that starts the processes.
         address: Where launched workers reach this host.
         retry: Whether resuming also measures again the passes that failed.
         progress: Whether to show a bar; by default, in a terminal or a notebook.

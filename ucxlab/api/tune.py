@@ -41,6 +41,8 @@ def tune(
     out: Folder | None = None,
     progress: bool | None = None,
     repeats: int | None = None,
+    params: Mapping[str, object] | None = None,
+    processes: int | None = None,
     window: int | None = None,
     buffers: str | None = None,
     iov: int | None = None,

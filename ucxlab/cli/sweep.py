@@ -19,6 +19,8 @@ SOME_FAILED, INTERRUPTED = 3, 130
 def command(spec_file: str, out: str | None, dry_run: bool, quiet: bool, retry: bool, strict: bool) -> None:
     """Run the sweep that a TOML file describes. Run again, it resumes.
 
+    With more repeats or further sizes in the file, it measures only what the folder lacks.
+
     The file's keys are the arguments of ucxlab.sweep(). The exit status is 0 if no point failed, 1 if the
     sweep could not run, 3 if a point failed or none was supported, and 130 after Ctrl-C.
     """

@@ -131,8 +131,8 @@ def _write_sweep(
 ) -> tuple[dict, dict]:
     frame, meta = anonymous_sweep(results.frame, results.meta) if anonymize else (results.frame, results.meta)
     about["ucx"] = [build["version"] for build in meta["builds"].values()]
-    meanings = {axis: columns.AXES.get(axis, f"The setting UCX_{axis}.") for axis in meta["axes"]}
-    meanings |= columns.FRAME | columns.SUMMARY
+    meanings = {axis: columns.meaning_of(axis) for axis in meta["axes"]}
+    meanings |= columns.FRAME | columns.GROUP | columns.OVERLAP | columns.SUMMARY
     writer = tables.Writer(folder, about)
     writer.write("repeats", lambda: [frame], "point and repeat", meanings)
     summary = summarize(frame, list(meta["axes"]))

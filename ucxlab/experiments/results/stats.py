@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 LEVEL = 0.95
 MUCH_CONTENTION = 0.2  # share of a run spent waiting for a core, above which its time is suspect
-_UNSTABLE_SPREAD = 0.2
+UNSTABLE_SPREAD = 0.2
 
 
 class Interval(NamedTuple):
@@ -41,7 +41,7 @@ def is_unstable(values: NDArray[np.float64]) -> bool:
     if len(values) < 2:
         return False
     low, middle, high = np.quantile(values, [0.25, 0.5, 0.75])
-    return bool(high - low > _UNSTABLE_SPREAD * middle)
+    return bool(high - low > UNSTABLE_SPREAD * middle)
 
 
 @functools.cache

@@ -12,11 +12,11 @@ from typing import Any
 
 from ucxlab.errors import Error
 from ucxlab.experiments import warn
-from ucxlab.experiments.results import version1
+from ucxlab.experiments.results import version1, version2
 
-FORMAT, VERSION = "ucxlab-sweep", 1
+FORMAT, VERSION = "ucxlab-sweep", 2
 _META, _PASSES, _SCRATCH = "sweep.json", "passes.jsonl", "scratch"
-_READERS = {1: version1}
+_READERS = {1: version1, 2: version2}
 
 Pass = dict[str, Any]
 Passes = dict[tuple[int, int], Pass]  # by point and repeat
@@ -26,8 +26,20 @@ def is_sweep(path: str | os.PathLike[str]) -> bool:
     return Path(path, _META).is_file()
 
 
+def stamp(points: int, *, plain: bool) -> dict[str, Any]:
+    """How a new folder begins. A `plain` one holds nothing that a reader of version 1 would misread."""
+    return {"format": FORMAT} | (
+        {"version": 1} if plain else {"version": VERSION, "numbers": list(range(points))}
+    )
+
+
+def number(meta: dict[str, Any], point: int) -> int:
+    """What a point is called in the folder's files."""
+    return meta["numbers"][point] if "numbers" in meta else point
+
+
 def trace_folder(path: Path, meta: dict[str, Any], point: int) -> Path:
-    return _READERS[meta.get("version", VERSION)].trace_folder(path, point)
+    return _READERS[meta.get("version", VERSION)].trace_folder(path, number(meta, point))
 
 
 def read_meta(path: Path) -> dict[str, Any]:
@@ -53,7 +65,11 @@ def read_passes(path: Path, meta: dict[str, Any]) -> Passes:
     passes, damaged = _READERS[meta["version"]].passes(path, len(meta["points"]))
     if damaged:
         warn(f"Skipped {damaged} damaged line(s) of {path / _PASSES}. Run the sweep again to fill the gaps.")
-    return passes
+    points = {number(meta, point): point for point in range(len(meta["points"]))}
+    return {
+        (points[called], repeat): record | {"point": points[called]}
+        for (called, repeat), record in passes.items()
+    }
 
 
 class Store:
@@ -63,8 +79,16 @@ class Store:
         self.path = path
         self.scratch = scratch  # only its owner can read it, so it may hold a job's secret
         self._lines = lines
+        self._meta: dict[str, Any] = {}
 
-    def write_meta(self, meta: dict[str, Any]) -> None:
+    def number(self, point: int) -> int:
+        return number(self._meta, point)
+
+    def describe(self, meta: dict[str, Any]) -> None:
+        """Say what the folder is to hold. A kill leaves the old description or the new, and either fits."""
+        self._meta = meta
+        if is_sweep(self.path) and read_meta(self.path) == meta:
+            return
         draft = self.scratch / _META
         with draft.open("w") as file:
             json.dump(meta, file, indent=1)
@@ -73,12 +97,12 @@ class Store:
         draft.replace(self.path / _META)
 
     def append(self, record: Pass) -> None:
-        line = json.dumps(record).encode() + b"\n"
+        line = json.dumps(record | {"point": self.number(record["point"])}).encode() + b"\n"
         if os.write(self._lines, line) != len(line):
             raise Error(f"The disk that holds {self.path} is full. Make room, then run again to resume.")
 
     def keep_trace(self, recorded: Path, point: int) -> None:
-        folder = _READERS[VERSION].trace_folder(self.path, point)
+        folder = trace_folder(self.path, self._meta, point)
         folder.parent.mkdir(exist_ok=True)
         shutil.rmtree(folder, ignore_errors=True)
         recorded.rename(folder)

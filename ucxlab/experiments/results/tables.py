@@ -9,26 +9,36 @@ from numpy.typing import NDArray
 
 from ucxlab.errors import Error, suggest
 from ucxlab.experiments.results import stats
-from ucxlab.experiments.results.columns import COUNTS, FRAME, STATUSES, TIMES
+from ucxlab.experiments.results.columns import COUNTS, FRAME, GROUP, OVERLAP, STATUSES, TIMES
 from ucxlab.experiments.results.store import Pass, Passes
 from ucxlab.experiments.spec.plan import TRACED
 from ucxlab.experiments.spec.settings import meaning
 from ucxlab.experiments.spec.sizes import parse_sizes
 
+_POINTS_FOR_DRIFT = 20
 _OBSERVED = ("protocol", "carried_by", *COUNTS)
 _DTYPES: dict[str, Any] = {
     **dict.fromkeys(("nbytes", "point", "repeat"), "int64"),
-    **dict.fromkeys(("window", "iov", "iterations"), "Int64"),
-    **dict.fromkeys(("ns_per_op", "bytes_per_s", *COUNTS, *TIMES, "contention"), "float64"),
+    **dict.fromkeys(("processes", "window", "iov", "iterations"), "Int64"),
+    **dict.fromkeys(("ns_per_op", "bytes_per_s", *COUNTS, *TIMES, "contention", *GROUP, *OVERLAP), "float64"),
     **dict.fromkeys(("protocol", "carried_by"), "category"),
     "status": pd.CategoricalDtype(list(STATUSES)),
     "message": "string",
 }
 
 
+def _measured(meta: dict[str, Any]) -> list[str]:
+    axes = meta["axes"]
+    return [
+        *FRAME,
+        *(GROUP if "processes" in axes else ()),
+        *(OVERLAP if "tag_overlap" in axes["workload"] else ()),
+    ]
+
+
 def row_of(record: Pass, meta: dict[str, Any], passes: Passes) -> dict[str, Any]:
     point = meta["points"][record["point"]]
-    row = point | {name: record.get(name) for name in FRAME}
+    row = point | {name: record.get(name) for name in _measured(meta)}
     if record["status"] == "ok":
         traced = passes.get((record["point"], TRACED), {})
         row |= {name: traced.get(name) for name in _OBSERVED}
@@ -36,6 +46,8 @@ def row_of(record: Pass, meta: dict[str, Any], passes: Passes) -> dict[str, Any]
             row["message"] = f"The traced pass failed: {traced['message']}"
         if row["ns_per_op"] and not record.get("whole_run"):
             row["bytes_per_s"] = point["nbytes"] / row["ns_per_op"] * 1e9
+            if "messages_per_s" in row:
+                row["messages_per_s"] = 1e9 / row["ns_per_op"]
     return row
 
 
@@ -43,7 +55,7 @@ def frame_of(meta: dict[str, Any], passes: Passes) -> pd.DataFrame:
     rows = [row_of(passes[key], meta, passes) for key in sorted(passes) if key[1] != TRACED]
     labels = {axis: pd.CategoricalDtype(values) for axis, values in meta["axes"].items()}
     columns = {}
-    for name in [*meta["axes"], *FRAME]:
+    for name in [*meta["axes"], *_measured(meta)]:
         dtype = _DTYPES[name] if name in _DTYPES else labels[name]
         columns[name] = pd.Series([row[name] for row in rows], dtype=dtype)
     return pd.DataFrame(columns)
@@ -63,6 +75,7 @@ def summarize(frame: pd.DataFrame, axes: list[str]) -> pd.DataFrame:
     good = frame[frame["status"] == "ok"].groupby("point")
     summary[list(_OBSERVED)] = good[list(_OBSERVED)].first().reindex(summary.index)
     medians = ["ns_per_op", *TIMES, "contention"]
+    medians += [name for name in ("round_ns", "compute_ns", "combined_ns") if name in frame]
     summary[medians] = good[medians].median().reindex(summary.index)
     summary["iterations"] = good["iterations"].median().round().astype("Int64")
 
@@ -81,7 +94,19 @@ def summarize(frame: pd.DataFrame, axes: list[str]) -> pd.DataFrame:
         confidence=intervals[:, 3],
         unstable=np.array([stats.is_unstable(values) for values in times], bool),
     )
-    figures = [f"{name}{end}" for name in ("ns_per_op", "bytes_per_s") for end in ("", "_low", "_high")]
+    if "messages_per_s" in frame:
+        for end, column in (("", 0), ("_low", 2), ("_high", 1)):
+            summary[f"messages_per_s{end}"] = (
+                pd.Series(1e9, summary.index).where(scale.notna()) / intervals[:, column]
+            )
+        summary["processes_per_core"] = good["processes_per_core"].max()
+    if "overlap" in frame:
+        shares = {point: values.dropna().to_numpy() for point, values in good["overlap"]}
+        ends = [stats.median_interval(shares.get(point, np.empty(0)))[:3] for point in summary.index]
+        summary[["overlap", "overlap_low", "overlap_high"]] = np.array(ends, float).reshape(-1, 3)
+    ranged = [name for name in ("ns_per_op", "bytes_per_s", "messages_per_s", "overlap") if name in frame]
+    figures = [f"{name}{end}" for name in ranged for end in ("", "_low", "_high")]
+    figures += [name for name in (*GROUP, *OVERLAP) if name in frame and name not in ranged]
     rest = [
         *_OBSERVED,
         *TIMES,
@@ -107,7 +132,8 @@ def axis_name(name: str, axes: list[str]) -> str:
 
 def spellings(values: pd.Series, wanted: object) -> list[Any]:
     """The values of an axis that `wanted` stands for."""
-    return [value for value in values.dropna().unique() if meaning(value).lower() == meaning(wanted).lower()]
+    forms = {meaning(wanted).lower(), str(wanted).lower()}  # True is a setting's y, and a parameter's true
+    return [value for value in values.dropna().unique() if meaning(value).lower() in forms]
 
 
 def matching(frame: pd.DataFrame, axes: list[str], where: Mapping[str, Any]) -> pd.Series:
@@ -145,6 +171,21 @@ def detoured(summary: pd.DataFrame) -> pd.Series:
     """Points labelled with one transport, not with a list or an alias, and carried by another."""
     asked, carrier = summary["transport"].astype(str), summary["carried_by"].astype(str)
     return summary["carried_by"].notna() & (asked != carrier) & asked.isin([*carrier, "cma", "knem"])
+
+
+def drift(frame: pd.DataFrame) -> float:
+    """The typical point's time in the slowest round over that in the fastest. Null for too few points."""
+    good = frame[frame["status"] == "ok"]
+    rounds = (good["ns_per_op"] / good.groupby("point")["ns_per_op"].transform("median")).groupby(
+        good["repeat"]
+    )
+    typical = rounds.median()[rounds.count() >= _POINTS_FOR_DRIFT]
+    return float(typical.max() / typical.min())
+
+
+def oversubscribed(summary: pd.DataFrame) -> pd.Series:
+    """Points whose processes had to share cores, in a sweep with a `processes` axis."""
+    return summary.reindex(columns=["processes_per_core"])["processes_per_core"] > 1
 
 
 def groups(frame: pd.DataFrame, by: list[str]) -> Iterator[pd.DataFrame]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from ucxlab.experiments.results.tables import oversubscribed
 from ucxlab.experiments.results.view import ResultsView
 from ucxlab.experiments.spec.model import Spec
 from ucxlab.experiments.spec.plan import passes_of
@@ -15,6 +16,8 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "nbytes": ("size", format_size),
     "ns_per_op": ("time/op", format_time),
     "bytes_per_s": ("bandwidth", format_rate),
+    "messages_per_s": ("messages/s", "{:,.0f}".format),
+    "overlap": ("overlap", "{:.0%}".format),
     "protocol": ("protocol", str),
     "carried_by": ("carried_by", str),
     **{name: (name, "{:g}".format) for name in ("am_zcopy", "put_zcopy", "get_zcopy", "rkey_ptr_segments")},
@@ -31,9 +34,13 @@ def summary_text(results: ResultsView) -> str:
         {
             heading: ["-" if pd.isna(value) else spell(value) for value in summary[name]]
             for name, (heading, spell) in columns.items()
+            if name in summary
         }
     )
     shown["time/op"] += ["*" if unstable else " " for unstable in summary["unstable"]]
+    crowded = oversubscribed(summary)
+    if crowded.any():
+        shown["time/op"] += ["!" if shared else " " for shared in crowded]
     failed = summary[summary["status"] != "ok"]
     if len(failed):
         shown["status"] = summary["status"]
@@ -44,6 +51,10 @@ def summary_text(results: ResultsView) -> str:
     ]
     if summary["unstable"].any():
         lines.append("* marks a time whose repeats disagree by more than 20%.")
+    if crowded.any():
+        lines.append(
+            "! marks a time taken with more processes than cores: it shows the scheduler more than UCX."
+        )
     reasons = failed.groupby(["status", "message"], observed=True).size()
     lines += [f"{status}, {count} point(s): {message}" for (status, message), count in reasons.items()]  # type: ignore[has-type,misc]
     return "\n".join(lines)

@@ -9,14 +9,14 @@ from typing import Any
 from ucxlab.errors import Error
 from ucxlab.experiments.worker.channel import LONGEST, Channel, Closed, proof
 
-_MOST_UNPROVEN = 64
+_MOST_STRANGERS = 64
 _LONGEST_GREETING = 1024
 
 
 class WorkerListener:
     """Listens for one job's workers, and admits only those who know the job's secret."""
 
-    def __init__(self, address: str | None) -> None:
+    def __init__(self, address: str | None, workers: int = 2) -> None:
         try:
             family = socket.AF_INET6 if ":" in (address or "") else socket.AF_INET
             self._socket = socket.create_server((address or "", 0), family=family)
@@ -25,6 +25,7 @@ class WorkerListener:
                 f"address: Cannot listen on {address!r} ({error}). Give a name or IP address of this host."
             ) from None
         self._socket.setblocking(False)
+        self._most_unproven = workers + _MOST_STRANGERS
         self._secret = secrets.token_hex(32)
         self._challenges: dict[Channel, str] = {}
         self._selector = selectors.PollSelector()
@@ -52,7 +53,7 @@ class WorkerListener:
             channel = Channel(self._socket.accept()[0], _LONGEST_GREETING)
         except OSError:
             return
-        if len(self._challenges) == _MOST_UNPROVEN:
+        if len(self._challenges) == self._most_unproven:
             self._release(next(iter(self._challenges))).close()
         self._challenges[channel] = secrets.token_hex(16)
         self._selector.register(channel, selectors.EVENT_READ, channel)

@@ -9,21 +9,24 @@ from pathlib import Path
 from typing import Any
 
 from ucxlab.errors import Error
-from ucxlab.experiments.results import store
+from ucxlab.experiments.results import columns, store
 from ucxlab.experiments.run.runner import environment_of, start_timeout
 from ucxlab.experiments.run.workers import started
 from ucxlab.experiments.spec import transports
 from ucxlab.experiments.spec.model import Spec
 from ucxlab.experiments.spec.plan import Point
-from ucxlab.experiments.spec.settings import for_ucx, meaning
+from ucxlab.experiments.spec.settings import for_ucx
 from ucxlab.experiments.spec.sizes import BUFFERS_PER_HOST
 from ucxlab.experiments.worker.channel import Failure
 from ucxlab.units import format_size
 from ucxlab.version import __version__
 
+_WORKER_BYTES = 100 << 20
+
 
 def survey(spec: Spec, points: list[Point], scratch: Path) -> dict[str, Any]:
     """What `sweep.json` would hold if the sweep began now."""
+    _check_names(spec)
     builds = {}
     for build in spec.builds:
         reports = survey_build(spec, build, scratch)
@@ -38,9 +41,18 @@ def survey(spec: Spec, points: list[Point], scratch: Path) -> dict[str, Any]:
             f"sizes: Messages of {format_size(largest)} need {BUFFERS_PER_HOST} times that in memory, and a "
             f"host has {format_size(memory)}. Stay below {format_size(memory / BUFFERS_PER_HOST)}."
         )
+    commands = [name for name, workload in spec.custom.items() if workload.is_command]
+    most = max(
+        (point.get("processes") or 2 for point in points if point["workload"] not in commands), default=2
+    )
+    if not spec.launcher and most * _WORKER_BYTES > memory:
+        raise Error(
+            f"processes: {most} workers need about {format_size(most * _WORKER_BYTES)}, and this host has "
+            f"{format_size(memory)}. Ask for fewer, or spread them over hosts with `launcher`."
+        )
+    plain = not (spec.params or "processes" in spec.axes or "tag_overlap" in spec.axes["workload"])
     return {
-        "format": store.FORMAT,
-        "version": store.VERSION,
+        **store.stamp(len(points), plain=plain),
         "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "spec": spec.describe(),
         "seed": secrets.randbelow(2**32) if spec.seed is None else spec.seed,
@@ -59,9 +71,9 @@ def survey(spec: Spec, points: list[Point], scratch: Path) -> dict[str, Any]:
 
 def survey_build(spec: Spec, build: str, scratch: Path) -> list[dict[str, Any]]:
     """From each side: its `host`, and the `version`, `path`, `transports` and `settings` of that UCX there."""
-    job = {
+    job: dict[str, Any] = {
         "task": "survey",
-        "sides": 2 if spec.launcher else 1,
+        "sides": spec.most_processes if spec.launcher else 1,
         "traced": False,
         "environment": environment_of(spec, build),
         "cpus": spec.cpus,
@@ -73,37 +85,13 @@ def survey_build(spec: Spec, build: str, scratch: Path) -> list[dict[str, Any]]:
         started(job, spec, Path(folder), threading.Event(), timeout) as workers,
     ):
         try:
-            workers.assign(2 if spec.launcher else 1, timeout)
+            workers.assign(job["sides"], timeout)
             return workers.ask({"survey": True}, timeout)
         except Failure as failure:
             raise Error(f"With ucx = {build!r}: {failure}" if "ucx" in spec.axes else str(failure)) from None
 
 
-def check_resumable(path: Path, stored: dict[str, Any], fresh: dict[str, Any]) -> None:
-    """Refuse to add numbers to a folder whose own were measured in another way."""
-    then, now = _identity(stored), _identity(fresh)
-    if fresh["spec"]["seed"] is None:
-        now["seed"] = then["seed"]
-    for key, value in now.items():
-        if value != then.get(key):
-            raise Error(
-                f"{path} holds a different sweep: its {key} is {_brief(then.get(key))}, not {_brief(value)}. "
-                "Choose another folder, or run what made this one to resume it."
-            )
-
-
-def _identity(meta: dict[str, Any]) -> dict[str, Any]:
-    spec = {key: value for key, value in meta["spec"].items() if key != "timeout"}
-    grids = spec["config"] if isinstance(spec["config"], list) else [spec["config"]]
-    return spec | {
-        "config": [{name: [meaning(v) for v in values] for name, values in grid.items()} for grid in grids],
-        "seed": meta["seed"],
-        "UCX version": [build["version"] for build in meta["builds"].values()],
-        "environment": meta["environment"],
-        "CPU": meta["machine"]["cpu"],
-    }
-
-
-def _brief(value: object) -> str:
-    text = repr(value)
-    return text if len(text) < 200 else f"{text[:100]} ... {text[-90:]}"
+def _check_names(spec: Spec) -> None:
+    for name in spec.params:
+        if name in columns.TAKEN or name.upper() in spec.config:
+            raise Error(f"params: {name!r} has a meaning in a sweep's results. Rename the parameter.")

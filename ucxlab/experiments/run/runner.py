@@ -19,7 +19,7 @@ from ucxlab.experiments.spec import transports
 from ucxlab.experiments.spec.model import DEFAULT_UCX, Spec
 from ucxlab.experiments.spec.plan import TRACED, Job, Point
 from ucxlab.experiments.spec.settings import settings_of
-from ucxlab.experiments.worker.calibration import unpacked_samples
+from ucxlab.experiments.worker.calibration import USUAL_WINDOW, unpacked_samples
 from ucxlab.experiments.worker.channel import Failure
 
 _START_TIMEOUT_S = 60.0
@@ -59,7 +59,7 @@ class Runner:
             else:
                 left.append(index)
         while left:
-            self._use_one_pair(left, job.repeat)
+            self._use_one_set(left, job.repeat)
 
     def _hopeless(self, index: int) -> Pass | None:
         """The outcome of a point that is not worth another try: it cannot run, or it has only ever hung."""
@@ -70,7 +70,7 @@ class Runner:
             return None
         return {key: earlier[-1][key] for key in ("status", "message")}
 
-    def _use_one_pair(self, left: list[int], repeat: int) -> None:
+    def _use_one_set(self, left: list[int], repeat: int) -> None:
         """Take points off `left` until it is empty or a worker fails."""
         spec = self._spec
         with tempfile.TemporaryDirectory(dir=self._store.scratch, ignore_cleanup_errors=True) as name:
@@ -96,7 +96,9 @@ class Runner:
             self._record(index, repeat, {"status": failure.status, "message": str(failure)})
             return False
         if packed := record.pop("samples", None):
-            samples.write(self._store.path, index, repeat, np.array(unpacked_samples(packed)))
+            samples.write(
+                self._store.path, self._store.number(index), repeat, np.array(unpacked_samples(packed))
+            )
         if repeat == TRACED and record["status"] == "ok":
             try:
                 record |= observe(folder / str(index), point, record["operations"])
@@ -104,14 +106,17 @@ class Runner:
             except Error as error:
                 record = {"status": "error", "message": str(error)}
         elif record["status"] == "ok" and places[0]:
-            record |= {"cpus": [place["cpu"] for place in places], "crowded": places[0]["crowded"]}
+            record["cpus"] = [place["cpu"] for place in places]
+            record |= {key: max(place[key] for place in places) for key in ("crowded", "processes_per_core")}
         self._record(index, repeat, record)
         return True
 
     def _timeout(self, point: Point) -> float:
         """By default, ample time for the least traffic that a point needs, on a slow link."""
         spec = self._spec
-        messages = 4 * max(spec.iterations or 0, point.get("window") or 32)
+        messages = 4 * max(spec.iterations or 0, point.get("window") or USUAL_WINDOW)
+        processes = point.get("processes") or 2
+        messages *= processes * (processes - 1) // 2
         transfer_s = messages * (point["nbytes"] / _SLOWEST_BYTES_PER_S + 1e-5)
         return spec.timeout or _POINT_TIMEOUT_S + 4 * spec.duration + transfer_s
 
@@ -130,7 +135,7 @@ class Runner:
         environment |= {f"UCX_{name}": value for name, value in settings.items()}
         job: dict[str, Any] = {
             "task": "builtin",
-            "sides": 1 if transport in transports.ALONE else 2,
+            "sides": 1 if transport in transports.ALONE else first.get("processes") or 2,
             "traced": repeat == TRACED,
             "transport": transport,
             "memory": memory,
@@ -138,7 +143,11 @@ class Runner:
             "cpus": spec.cpus,
             "duration": spec.duration,
             "iterations": spec.iterations,
-            "points": {i: self._points[i] | {"trace": str(folder / str(i))} for i in indices},
+            "points": {
+                i: self._points[i]
+                | {"trace": str(folder / str(i)), "arguments": spec.arguments(self._points[i])}
+                for i in indices
+            },
         }
         custom = spec.custom.get(first["workload"])
         if custom and custom.is_command:

@@ -12,10 +12,10 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from ucxlab.experiments import warn
-from ucxlab.experiments.results import store
-from ucxlab.experiments.results.stats import MUCH_CONTENTION
+from ucxlab.experiments.results import store, tables
+from ucxlab.experiments.results.stats import MUCH_CONTENTION, UNSTABLE_SPREAD
 from ucxlab.experiments.results.view import ResultsView
-from ucxlab.experiments.run import preflight
+from ucxlab.experiments.run import preflight, resume
 from ucxlab.experiments.run.runner import Runner
 from ucxlab.experiments.run.workers import Stopped
 from ucxlab.experiments.spec import plan
@@ -37,8 +37,7 @@ def measure(
     points = plan.points_of(spec)
     with store.writing(path) as folder:
         meta = _agree(path, preflight.survey(spec, points, folder.scratch))
-        if not store.is_sweep(path):
-            folder.write_meta(meta)
+        folder.describe(meta)
         passes = store.read_passes(path, meta)
         if retry:
             passes = {key: record for key, record in passes.items() if record["status"] == "ok"}
@@ -52,7 +51,7 @@ def measure(
         with bar, contextlib.suppress(Stopped):
             for job in plan.jobs_of(spec, meta["points"], meta["seed"], passes):
                 runner.run(job)
-    if any(record.get("crowded") for record in passes.values()):
+    if "processes" not in spec.axes and any(record.get("crowded") for record in passes.values()):
         warn("Too few cores: the two sides had to share one, so the times show the scheduler more than UCX.")
     return meta, passes
 
@@ -84,9 +83,7 @@ def temporary_folder(spec: Spec) -> tempfile.TemporaryDirectory[str]:
 def _agree(path: Path, fresh: Meta) -> Meta:
     if not store.is_sweep(path):
         return fresh
-    stored = store.read_meta(path)
-    preflight.check_resumable(path, stored, fresh)
-    return stored
+    return resume.continued(path, store.read_meta(path), fresh)
 
 
 def warn_about(results: ResultsView) -> None:
@@ -97,14 +94,28 @@ def warn_about(results: ResultsView) -> None:
     untraced = summary[(summary["status"] == "ok") & summary["message"].notna()]
     if len(untraced):
         warn(f"{len(untraced)} points have no protocol or counts. {untraced['message'].iloc[0]}")
-    if contended := int((summary["contention"] > MUCH_CONTENTION).sum()):
+    crowded = tables.oversubscribed(summary)
+    if crowded.any():
+        warn(
+            f"More processes than cores: at {crowded.sum()} of {len(summary)} points they had to share (see "
+            "`processes_per_core`), so the times show the scheduler more than UCX. Protocols and counts hold. "
+            "Ask for fewer `processes`, or spread them over hosts with `launcher`."
+        )
+    if contended := int(((summary["contention"] > MUCH_CONTENTION) & ~crowded).sum()):
         warn(
             f"Too few free cores: at {contended} of {len(summary)} points a side spent over "
             f"{MUCH_CONTENTION:.0%} of its time waiting for one (see `contention`), so the times are too "
             "long. Stop other work, or choose `cpus`."
         )
     if unstable := int(summary["unstable"].sum()):
+        drift = tables.drift(results.frame)
+        cause = (
+            f"The machine changed speed: the typical point took {drift:.1f} times as long in one round as in "
+            "another. Stop other work, or use a machine of your own."
+            if drift > 1 + UNSTABLE_SPREAD
+            else "Quieten the machine, or raise `duration`."
+        )
         warn(
             f"{unstable} of {len(summary)} points are unstable: their repeats disagree by more than 20% (see "
-            "the summary's `unstable`). Quieten the machine, or raise `repeats` or `duration`."
+            f"the summary's `unstable`). {cause} More `repeats` narrow the intervals, but not this spread."
         )

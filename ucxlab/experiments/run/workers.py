@@ -51,35 +51,35 @@ class Workers:
     def start_launched(
         self,
         launcher: list[str],
+        count: int,
         job_file: Path,
         environment: dict[str, str],
         listener: WorkerListener,
         timeout: float,
     ) -> None:
         self._launched = True
-        known = os.path.basename(launcher[0]).startswith(("mpirun", "mpiexec", "orterun", "prterun", "srun"))
-        # srun's -c counts CPUs, not tasks.
-        options = [word for word in launcher[1:] if "srun" not in launcher[0] or not word.startswith("-c")]
-        if known and not any(map(_COUNT_OPTION.fullmatch, options)):
-            launcher = [*launcher, "-n", "2"]
         # Launchers differ in what they forward, so the little that is needed at start-up goes by `env`.
         assignments = [f"{name}={value}" for name, value in environment.items()]
         self._spawn([*launcher, "env", *assignments, *_WORKER, str(job_file)], {})
 
         arrived: list[tuple[int, Channel]] = []
         deadline = time.monotonic() + timeout
-        while len(arrived) < 2:
+        while len(arrived) < count:
             self._check_stop()
             arrived += listener.admit(_TICK_S)
             self._channels = [channel for _, channel in sorted(arrived, key=lambda pair: pair[0])]
-            if len(arrived) < 2 and (self._processes[0].poll() is not None or time.monotonic() > deadline):
+            if len(arrived) < count and (
+                self._processes[0].poll() is not None or time.monotonic() > deadline
+            ):
                 raise Error(
-                    f"The launcher brought {len(arrived)} of 2 workers. It must start two processes that can "
+                    f"The launcher brought {len(arrived)} of {count} workers. It must start that many, which can "
                     f"read {job_file} and reach this host (see `address`), within `timeout`. "
                     f"It said: {self._said(lines=12) or 'nothing'}"
                 )
-        if len(arrived) > 2 or {rank for rank, _ in arrived} - {0, 1}:
-            raise Error("The launcher started more than two processes. Ask it for two, as with -n 2.")
+        if len(arrived) > count or any(rank >= count for rank, _ in arrived):
+            raise Error(
+                f"The launcher started more than {count} processes. Ask it for -n {count}, or for no count."
+            )
 
     def _spawn(self, command: list[str], environment: dict[str, str], *descriptors: int) -> None:
         with self._log.open("ab") as log:
@@ -114,7 +114,7 @@ class Workers:
         try:
             while (answers := self._round(messages, deadline)) and not all("report" in a for a in answers):
                 if any("report" in answer for answer in answers):
-                    raise Failure("error", "One side finished while the other was waiting for it.")
+                    raise Failure("error", "One side finished while another was waiting for it.")
                 messages = [{"exchanged": answers}] * len(answers)
         except Closed:
             raise Failure("crashed", self._cause_of_exit()) from None
@@ -186,6 +186,16 @@ class Workers:
                 process.wait()
 
 
+def counted(launcher: list[str], sides: int, most: int) -> tuple[list[str], int]:
+    """The command for a job, and how many it starts. One that fixes its own count must always start `most`."""
+    known = os.path.basename(launcher[0]).startswith(("mpirun", "mpiexec", "orterun", "prterun", "srun"))
+    # srun's -c counts CPUs, not tasks.
+    options = [word for word in launcher[1:] if "srun" not in launcher[0] or not word.startswith("-c")]
+    if not known or any(map(_COUNT_OPTION.fullmatch, options)):
+        return launcher, most
+    return [*launcher, "-n", str(max(sides, 2))], max(sides, 2)
+
+
 @contextlib.contextmanager
 def started(
     job: dict[str, Any],
@@ -207,9 +217,10 @@ def started(
         environment["PYTHONPATH"] = path
     with contextlib.closing(Workers(log, stop)) as workers:
         if spec.launcher and not here:
-            with contextlib.closing(WorkerListener(spec.address)) as listener:
+            launcher, count = counted(spec.launcher, job["sides"], spec.most_processes)
+            with contextlib.closing(WorkerListener(spec.address, count)) as listener:
                 job_file.write_text(json.dumps(job | {"listener": listener.contact}))
-                workers.start_launched(spec.launcher, job_file, environment, listener, timeout)
+                workers.start_launched(launcher, count, job_file, environment, listener, timeout)
         else:
             job_file.write_text(json.dumps(job))
             workers.start_here(job_file, job["sides"], environment)

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, Str
 from ucxlab.errors import Error, naming
 from ucxlab.experiments.spec.custom import custom_workload
 from ucxlab.experiments.spec.model import DEFAULT_UCX, OPTIONAL_AXES, OPTIONS, Custom, Spec
+from ucxlab.experiments.spec.params import check_used, labels, param_name, param_values
 from ucxlab.experiments.spec.placeholders import fill_placeholders
 from ucxlab.experiments.spec.settings import meaning, setting_name, setting_value
 from ucxlab.experiments.spec.sizes import parse_sizes
@@ -32,6 +33,7 @@ from ucxlab.experiments.spec.workloads import BUILTIN, workload_name
 _Buffers = Literal["malloc", "ucx", "malloc-fresh", "ucx-fresh"]
 _Method = Literal["short", "bcopy", "zcopy"]
 _Memory = Literal["host", "cuda", "cuda-managed", "rocm"]
+_USUAL_PROCESSES, _MOST_PROCESSES = 4, 128
 _TIME = "seconds, up to a day, or text such as '50ms'"
 
 
@@ -77,10 +79,17 @@ def _labelled(given: object) -> object:
     return {str(each) if _prefix(each) else DEFAULT_UCX: each for each in listed(given, list)}
 
 
-def _two(cpus: list[int]) -> list[int]:
-    if len(cpus) != 2:
-        raise Error(f"{cpus} is not a pair. Give two CPU numbers, one for each side.")
-    return cpus
+def _named_params(given: object) -> object:
+    if not isinstance(given, Mapping):
+        return given
+    named = {}
+    for key, values in given.items():
+        name = param_name(key)
+        if name in KEYS:
+            raise Error(f"{name!r} is a key of the spec. Move it above [params], or rename the parameter.")
+        with naming(name):
+            named[name] = listed(values, param_values)
+    return named
 
 
 _Workloads = Split[Annotated[str | Custom, PlainValidator(_workload)]]
@@ -96,6 +105,12 @@ class _Arguments(Table):
     transports: _Transports | None = Field(None, description="a name such as 'posix', or a list of them")
     sizes: Annotated[list[int], PlainValidator(parse_sizes)] | None = None
     config: Several[_Grid] = Field([{}], description="a table such as {'RNDV_THRESH': ['auto', 'inf']}")
+    params: Annotated[dict[str, Several[Any]], BeforeValidator(_named_params)] = Field(
+        {}, description="a table such as {'depth': [1, 2, 4]}"
+    )
+    processes: Axis[Annotated[int, Field(ge=2, le=_MOST_PROCESSES), Whole]] | None = Field(
+        None, description=f"numbers of processes, from 2 to {_MOST_PROCESSES}"
+    )
     window: Axis[Annotated[int, Field(ge=1, le=65536), Whole]] | None = Field(
         None, description="numbers of operations in flight"
     )
@@ -118,8 +133,8 @@ class _Arguments(Table):
         None, description="a whole number, or leave it out for a random one"
     )
     trace: StrictBool = Field(True, description="true or false, without quotes")
-    cpus: Annotated[Several[Annotated[int, Field(ge=0, le=65535), Whole]], AfterValidator(_two)] | None = (
-        Field(None, description="two CPU numbers, one for each side")
+    cpus: Several[Annotated[int, Field(ge=0, le=65535), Whole]] | None = Field(
+        None, description="a CPU number for each process"
     )
     launcher: Command | None = Field(
         None, description="a command such as 'srun -N 2', or a list of its words"
@@ -135,20 +150,29 @@ def make_spec(arguments: Mapping[str, object]) -> Spec:
     names, custom = _by_name(given.workloads)
     builtin = [BUILTIN[name] for name in names if name in BUILTIN]
     only_atomics = not custom and all(each.atomic for each in builtin)
+    needs_peer = custom or any(each.group or each.pattern == "overlap" for each in builtin)
     axes: dict[str, list[Any]] = {
         "workload": names,
-        # A user's workload has two sides, and `self` cannot join two processes.
-        "transport": given.transports or [name for name in LOCAL if name != "self" or not custom],
+        # `self` cannot join two processes.
+        "transport": given.transports or [name for name in LOCAL if name != "self" or not needs_peer],
         "nbytes": given.sizes or parse_sizes(8 if only_atomics else "8..4MiB"),
     }
     for axis in OPTIONAL_AXES:
         meaningful = any(axis in each.axes for each in builtin)
         if values := getattr(given, axis):
-            if not meaningful:
-                raise Error(f"{axis}: This axis means nothing to {', '.join(names)}. Leave it out.")
+            own = axis == "processes" and any(each.uses(axis) for each in custom.values())
+            if not meaningful and not own:
+                other = (
+                    ", or give your workload an argument or field of that name" if axis == "processes" else ""
+                )
+                raise Error(f"{axis}: This axis means nothing to {', '.join(names)}. Leave it out{other}.")
             axes[axis] = values
         elif meaningful and axis == "method":
             axes[axis] = list(get_args(_Method))
+        elif axis == "processes" and (meaningful or any(axis in each.needs for each in custom.values())):
+            axes[axis] = [_USUAL_PROCESSES]
+    check_used(given.params, custom)
+    axes |= {name: labels(values) for name, values in given.params.items()}
     if given.ucx:
         axes["ucx"] = list(given.ucx)
     axes |= _setting_axes(given.config)
@@ -158,7 +182,12 @@ def make_spec(arguments: Mapping[str, object]) -> Spec:
     if given.timeout and not given.iterations and given.timeout < 2 * given.duration:
         raise Error("timeout: It leaves no room for a point's duration. Make it at least twice that.")
     options = {option: getattr(given, option) for option in OPTIONS}
-    return Spec(axes, custom, given.ucx or {DEFAULT_UCX: None}, given.config, **options)
+    spec = Spec(axes, custom, given.ucx or {DEFAULT_UCX: None}, given.config, given.params, **options)
+    if spec.cpus and len(spec.cpus) != spec.most_processes:
+        raise Error(
+            f"cpus: {spec.cpus!r:.80} is not {spec.most_processes} CPU numbers. Give one for each process."
+        )
+    return spec
 
 
 def _by_name(workloads: list[str | Custom]) -> tuple[list[str], dict[str, Custom]]:

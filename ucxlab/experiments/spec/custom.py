@@ -1,6 +1,7 @@
 """Workloads that users bring: a Python function for the two sides, or a command line."""
 
 import hashlib
+import inspect
 import os
 import re
 import runpy
@@ -16,6 +17,7 @@ from pydantic import BeforeValidator, Field
 
 from ucxlab.errors import Error
 from ucxlab.experiments.spec.model import Custom
+from ucxlab.experiments.spec.placeholders import placeholders
 from ucxlab.experiments.spec.values import Command, Table, Text, Whole
 
 
@@ -55,7 +57,7 @@ def _command(table: _Workload, command: list[str]) -> Custom:
         raise Error("A 'pattern' needs one (group) around the time, and a 'unit': ns, us, ms or s.")
     if table.unit and not table.pattern:
         raise Error(f"The command {shlex.join(command)!r} has a 'unit' but no 'pattern' to find the time by.")
-    return Custom(table.name or os.path.basename(command[0]), description)
+    return Custom(table.name or os.path.basename(command[0]), description, takes=placeholders(command))
 
 
 def _function(table: _Workload) -> Custom:
@@ -63,7 +65,22 @@ def _function(table: _Workload) -> Custom:
     plain = getattr(function, "func", function)  # looks inside a functools.partial
     name = table.name or str(getattr(plain, "__name__", "function"))
     digest = hashlib.sha256("\n".join(_ingredients(function, set())).encode()).hexdigest()[:16]
-    return Custom(name, {"function": digest}, _pickle(function, name, sys.modules.get(plain.__module__)))
+    pickled = _pickle(function, name, sys.modules.get(plain.__module__))
+    return Custom(name, {"function": digest}, pickled, *_keywords(function))
+
+
+def _keywords(function: Callable[..., Any]) -> tuple[frozenset[str], frozenset[str], bool]:
+    """Those that it takes after the side, those that it needs, and whether it takes any other."""
+    try:
+        rest = list(inspect.signature(function).parameters.values())[1:]
+        # A decorator may supply some of what the function within it needs.
+        outer = list(inspect.signature(function, follow_wrapped=False).parameters.values())[1:]
+    except (TypeError, ValueError):
+        return frozenset(), frozenset(), False
+    named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+    takes = frozenset(each.name for each in rest if each.kind in named)
+    needs = frozenset(each.name for each in outer if each.kind in named and each.default is each.empty)
+    return takes, needs, any(each.kind is each.VAR_KEYWORD for each in rest)
 
 
 def _load(reference: str) -> Callable[..., Any]:

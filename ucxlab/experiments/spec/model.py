@@ -7,7 +7,7 @@ from typing import Any
 from ucxlab.experiments.spec.workloads import BUILTIN
 
 DEFAULT_UCX = "default"
-OPTIONAL_AXES = ("window", "buffers", "iov", "method", "memory")
+OPTIONAL_AXES = ("processes", "window", "buffers", "iov", "method", "memory")
 _STORED_OPTIONS = ("repeats", "duration", "iterations", "timeout", "seed", "trace", "cpus", "launcher")
 OPTIONS = (*_STORED_OPTIONS, "address")
 
@@ -24,6 +24,13 @@ class Custom:
     name: str
     description: dict[str, Any]  # stored with the results; a resumed sweep must match it
     pickled: bytes = b""
+    takes: frozenset[str] = frozenset()  # a function's keywords, or a command's fields
+    needs: frozenset[str] = frozenset()  # a function's keywords that have no default
+    takes_any: bool = False
+
+    def uses(self, name: str) -> bool:
+        """Only a workload that names `processes` was written for more than two."""
+        return name in self.takes or (self.takes_any and name != "processes")
 
     @property
     def is_command(self) -> bool:
@@ -36,6 +43,7 @@ class Spec:
     custom: dict[str, Custom]
     builds: dict[str, str | None]  # the prefix of each value of the ucx axis
     grids: list[dict[str, list[Any]]]  # tables of settings; every combination within each is measured
+    params: dict[str, list[Any]]  # as a user's function gets them; `axes` has their labels in this order
     repeats: int
     duration: float
     iterations: int | None
@@ -51,8 +59,25 @@ class Spec:
     def config(self) -> dict[str, list[Any]]:
         return {name: values for name, values in self.axes.items() if name.isupper()}
 
+    @property
+    def most_processes(self) -> int:
+        return max(self.axes.get("processes", [2]))
+
     def applies(self, axis: str, workload: str) -> bool:
-        return axis not in OPTIONAL_AXES or (workload in BUILTIN and axis in BUILTIN[workload].axes)
+        if axis not in OPTIONAL_AXES and axis not in self.params:
+            return True
+        if not (custom := self.custom.get(workload)):
+            return axis in BUILTIN[workload].axes
+        return (axis == "processes" or axis in self.params) and custom.uses(axis)
+
+    def arguments(self, point: dict[str, Any]) -> dict[str, Any]:
+        """The keywords with which a user's function is called at this point."""
+        count = {"processes": point["processes"]} if point.get("processes") else {}
+        return count | {
+            name: dict(zip(self.axes[name], values, strict=True))[point[name]]
+            for name, values in self.params.items()
+            if point[name] is not None
+        }
 
     def describe(self) -> dict[str, Any]:
         """The spec as it is stored with the results, under `sweep()`'s argument names."""
@@ -66,6 +91,7 @@ class Spec:
             "sizes": self.axes["nbytes"],
             "config": self.grids[0] if len(self.grids) == 1 else self.grids,
             **{axis: self.axes.get(axis) for axis in OPTIONAL_AXES},
+            "params": self.params or None,
             "ucx": self.builds if "ucx" in self.axes else None,
             **{option: getattr(self, option) for option in _STORED_OPTIONS},
         }

@@ -17,7 +17,7 @@ MOST_PASSES = 500_000
 
 
 class Job(NamedTuple):
-    """What one fresh pair of processes measures: points that need the same environment."""
+    """What one fresh set of processes measures: points that need the same environment."""
 
     repeat: int
     points: list[int]
@@ -53,7 +53,7 @@ def jobs_of(spec: Spec, points: list[Point], seed: int, done: Container[tuple[in
     for index, point in enumerate(points):
         # A user's workload may leave anything behind in its process, so it shares with no other.
         own = point["workload"] if point["workload"] in spec.custom else None
-        shared = (point.get(axis) for axis in ("transport", "memory", "ucx", *spec.config))
+        shared = (point.get(axis) for axis in ("transport", "processes", "memory", "ucx", *spec.config))
         groups[own, *shared].append(index)
 
     chance = random.Random(seed)

@@ -38,6 +38,8 @@ def setting_value(value: object) -> str | int:
 
 def meaning(value: object) -> str:
     """Equal for two spellings of one value, such as `64k` and `65536`."""
+    if isinstance(value, float) and value.is_integer():  # as pandas gives a whole number beside a null
+        value = int(value)
     try:
         return str(parse_size(value))
     except Error:

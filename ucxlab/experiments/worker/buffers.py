@@ -13,10 +13,16 @@ from ucxlab.units import format_size
 _PERIOD = 65521  # a prime, so that a misplaced fragment of any usual length shows
 
 
-def pattern(nbytes: int) -> bytes:
+def pattern(nbytes: int, route: int = 0) -> bytes:
     """The payload. It holds no zero, which is what a buffer holds before anything arrives."""
-    block = random.Random(nbytes).randbytes(min(nbytes, _PERIOD)).replace(b"\0", b"\1")
+    block = random.Random(nbytes + (route << 40)).randbytes(min(nbytes, _PERIOD)).replace(b"\0", b"\1")
     return (block * (nbytes // _PERIOD + 1))[:nbytes]
+
+
+def check_payload(arrived: bytes, payload: bytes, what: str = "The payload") -> None:
+    if arrived != payload:
+        first = next(i for i, byte in enumerate(payload) if arrived[i] != byte)
+        raise Failure("corrupt", f"{what} arrived damaged, from byte {first} on.")
 
 
 def slot_step(nbytes: int) -> int:

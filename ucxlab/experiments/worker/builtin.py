@@ -4,16 +4,19 @@ import math
 from typing import Any
 
 from ucxlab.experiments.spec.workloads import BUILTIN, Builtin
-from ucxlab.experiments.worker import host, limits
+from ucxlab.experiments.worker import groups, host, limits, overlap
 from ucxlab.experiments.worker._loops import ffi, lib
-from ucxlab.experiments.worker.buffers import Buffer, pattern, slot_step
-from ucxlab.experiments.worker.calibration import Calibration, packed_samples, percentiles
-from ucxlab.experiments.worker.channel import Failure
+from ucxlab.experiments.worker.buffers import Buffer, check_payload, pattern, slot_step
+from ucxlab.experiments.worker.calibration import (
+    LEAST_ITERATIONS,
+    USUAL_WINDOW,
+    Calibration,
+    packed_samples,
+    percentiles,
+)
 from ucxlab.experiments.worker.communicator import Communicator
 from ucxlab.experiments.worker.links import connect
 
-_WINDOW = 32
-_LEAST_ITERATIONS = 10
 _FRESH_BYTES = 32 << 20  # what one run may use up, unless it needs more for its least iterations
 _SAMPLE_NS = 2_000  # a shorter iteration is timed in groups, so that reading the clock does not count
 _MOST_SAMPLES = 1 << 20
@@ -24,12 +27,14 @@ def measure(comm: Communicator, point: dict[str, Any]) -> dict[str, Any]:
     workload = BUILTIN[point["workload"]]
     iov = point.get("iov") or 1
     limits.check_point(workload, point["nbytes"], iov, comm.job["memory"], comm.alone)
+    if workload.group:
+        return groups.measure(comm, workload, point)
     link = connect(comm, workload)
     if workload.layer == "uct":
         limits.check_interface(link.capabilities, workload.op, point["method"], point["nbytes"], iov)
 
     traffic = _Traffic(link, workload, point)
-    calibration = Calibration(comm.job, max(_LEAST_ITERATIONS, traffic.window), traffic.most_iterations)
+    calibration = Calibration(comm.job, max(LEAST_ITERATIONS, traffic.window), traffic.most_iterations)
     for count in calibration.warm_up():
         calibration.note(traffic.time(count, count).elapsed_ns)
     report = _trace(traffic, calibration, point) if comm.job["traced"] else _time(traffic, calibration)
@@ -47,6 +52,8 @@ def _trace(traffic: "_Traffic", calibration: Calibration, point: dict[str, Any])
 
 def _time(traffic: "_Traffic", calibration: Calibration) -> dict[str, Any]:
     iterations, operations = calibration.iterations, traffic.operations
+    if traffic.workload.pattern == "overlap":
+        return overlap.measure(traffic.time_with_work, iterations, traffic.link.gather)
     # Operations that overlap have no times of their own, so a bandwidth workload takes no stamps.
     latency = traffic.workload.pattern == "latency"
     stride = (
@@ -56,7 +63,7 @@ def _time(traffic: "_Traffic", calibration: Calibration) -> dict[str, Any]:
     )
     stride = min(stride, iterations)
     report: dict[str, Any] = {"iterations": iterations}
-    with host.contention(report, traffic.link.exchange):
+    with host.contention(report, traffic.link.gather):
         main = traffic.time(iterations, stride)
     report["ns_per_op"] = report["mean_ns"] = main.elapsed_ns / iterations / operations
     if latency:
@@ -90,8 +97,8 @@ class _Traffic:
 
     def __init__(self, link: Any, workload: Builtin, point: dict[str, Any]) -> None:
         self.link, self.workload, self._point = link, workload, point
-        self.window = 1 if workload.pattern == "latency" else point.get("window") or _WINDOW
-        both_ways = workload.ping_pong or workload.pattern == "bibandwidth"
+        self.window = (point.get("window") or USUAL_WINDOW) if workload.streaming else 1
+        both_ways = workload.ping_pong or workload.pattern in ("bibandwidth", "overlap")
         self.operations = 2 if both_ways and not link.comm.alone else 1  # per iteration
         self.role = self._role()
 
@@ -115,6 +122,8 @@ class _Traffic:
         comm, workload = self.link.comm, self.workload
         if workload.ping_pong and not (comm.alone and workload.two_sided):
             return lib.LAB_PONG if comm.rank else lib.LAB_PING
+        if workload.pattern == "overlap":
+            return lib.LAB_OVERLAP
         if workload.pattern == "bibandwidth":
             return lib.LAB_DUPLEX if workload.two_sided else lib.LAB_SOURCE
         return self._one_way_role()
@@ -153,7 +162,7 @@ class _Traffic:
             "nbytes": len(self._payload),
             "iov": self._point.get("iov") or 1,
             "window": self.window,
-            "streaming": self.workload.pattern != "latency",
+            "streaming": self.workload.streaming,
             "keep": keep and self._buffers["recv"].on_host,
             "remote_address": self._remote.address if self._remote else 0,
             "rkey": self._remote.handle if self._remote else 0,
@@ -161,7 +170,7 @@ class _Traffic:
         }
         self.link.check(lib.lab_prepare(self.link.native, ffi.new("lab_traffic *", traffic)))
 
-    def run(self, role: int | None, iterations: int, stride: int, **options: bool) -> _Timing:
+    def run(self, role: int | None, iterations: int, stride: int, **options: int) -> _Timing:
         stamps = ffi.new("uint64_t[]", iterations // stride + 1)
         flush_each = self.workload.op == "add" and self.workload.pattern == "latency"
         run = ffi.new(
@@ -189,11 +198,19 @@ class _Traffic:
         acknowledge = paired and workload.two_sided and workload.pattern == "bandwidth"
         timing = self.run(self.role, iterations, stride, barrier=barrier, acknowledge=acknowledge)
         theirs = self.link.exchange(timing.elapsed_ns)
-        if workload.pattern == "bibandwidth":
+        if workload.pattern in ("bibandwidth", "overlap"):
             timing.elapsed_ns = max(timing.elapsed_ns, theirs)
         elif self.link.comm.rank:
             timing.elapsed_ns = theirs
         return timing
+
+    def time_with_work(self, iterations: int, work: int, transfer: bool) -> float:
+        """An iteration's mean time on the slower side, with `work` steps of arithmetic in it."""
+        self.prepare(iterations)
+        self.link.exchange()
+        role = lib.LAB_OVERLAP if transfer else lib.LAB_COMPUTE
+        timing = self.run(role, iterations, iterations, barrier=True, work=work)
+        return max(self.link.gather(timing.elapsed_ns)) / iterations
 
     def verify(self) -> None:
         """One more operation, into a cleared buffer, must deliver the payload."""
@@ -209,9 +226,8 @@ class _Traffic:
         arrived = self._buffers["recv"].read()
         # An eager active message stays in host memory: the loops cannot copy it on to a device.
         stayed = self.workload.op == "am" and not self._buffers["recv"].on_host and not any(arrived)
-        if arrived != self._payload and not stayed:
-            first = next(i for i, byte in enumerate(self._payload) if arrived[i] != byte)
-            raise Failure("corrupt", f"The payload arrived damaged, from byte {first} on.")
+        if not stayed:
+            check_payload(arrived, self._payload)
 
     def close(self) -> None:
         if self._remote:

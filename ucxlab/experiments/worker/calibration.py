@@ -8,13 +8,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 TRACED_ITERATIONS = 10
+LEAST_ITERATIONS = 10
+USUAL_WINDOW = 32
 _WARM_UP_SHARE = 0.25
 _MOST_SAMPLES = 100_000  # of one pass, so that they fit in a message
 _AMPLE_NS = 1e9  # a run this long needs no least number of iterations
 
 
 class Calibration:
-    """Finds how many iterations fill the job's duration. Given the same times, both sides agree."""
+    """Finds how many iterations fill the job's duration. Given the same times, all sides agree."""
 
     def __init__(self, job: dict[str, Any], least: int, most: int) -> None:
         self._duration_ns = job["duration"] * 1e9

@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -23,22 +24,26 @@ def pin_and_load(comm: Communicator) -> dict[str, Any]:
     if comm.job["task"] == "command":
         return {}
     name = platform.node()
-    mine: dict[str, Any] = {"host": name, "cores": _cores()}
-    theirs = comm.exchange(mine)
-    first, second = (mine, theirs) if comm.rank == 0 else (theirs, mine)
-    together = not comm.alone and name == theirs["host"]
-    cpus = comm.job["cpus"] or _choose(first["cores"], second["cores"], together)
+    everyone = comm.gather({"host": name, "cores": _cores()})
+    cpus = comm.job["cpus"] or choose_cpus(everyone)
     allowed = sorted(os.sched_getaffinity(0))
-    # A survey by one process stands for both sides.
+    # A survey by one process stands for all sides.
     for cpu in cpus if comm.alone and comm.job["task"] == "survey" else [cpus[comm.rank]]:
         try:
             os.sched_setaffinity(0, {cpu})
         except (OSError, ValueError):
             raise Error(f"cpus: CPU {cpu} is not available on {name}. Choose from {allowed}.") from None
-    crowded = together and cpus[0] == cpus[1]
-    lib.lab_set_patience(0 if crowded else _PATIENCE_NS)
+    here = [cpus[rank] for rank, each in enumerate(everyone) if each["host"] == name]
+    shared = here.count(cpu) > 1
+    lib.lab_set_patience(0 if shared else _PATIENCE_NS)
     _load_ucx()
-    return {"host": name, "cpu": cpus[comm.rank], "crowded": crowded or (together and _quota() < 2)}
+    rationed = len(here) / _quota()
+    return {
+        "host": name,
+        "cpu": cpu,
+        "crowded": shared or (len(here) > 1 and rationed > 1),
+        "processes_per_core": max(list(map(_core, here)).count(_core(cpu)), rationed),
+    }
 
 
 def _load_ucx() -> None:
@@ -57,20 +62,30 @@ def _read(path: str) -> str:
         return ""
 
 
+def _core(cpu: int) -> str:
+    """The name of a CPU's physical core."""
+    return _read(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list") or str(cpu)
+
+
 def _cores() -> list[tuple[int, str]]:
-    """The CPUs that this process may use, each with the name of its physical core."""
-    topology = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
-    return [(cpu, _read(topology.format(cpu)) or str(cpu)) for cpu in sorted(os.sched_getaffinity(0))]
+    """The CPUs that this process may use, each with its core."""
+    return [(cpu, _core(cpu)) for cpu in sorted(os.sched_getaffinity(0))]
 
 
-def _choose(first: list[Any], second: list[Any], together: bool) -> list[int]:
-    """Two physical cores, and if there are enough, not that of CPU 0, which takes most interrupts."""
-    if len({core for _, core in first}) > 2:
-        busy = {core for cpu, core in first if cpu == 0}
-        first, second = (sorted(cpus, key=lambda each: each[1] in busy) for cpus in (first, second))
-    cpu, core = first[0]
-    other = min(second, key=lambda each: (each[1] == core, each[0] == cpu)) if together else second[0]
-    return [cpu, other[0]]
+def choose_cpus(sides: list[dict[str, Any]]) -> list[int]:
+    """A physical core for each side, and if there are enough, not that of CPU 0, which takes most interrupts."""
+    taken: Counter[tuple[str, int | str]] = Counter()
+    chosen = []
+    for side in sides:
+        host, cores = side["host"], side["cores"]
+        ample = len({core for _, core in cores}) > 2
+        busy = {core for cpu, core in cores if cpu == 0 and ample}
+        *_, cpu, core = min(
+            (taken[host, core], taken[host, cpu], core in busy, cpu, core) for cpu, core in cores
+        )
+        taken.update([(host, core), (host, cpu)])
+        chosen.append(cpu)
+    return chosen
 
 
 def _quota() -> float:
@@ -86,14 +101,14 @@ def _queued_ns() -> int | None:
 
 
 @contextlib.contextmanager
-def contention(report: dict[str, Any], exchange: Callable[[Any], Any]) -> Iterator[None]:
-    """Note the larger of the two sides' shares of this block that went in waiting for a core."""
+def contention(report: dict[str, Any], gather: Callable[[Any], list[Any]]) -> Iterator[None]:
+    """Note the largest of the sides' shares of this block that went in waiting for a core."""
     start, before = time.monotonic_ns(), _queued_ns()
     yield
     after = _queued_ns()
     mine = None if before is None or after is None else (after - before) / (time.monotonic_ns() - start)
-    theirs = exchange(mine)
-    report["contention"] = None if mine is None or theirs is None else min(max(mine, theirs), 1)
+    shares = gather(mine)
+    report["contention"] = None if None in shares else min(max(shares), 1)
 
 
 def memory_bytes() -> int:

@@ -9,6 +9,8 @@ _AM_SHORT_HEADER = 8
 
 
 def check_point(workload: Builtin, nbytes: int, iov: int, memory: str, alone: bool) -> None:
+    if alone and (workload.group or workload.pattern == "overlap"):
+        raise Unsupported("This workload needs several processes, and this transport reaches only its own.")
     if workload.atomic and nbytes not in (4, 8):
         raise Unsupported("Atomics work on 4 or 8 bytes.")
     if nbytes == 0 and (workload.layer == "uct" or workload.op not in ("tag", "am")):

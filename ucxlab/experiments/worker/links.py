@@ -1,7 +1,7 @@
-"""A connection to the other side on UCP or UCT, made with the bindings and driven by the C loops."""
+"""A connection to the other sides on UCP or UCT, made with the bindings and driven by the C loops."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ucxlab.experiments.spec.workloads import Builtin
@@ -51,23 +51,35 @@ class Link:
             error = ucx.failure(status, "The traffic")
             raise Failure("unsupported" if isinstance(error, Unsupported) else "error", str(error))
 
-    def exchange(self, value: Any = None) -> Any:
-        """Swap a value with the other side, making progress for it meanwhile. Also a barrier."""
+    def gather(self, value: Any = None) -> list[Any]:
+        """Every side's value, making progress for them meanwhile. Also a barrier."""
         ucx.forward_log()
-        return self.comm.exchange(value, lambda fd: self.check(lib.lab_serve(self.native, fd)))
+        return self.comm.gather(value, lambda fd: self.check(lib.lab_serve(self.native, fd)))
+
+    def exchange(self, value: Any = None) -> Any:
+        """The next side's value."""
+        return self.gather(value)[self.comm.next]
 
     def _swap(self, address: bytes) -> bytes:
         return bytes.fromhex(self.comm.exchange(address.hex()))
 
 
 class UcpLink(Link):
-    def __init__(self, comm: Communicator, features: tuple[str, ...] | None) -> None:
-        """With no `features` the link is a user's, with all of them and none of our handlers."""
+    def __init__(
+        self, comm: Communicator, features: tuple[str, ...] | None, peers: Iterable[int] | None = None
+    ) -> None:
+        """With no `features` the link is a user's, with all of them and none of our handlers.
+
+        It connects to the next rank and to `peers`, by default all the others.
+        """
         super().__init__(comm)
         _check_transports(comm.job["environment"]["UCX_TLS"])
         self.owner = comm.opened.enter_context(Context(features=features) if features else Context())
         self.worker = self.owner.worker()
-        self.ep = self.worker.connect(self._swap(self.worker.address))
+        addresses = comm.gather(self.worker.address.hex())
+        ranks = {comm.next, *(set(range(comm.size)) - {comm.rank} if peers is None else peers)}
+        self.eps = {rank: self.worker.connect(bytes.fromhex(addresses[rank])) for rank in sorted(ranks)}
+        self.ep = self.eps[comm.next]
         self.register, self.unpack = self.owner.map, self.ep.unpack
         self._start(lib.lab_attach_ucp, self.worker.handle, features is not None)
 
@@ -107,7 +119,7 @@ class UctLink(Link):
             self.ep.flush().wait()
 
 
-def connect(comm: Communicator, workload: Builtin | None) -> Any:
+def connect(comm: Communicator, workload: Builtin | None, peers: Iterable[int] | None = None) -> Any:
     """A new link for each point: one that has carried other sizes is faster or slower for it, on tcp by 15%."""
     try:
         if workload is None:
@@ -117,7 +129,7 @@ def connect(comm: Communicator, workload: Builtin | None) -> Any:
         # Only the workload's features, since they steer UCX's choice of lanes.
         feature = workload.op if workload.two_sided else "atomic" if workload.atomic else "rma"
         staging = ["tag"] if comm.job["memory"] != "host" else []
-        return UcpLink(comm, (feature, "am", *staging))
+        return UcpLink(comm, (feature, "am", *staging), peers)
     except Unsupported:
         raise
     except UcxError as error:

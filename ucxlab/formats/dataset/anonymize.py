@@ -179,18 +179,24 @@ def anonymous_sweep(frame: pd.DataFrame, original: dict[str, Any]) -> tuple[pd.D
     spec, machine = meta["spec"], meta["machine"]
     names = _Names((host["name"] for host in machine["hosts"]), [str(meta)])
 
+    params = {name: f"param{place}" for place, name in enumerate(spec.get("params") or ())}
+
     # An axis still has to tell its points apart, so each value that goes gets a stand-in of its own.
     def stand_in(axis: str, value: Any) -> Any:
         if axis == "workload":
             hidden = value not in BUILTIN
         elif axis == "ucx":
             hidden = not _RELEASE.fullmatch(value)
+        elif axis in params:
+            hidden = isinstance(value, str) and value not in ("true", "false")
         else:
             hidden = axis.isupper() and names.reveals(axis, value)
         if not hidden:
             return value
         names.hide(value)
-        return f"{axis.lower()}{original['axes'].get(axis, [value]).index(value)}"
+        return (
+            f"{'value' if axis in params else axis.lower()}{original['axes'].get(axis, [value]).index(value)}"
+        )
 
     # The reason for `unsupported` is our wording or UCX's, unless a user's workload gave it.
     ours = (frame["status"] == "unsupported") & frame["workload"].isin(list(BUILTIN))
@@ -226,5 +232,12 @@ def anonymous_sweep(frame: pd.DataFrame, original: dict[str, Any]) -> tuple[pd.D
         ucx=meta["axes"].get("ucx"),
         launcher=spec["launcher"] and [REMOVED],
     )
+    if params:
+        spec["params"] = {new: meta["axes"][old] for old, new in params.items()}
+        meta["axes"], *meta["points"] = (
+            {params.get(axis, axis): value for axis, value in each.items()}
+            for each in (meta["axes"], *meta["points"])
+        )
+        frame = frame.rename(columns=params)
     frame["message"] = names.scrub(frame["message"]).where(frame["message"].isna() | ours, REMOVED)
     return frame, meta

@@ -2,7 +2,7 @@
 
 typedef enum { LAB_TAG, LAB_AM, LAB_STREAM, LAB_PUT, LAB_GET, LAB_FADD, LAB_ADD, LAB_SWAP, LAB_CSWAP } lab_op;
 typedef enum { LAB_SHORT, LAB_BCOPY, LAB_ZCOPY } lab_method;
-typedef enum { LAB_PING, LAB_PONG, LAB_SOURCE, LAB_SINK, LAB_DUPLEX } lab_role;
+typedef enum { LAB_PING, LAB_PONG, LAB_SOURCE, LAB_SINK, LAB_DUPLEX, LAB_OVERLAP, LAB_COMPUTE } lab_role;
 
 /* Each operation takes the next of `slots` pieces that lie `step` bytes apart, wrapping round. */
 typedef struct {
@@ -32,11 +32,20 @@ typedef struct {
     bool barrier;     /* start together, by a signal each way */
     bool acknowledge; /* the sink signals when it has everything */
     bool flush_each;
+    uint64_t work;    /* steps of arithmetic in each iteration of LAB_OVERLAP and LAB_COMPUTE */
     uint64_t stride;  /* iterations between stamps */
     uint64_t *stamps; /* room for iterations / stride + 1 */
     uint64_t elapsed_ns;
     uint64_t elapsed_ticks;
 } lab_run;
+
+/* One process's part in a pattern of tagged messages among many. A message's tag is its sender's rank. */
+typedef struct {
+    int rank, size;
+    void **eps; /* by rank: set for each target, and between rank 0 and every other */
+    int *targets, *sources;
+    int target_count, source_count;
+} lab_group;
 
 typedef struct lab_link lab_link;
 typedef void *(*lab_resolver)(const char *name);
@@ -51,6 +60,7 @@ int lab_attach_uct(lab_link *link, lab_resolver resolve, void *worker, void *ep,
                    lab_progress progress);
 int lab_prepare(lab_link *link, const lab_traffic *traffic);
 int lab_time(lab_link *link, lab_run *run);
+int lab_time_group(lab_link *link, const lab_group *group, lab_run *run);
 int lab_serve(lab_link *link, int fd);
 
 void lab_set_patience(uint64_t ns);

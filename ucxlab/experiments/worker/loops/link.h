@@ -9,7 +9,7 @@
 
 #include "api.h"
 
-enum { LAB_DATA_ID = 1, LAB_SIGNAL_ID = 2 };
+enum { LAB_DATA_ID = 1, LAB_SIGNAL_ID = 2, LAB_USUAL_TAG = 0x1ab };
 
 /* A layer reports failure through lab_fail. */
 typedef struct {
@@ -30,7 +30,8 @@ struct lab_link {
     const lab_layer *layer;
     lab_progress progress;
     void *worker;
-    void *ep;
+    void *ep; /* where the next operation goes */
+    uint64_t send_tag, recv_tag;
     lab_traffic traffic;
     lab_cursor send, recv;
     uct_completion_t sends; /* on both layers: count is the open sends, status the first failure */

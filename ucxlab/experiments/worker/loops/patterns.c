@@ -96,6 +96,27 @@ static inline void await_ping(lab_link *link)
     }
 }
 
+/* Keeps the processor from running the instructions on either side of it at once. */
+static inline void serialize(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_lfence();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+/* A fixed amount of work and not of time, so that whatever takes the core meanwhile makes it longer. */
+__attribute__((noinline)) static void compute(uint64_t steps)
+{
+    serialize();
+    for (uint64_t i = 0, value = 1; i < steps; i++) {
+        value *= value;
+        __asm__ volatile("" : "+r"(value));
+    }
+    serialize();
+}
+
 static inline void iterate(lab_link *link, const lab_run *run)
 {
     switch (run->role) {
@@ -106,6 +127,16 @@ static inline void iterate(lab_link *link, const lab_run *run)
     case LAB_PONG:
         await_ping(link);
         ping(link);
+        break;
+    case LAB_OVERLAP:
+        post_receive(link);
+        post_send(link);
+        if (run->work)
+            compute(run->work);
+        LAB_WAIT(link, link->sends.count == 0 && link->receives <= 0);
+        break;
+    case LAB_COMPUTE:
+        compute(run->work);
         break;
     case LAB_SINK:
         post_receive(link);
@@ -153,6 +184,63 @@ int lab_time(lab_link *link, lab_run *run)
     }
     finish(link, run);
     run->elapsed_ticks = ticks() - run->stamps[0];
+    run->elapsed_ns = now_ns() - start_ns;
+    return link->sends.status;
+}
+
+static void signal_rank(lab_link *link, const lab_group *group, int rank)
+{
+    link->ep = group->eps[rank];
+    link->layer->signal(link);
+}
+
+/* Rank 0 returns once every other has come here. The others do not wait. */
+static void report_to_first(lab_link *link, const lab_group *group)
+{
+    if (group->rank)
+        return signal_rank(link, group, 0);
+    for (int rank = 1; rank < group->size; rank++)
+        await_signal(link);
+}
+
+/* The others return once rank 0 has come here. */
+static void release_by_first(lab_link *link, const lab_group *group)
+{
+    if (group->rank)
+        return await_signal(link);
+    for (int rank = 1; rank < group->size; rank++)
+        signal_rank(link, group, rank);
+}
+
+/* A message for each target and from each source. The buffers have a slot for each, in the same order. */
+static inline void group_round(lab_link *link, const lab_group *group)
+{
+    for (int i = 0; i < group->source_count || i < group->target_count; i++) {
+        if (i < group->source_count) {
+            link->recv_tag = group->sources[i];
+            post_receive(link);
+        }
+        if (i < group->target_count) {
+            link->ep = group->eps[group->targets[i]];
+            post_send(link);
+        }
+    }
+}
+
+/* With `barrier`, rank 0's time encloses the traffic of all, so that no two clocks need agree. */
+int lab_time_group(lab_link *link, const lab_group *group, lab_run *run)
+{
+    link->send_tag = group->rank;
+    if (run->barrier)
+        report_to_first(link, group);
+    uint64_t start_ns = now_ns();
+    if (run->barrier)
+        release_by_first(link, group);
+    for (uint64_t i = 0; i < run->iterations && lab_ok(link); i++)
+        group_round(link, group);
+    LAB_WAIT(link, link->sends.count == 0 && link->receives <= 0);
+    if (run->barrier)
+        report_to_first(link, group);
     run->elapsed_ns = now_ns() - start_ns;
     return link->sends.status;
 }

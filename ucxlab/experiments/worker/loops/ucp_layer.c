@@ -17,8 +17,6 @@ static struct {
     FUNCTIONS(DECLARE)
 } ucx;
 
-static const ucp_tag_t TAG = 0x1ab;
-
 static void sent(void *request, ucs_status_t status, void *user_data)
 {
     lab_link *link = user_data;
@@ -102,7 +100,7 @@ static void send_one(lab_link *link)
     param.cb.send = sent;
     switch (link->traffic.op) {
     case LAB_TAG:
-        return track_send(link, ucx.ucp_tag_send_nbx(link->ep, buffer, count, TAG, &param));
+        return track_send(link, ucx.ucp_tag_send_nbx(link->ep, buffer, count, link->send_tag, &param));
     case LAB_AM:
         return track_send(link, ucx.ucp_am_send_nbx(link->ep, LAB_DATA_ID, NULL, 0, buffer, count, &param));
     case LAB_STREAM:
@@ -127,7 +125,8 @@ static void receive_one(lab_link *link)
     size_t nbytes, count = arguments(link, lab_take(link, &link->traffic.recv, &link->recv), &buffer, &param);
     if (link->traffic.op == LAB_TAG) {
         param.cb.recv = tag_received;
-        track_receive(link, ucx.ucp_tag_recv_nbx(link->worker, buffer, count, TAG, UINT64_MAX, &param));
+        track_receive(link,
+                      ucx.ucp_tag_recv_nbx(link->worker, buffer, count, link->recv_tag, UINT64_MAX, &param));
     } else {
         param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
         param.flags = UCP_STREAM_RECV_FLAG_WAITALL;
