@@ -360,6 +360,15 @@ def test_progress_gap_in_mpi(tmp_path):
     assert advice("testing") == []
 
 
+def test_many_short_gaps_add_up(tmp_path):
+    trace = under_mpi(tmp_path, "steps")
+    gap = the_one(trace, "progress_gap")
+    assert gap.detail.startswith("Rank 1") and "Call MPI_Test" in gap.advice
+    assert gap.site in set(trace.calls.query("process == 0 and name == 'MPI_Send'").site)
+    # On a loaded machine a rank also pauses because it has no core.
+    assert found(under_mpi(tmp_path, "tested_steps"), "progress_gap").cost_ns.sum() < gap.cost_ns / 2
+
+
 @pytest.mark.parametrize("warmed_up", [False, True])
 def test_connection_setup(warmed_up):
     with ucxlab.record() as trace, connected("tcp") as pair:

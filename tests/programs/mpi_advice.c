@@ -1,7 +1,7 @@
 /*
- * mpi_advice overlap|cold|warm|busy|testing|create|allocate, on two ranks.
+ * mpi_advice overlap|cold|warm|busy|testing|steps|tested_steps|create|allocate, on two ranks.
  * After the first, each pair of modes is a fault and its cure: a first large message, work with a
- * receive open, a window.
+ * receive open, once or in many short steps, and a window.
  */
 #include <mpi.h>
 #include <string.h>
@@ -67,6 +67,29 @@ static void work(int testing)
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+static void steps(int testing)
+{
+    MPI_Request request;
+    int done;
+
+    transfer(1);
+    for (int step = 0; step < 20; step++) {
+        if (rank == 0) {
+            MPI_Recv(NULL, 0, MPI_BYTE, 1, 3, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            transfer(2);
+            continue;
+        }
+        MPI_Irecv(buffer, LARGE, MPI_BYTE, 0, 2, MPI_COMM_WORLD, &request);
+        MPI_Send(NULL, 0, MPI_BYTE, 0, 3, MPI_COMM_WORLD);
+        for (double until = MPI_Wtime() + 0.03; MPI_Wtime() < until;) {
+            if (testing) {
+                MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+            }
+        }
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+}
+
 static void window(int allocate)
 {
     static char target[LARGE];
@@ -99,6 +122,8 @@ int main(int argc, char **argv)
         first_message(IS("warm"));
     } else if (IS("busy") || IS("testing")) {
         work(IS("testing"));
+    } else if (IS("steps") || IS("tested_steps")) {
+        steps(IS("tested_steps"));
     } else {
         window(IS("allocate"));
     }

@@ -364,3 +364,25 @@ def test_a_hang_reads_in_the_programs_words(layer, tmp_path):
             f"Rank 3 has been {spin}, while rank 2 is {receive}.",
         ]
         assert findings.advice.str.contains("rank 2 → rank 0 → rank 2").any()
+
+
+def test_the_advice_names_two_common_slips(tmp_path):
+    mpi, folder = open_mpi_4(), tmp_path / "trace"
+    command = [*mpi.mpirun(4), compile_mpi("mpi_slips.c")]
+    with recording(folder, *command, env=mpi.env | SHARED_MEMORY) as recorder:
+        pids = [next_report(recorder, "waiting").pid for _ in range(4)]
+        for _ in range(100):
+            time.sleep(0.6)
+            hangs = ucxlab.load(folder).findings().query("kind == 'unfinished'").sort_values("detail")
+            if hangs.detail.str.contains("has been in").sum() == 4:
+                break
+        for pid in pids:
+            os.kill(pid, signal.SIGKILL)
+        recorder.wait(60)
+    assert hangs.advice.str.contains("Use MPI_Sendrecv").tolist() == [True, True, False, False]
+    assert hangs.advice.str.contains("It sent tag 6 at mpi_slips.c:15").tolist() == [
+        False,
+        False,
+        True,
+        False,
+    ]

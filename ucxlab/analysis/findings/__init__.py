@@ -6,6 +6,7 @@ import pandas as pd
 
 from ucxlab.analysis.findings import (
     failures,
+    gaps,
     hangs,
     imbalance,
     one_sided,
@@ -41,7 +42,7 @@ RULES = (
     imbalance.load_imbalance,
     turns.serialisation,
     waits.late_receiver,
-    waits.progress_gap,
+    gaps.progress_gap,
     unexpected.unexpected_backlog,
     queues.backpressure,
     waits.slow_registration,

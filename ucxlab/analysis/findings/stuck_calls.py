@@ -50,7 +50,7 @@ def stuck_calls(trace: TraceFrames) -> Iterator[Stuck]:
         # The program may have worked between its polls.
         lost = int(group["time_ns"].fillna(group["age_ns"]).clip(0).sum())
         price = Price(lost or None, None if pd.isna(call.site) else cast(int, call.site))
-        yield Stuck(call, members, awaited, sentence(f"{detail}."), _advise(call), price)
+        yield Stuck(call, members, awaited, sentence(f"{detail}."), scene.advice(call), price)
 
 
 class _Scene:
@@ -170,10 +170,25 @@ class _Scene:
         last = next(own.tail(1).itertuples())
         return f"is outside MPI, since {last.name}{self.place(last)}"
 
+    def advice(self, call: Any) -> str:
+        theirs = self.current[self.current["process"].isin(self.awaited(call)[:_MOST_NAMED])]
+        for abort in theirs[theirs["name"] == "MPI_Abort"].itertuples():
+            return f"Find out why {who(self.trace, abort.process)} called MPI_Abort{self.place(abort)}."
+        if call.kind in _TOGETHER or call.kind == "setup":
+            return "Check that every rank of the communicator makes this call, and its collectives in the same order."
+        if call.kind in ("one_sided", "synchronization"):
+            return "Check that the target makes its matching call, and that no other rank holds the lock."
+        if call.kind == "send" and (theirs["kind"] == "send").any():
+            return "A blocking send may wait for its receive. Use MPI_Sendrecv, or post MPI_Irecv before sending."
+        return f"Check that the peer makes the matching call, with this tag and communicator.{self.near_miss(call)}"
 
-def _advise(call: Any) -> str:
-    if call.kind in _TOGETHER or call.kind == "setup":
-        return "Check that every rank of the communicator makes this call, and its collectives in the same order."
-    if call.kind in ("one_sided", "synchronization"):
-        return "Check that the target makes its matching call, and that no other rank holds the lock."
-    return "Check that the peer makes the matching call, with this tag and communicator."
+    def near_miss(self, call: Any) -> str:
+        """A message from the awaited rank that no receive has taken."""
+        if call.kind != "receive" or pd.isna(call.peer) or self.lost or len(self.trace.losses):
+            return ""
+        ops = self.trace.ops
+        sent = ops[ops["op"].eq("tag_send") & ops["process"].eq(call.peer) & ops["peer"].eq(call.process)]
+        sent = sent[sent["mpi_tag"].ne(call.tag) & ~sent["op_id"].isin(self.trace.messages["send_op"])]
+        for op in sent.tail(1).itertuples():
+            return f" It sent tag {op.mpi_tag}{self.place(op)}, which no receive has taken."
+        return ""

@@ -15,7 +15,6 @@ from ucxlab.units import format_size, format_time, plural
 
 _MS = 10**6
 _LATE_EACH_NS, _LATE_NS, _LATE_SHARE = _MS, 50 * _MS, 0.25
-_GAP_NS, _GAPS_EXAMINED = 100 * _MS, 100
 _REGISTRATION_NS, _REGISTRATION_SHARE = 10 * _MS, 0.1
 _NAP_NS, _SLICE_NS, _OFTEN = 3 * _MS // 2, 15 * _MS, 0.2
 _SETUP_NS = 100 * _MS
@@ -49,6 +48,10 @@ def late_receiver(trace: TraceFrames) -> Iterator[Finding]:
         sender = max(lost, key=lost.__getitem__)
         if (part := share(trace, [sender], lost[sender])) < _LATE_SHARE:
             continue
+        cost = price(trace, late["send_op"], times(late["left"]), times(late["wanted"]), during=idle)
+        # A rank that works while its sends are open loses nothing by them.
+        if sender in mpi_processes(trace) and cost.cost_ns is not None and cost.cost_ns < _LATE_EACH_NS:
+            continue
         others = f", and those of {plural(len(lost) - 1, 'other process')}" if len(lost) > 1 else ""
         is_eager_already = any("inf" in value for value in setting(trace, [sender], "UCX_RNDV_THRESH"))
         eager = (
@@ -65,7 +68,7 @@ def late_receiver(trace: TraceFrames) -> Iterator[Finding]:
             f"Post the receives before the work that delays them, and call {progress_call(trace, receiver)} "
             f"during it, or balance that work.{eager}",
             both_ends(late),
-            *price(trace, late["send_op"], times(late["left"]), times(late["wanted"]), during=idle),
+            *cost,
         )
 
 
@@ -100,46 +103,6 @@ def _receiving(trace: TraceFrames, process: Any) -> Intervals:
         np.concatenate([wanted, times(unpaired["start_ns"])]),
         np.concatenate([wanted + times(messages["transfer_ns"]), times(unpaired["end_ns"])]),
     )
-
-
-def progress_gap(trace: TraceFrames) -> Iterator[Finding]:
-    gaps = trace.gaps
-    gaps = gaps.assign(ns=gaps["end_ns"] - gaps["start_ns"])
-    gaps = gaps[(gaps["ns"] >= _GAP_NS) & ~gaps["armed"]].nlargest(_GAPS_EXAMINED, "ns")
-    messages = trace.messages
-    messages = messages[(messages["transfer_ns"] >= _GAP_NS).fillna(False)]
-    if gaps.empty or messages.empty:
-        return
-    ready = times(left_at(messages) + messages["receiver_wait_ns"])
-    received = ready + times(messages["transfer_ns"])
-    sender, receiver = (times(of_ops(trace, messages[end], "worker")) for end in ("send_op", "recv_op"))
-    sent = times(of_ops(trace, messages["send_op"], "end_ns"))
-    # A rank looks at a message only in a call that makes progress, so a send that is over costs it nothing.
-    in_mpi = messages["receiver"].isin(mpi_processes(trace)).to_numpy()
-    for (process, worker), group in gaps.groupby(["process", "worker"]):
-        stalled, lengths = np.zeros(len(messages), bool), []
-        involved = (receiver == worker) | (sender == worker)
-        always_needed = (receiver == worker) & ~in_mpi
-        for start, end in zip(group["start_ns"], group["end_ns"], strict=True):
-            needed = always_needed | (involved & (sent >= end))
-            waiting = needed & (received >= end) & (end - np.maximum(ready, start) >= _GAP_NS)
-            stalled |= waiting
-            lengths += [end - start] * bool(waiting.any())
-        if lengths:
-            ends = both_ends(messages[stalled])
-            pauses = Intervals.union(times(group["start_ns"]), times(group["end_ns"]))
-            which = f" on worker {worker}" if (trace.workers["process"] == process).sum() > 1 else ""
-            yield Finding(
-                sentence(
-                    f"{who(trace, process)} made no progress call{which} for {format_time(max(lengths))} "
-                    f"({plural(len(lengths), 'such pause')}), while {plural(stalled.sum(), 'message')} with both "
-                    "ends posted waited."
-                ),
-                f"UCX moves data only inside progress calls. Call {progress_call(trace, process)} during long "
-                "computations, or from a thread of its own.",
-                ends,
-                *price(trace, ends, np.tile(ready[stalled], 2), during=pauses),
-            )
 
 
 def slow_registration(trace: TraceFrames) -> Iterator[Finding]:
