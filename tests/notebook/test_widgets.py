@@ -146,6 +146,12 @@ def test_a_refused_sweep_leaves_the_results_and_their_warnings():
     panel.start()
     assert panel.wait(120) is results and "sizes:" in panel.status.value
     assert (bytes(panel.picture.image.value), panel.notes.value) == (picture, notes)
+    panel.controls["sizes"].value = "8"
+    panel.controls["workloads"].value = panel.controls["workloads"].value[1:]
+    panel.start()
+    assert panel.wait(120) is results and "earlier results stay. 1 of 1 points: error" in panel.status.value
+    panel._stop_button.click()  # the late half of a double click
+    assert (bytes(panel.picture.image.value), panel.notes.value) == (picture, notes)
 
 
 def test_a_new_panel_can_stop_the_sweep_of_one_that_left_the_screen():

@@ -63,6 +63,10 @@ def _by_name(workload: Any) -> Any:
     return calls.Variable(viewer.name_of(workload, usable)) if callable(workload) else workload
 
 
+def _has_times(results: ResultsView | None) -> bool:
+    return results is not None and bool((results.frame["status"] == "ok").any())
+
+
 class SweepPanel(viewer.Viewer, Generic[_Results]):
     """`results` holds what has been measured so far; `controls` holds the widgets by name."""
 
@@ -171,6 +175,9 @@ class SweepPanel(viewer.Viewer, Generic[_Results]):
         arguments: dict[str, Any] = {name: list(c[name].value) for name in ("workloads", "transports")}
         arguments |= {"sizes": c["sizes"].value, "repeats": c["repeats"].value, **self._others}
         try:
+            for name in ("workloads", "transports"):
+                if not arguments[name]:
+                    raise Error(f"No {name} are chosen. Click one in the list, or several with Ctrl.")
             if config := _parse_config(c["config"].value):
                 if "config" in self._others:
                     raise Error("The settings were given to sweep_panel(). Change them there.")
@@ -201,8 +208,11 @@ class SweepPanel(viewer.Viewer, Generic[_Results]):
                     **arguments, progress=False, on_point=self._advance, stop=self._stop
                 )
             self._draw(results, warned)
-            if self.results is results:
-                self.fastest.value = viewer.titled(results_page.fastest(results, _ROWS))
+            if self.results is not results:
+                kept = "Nothing was measured, so the earlier results stay."
+                self.status.value = viewer.problem(" ".join([kept, *warned]))
+                return
+            self.fastest.value = viewer.titled(results_page.fastest(results, _ROWS))
             failed = int((results.summary()["status"] != "ok").sum())
             ending = "Finished" if results.complete else "Stopped"
             self.status.value = ending + (f"; no result at {plural(failed, 'point')}" if failed else "")
@@ -223,7 +233,7 @@ class SweepPanel(viewer.Viewer, Generic[_Results]):
             self._next_drawing = time.monotonic() + max(1.0, 4 * (time.monotonic() - began))
 
     def _draw(self, results: _Results, warned: Sequence[str] = ()) -> None:
-        if results.frame.empty and self.results is not None:
+        if _has_times(self.results) and not _has_times(results):
             return
         self.results, self.fastest.value = results, ""
         self.notes.show(warned)
