@@ -132,6 +132,18 @@ def test_a_flow_covers_the_whole_run(large, whole, kind):
             assert one.get_data().values == pytest.approx(other.get_data().values)
 
 
+def test_the_explorer(large, whole):
+    explorer = large.explore()
+    explorer.controls["kind"].value = "throughput"
+    assert (
+        explorer.picture.image.value
+        and explorer.controls["time_ns"].max == whole.explore().controls["time_ns"].max
+    )
+    explorer.controls["message"].index = len(explorer.controls["message"].options) - 1
+    explorer.controls["zoom"].click()
+    assert explorer.detail.image.value and "time_ns=" in explorer.code
+
+
 def test_commands(large, monkeypatch, tmp_path):
     monkeypatch.setattr("ucxlab.load", lambda _: large)
     for command, expected in [

@@ -6,6 +6,7 @@ import ipywidgets as widgets
 import numpy as np
 import pandas as pd
 
+from ucxlab.analysis.large.excerpts import of_window, window_for
 from ucxlab.errors import Error
 from ucxlab.notebook import viewer
 from ucxlab.notebook.calls import Plot, source
@@ -32,16 +33,14 @@ class TraceExplorer(viewer.Viewer):
         self.detail = viewer.Picture()
         self.timeline: Timeline | None = None
         self._place = widgets.VBox()
-        ops = trace.ops
-        self._sizes = _size_steps(floats(ops["nbytes"].dropna()))
-        first = int(ops["start_ns"].min()) if len(ops) else 0
-        last = int(np.fmax(floats(ops["start_ns"]), floats(ops["end_ns"])).max()) if len(ops) else 0
+        self._listed = trace
+        self._sizes, first, last = _extent(trace)
         unit, self._scale = ("ms", 10**6) if last > 10**7 else ("µs", 10**3)
         span = (first // self._scale, last // self._scale + 1)
 
         self.controls = c = {name: viewer.several(choices(trace, name)) for name in _LISTS}
         kinds = [kind for kind in VIEWS if kind != "anatomy"]
-        c["kind"] = widgets.Dropdown(options=kinds, value="timeline" if len(ops) else "methods")
+        c["kind"] = widgets.Dropdown(options=kinds, value="timeline" if last else "methods")
         c["value"] = widgets.Dropdown()
         c["nbytes"] = widgets.SelectionRangeSlider(
             options=[(format_size(size), size) for size in self._sizes],
@@ -63,7 +62,10 @@ class TraceExplorer(viewer.Viewer):
             for name, label in _LISTS.items()
         ]
         ranges = [field("Size", c["nbytes"], "260px"), field(f"Time ({unit})", c["time_ns"], "290px")]
-        picker = [field("Order", c["order"], "90px"), field("Message to take apart", c["message"], "460px")]
+        picker = [
+            field("Order", c["order"], "90px"),
+            field("Message to take apart" + ", of one span of time" * trace.large, c["message"], "460px"),
+        ]
         self._arrange(
             [
                 viewer.row(plot, *lists),
@@ -123,7 +125,7 @@ class TraceExplorer(viewer.Viewer):
             self._show_timeline(options if c["pan"].value else None)
         before = c["message"].value
         if changed not in ("value", "message"):
-            listed = _listing(narrow(self._trace, **self._filters()), c["order"].value)
+            listed = self._listing_now()
             c["message"].options = [("none", None), *listed]
             c["message"].index = next((i + 1 for i, (_, op_id) in enumerate(listed) if op_id == before), 0)
         op_id = c["message"].value
@@ -138,6 +140,17 @@ class TraceExplorer(viewer.Viewer):
             lines[0] = source(f"{variable}.timeline", **options)
         self._show_code(*lines)
 
+    def _listing_now(self) -> list[tuple[str, int]]:
+        filters, self._listed = self._filters(), self._trace
+        if self._trace.large:
+            self._listed = of_window(self._trace, window_for(self._trace, filters.get("time_ns")))
+        try:
+            return _listing(narrow(self._listed, **filters), self.controls["order"].value)
+        except Error:
+            if not self._trace.large:
+                raise
+            return []  # The span has no such transport, operation or protocol.
+
     def _show_timeline(self, options: dict[str, Any] | None) -> None:
         earlier, self.timeline = self.timeline, None
         try:
@@ -149,7 +162,9 @@ class TraceExplorer(viewer.Viewer):
             earlier.close()
 
     def _zoom(self, _: object) -> None:
-        op_id, messages, ops = self.controls["message"].value, self._trace.messages, self._trace.ops
+        op_id, messages, ops = self.controls["message"].value, self._listed.messages, self._listed.ops
+        if op_id is None:
+            return
         rows = messages[messages["send_op"] == op_id]
         rows = rows if len(rows) else ops[ops["op_id"] == op_id]
         start = float(rows["start_ns"].iloc[0])
@@ -171,6 +186,15 @@ class TraceExplorer(viewer.Viewer):
         finally:
             self._updating = False
         self._update("kind")
+
+
+def _extent(trace: TraceFrames) -> tuple[list[int], int, int]:
+    """The steps of the operations' sizes, and their first and last time."""
+    sizes, times = [], []
+    for ops in trace.batches("ops", ["nbytes", "start_ns", "end_ns"]):
+        sizes += ops["nbytes"].agg(["min", "max"]).dropna().tolist()
+        times += ops[["start_ns", "end_ns"]].agg(["min", "max"]).stack().dropna().tolist()
+    return _size_steps(np.array(sizes)), int(min(times, default=0)), int(max(times, default=0))
 
 
 def _size_steps(sizes: Any) -> list[int]:
