@@ -22,11 +22,11 @@ RECORD = [sys.executable, "-m", "ucxlab", "record", "-o"]
 def transports(scratch: Path) -> ucxlab.Results:
     """Latency and bandwidth of tagged messages, puts and gets on the five transports of one host.
 
-    The repeats are many and short, so that they sample the machine's fast and slow spells. A point is marked
-    `unstable` where those spells differ: `frame` has every repeat.
+    A virtual machine has fast and slow spells, and a point is marked `unstable` where its repeats fell in both.
+    Each repeat is a row of its own, so the two can be told apart.
     """
     workloads = ["tag_latency", "tag_bandwidth", "put_bandwidth", "get_bandwidth"]
-    return ucxlab.sweep(workloads, sizes="8..4MiB x4", repeats=31, duration=0.01, out=scratch / "sweep")
+    return ucxlab.sweep(workloads, sizes="8..4MiB x4", repeats=15, duration=0.015, out=scratch / "sweep")
 
 
 def mpi(scratch: Path) -> Path:
