@@ -73,5 +73,6 @@ def test_a_command_gets_them_from_a_spec_file(tmp_path):
         'transports = "tcp"\nsizes = 8\nrepeats = 1\ntrace = false\n[params]\ndigits = [0, 55]'
     )
     assert call_cli("sweep", tmp_path / "spec.toml", "-o", tmp_path / "out").exit_code == 0
-    frame = ucxlab.load_results(tmp_path / "out").frame
+    frame = ucxlab.load_results(tmp_path / "out").summary()
+    assert frame["messages_per_s"].isna().all()
     assert frame["ns_per_op"].tolist() == [20, 255, 1000, 10055] and frame["processes_per_core"].isna().all()

@@ -44,7 +44,7 @@ FRAME = {
 }
 # These are columns of a sweep that has a `processes` axis, and those of one that has `tag_overlap`.
 GROUP = {
-    "messages_per_s": "Derived: one over `ns_per_op`. Among many processes, all their messages together.",
+    "messages_per_s": "Derived: one over `ns_per_op`, for all processes together. Null for a user's workload.",
     "round_ns": "Total time over rounds, in each of which every sender sends once to each of its targets.",
     "processes_per_core": "On the busiest core. Above 1, the times show the scheduler more than UCX.",
 }

@@ -14,6 +14,7 @@ from ucxlab.experiments.results.store import Pass, Passes
 from ucxlab.experiments.spec.plan import TRACED
 from ucxlab.experiments.spec.settings import meaning
 from ucxlab.experiments.spec.sizes import parse_sizes
+from ucxlab.experiments.spec.workloads import BUILTIN
 
 _POINTS_FOR_DRIFT = 20
 _OBSERVED = ("protocol", "carried_by", *COUNTS)
@@ -46,7 +47,8 @@ def row_of(record: Pass, meta: dict[str, Any], passes: Passes) -> dict[str, Any]
             row["message"] = f"The traced pass failed: {traced['message']}"
         if row["ns_per_op"] and not record.get("whole_run"):
             row["bytes_per_s"] = point["nbytes"] / row["ns_per_op"] * 1e9
-            if "messages_per_s" in row:
+            # An operation of a user's workload need not be a message.
+            if "messages_per_s" in row and point["workload"] in BUILTIN:
                 row["messages_per_s"] = 1e9 / row["ns_per_op"]
     return row
 
@@ -95,10 +97,9 @@ def summarize(frame: pd.DataFrame, axes: list[str]) -> pd.DataFrame:
         unstable=np.array([stats.is_unstable(values) for values in times], bool),
     )
     if "messages_per_s" in frame:
+        second = pd.Series(1e9, summary.index).where(good["messages_per_s"].first().notna())
         for end, column in (("", 0), ("_low", 2), ("_high", 1)):
-            summary[f"messages_per_s{end}"] = (
-                pd.Series(1e9, summary.index).where(scale.notna()) / intervals[:, column]
-            )
+            summary[f"messages_per_s{end}"] = second / intervals[:, column]
         summary["processes_per_core"] = good["processes_per_core"].max()
     if "overlap" in frame:
         shares = {point: values.dropna().to_numpy() for point, values in good["overlap"]}
