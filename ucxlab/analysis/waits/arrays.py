@@ -1,12 +1,12 @@
 """Frames' columns as plain arrays, and intervals on one axis."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ucxlab.trace.format.table import NONE, is_sorted, nones, pick
+from ucxlab.trace.format.table import NONE, is_sorted, nones, pick, search
 
 STATES = (
     *("late_sender", "late_receiver", "collective", "no_progress"),
@@ -25,6 +25,8 @@ def whole(column: pd.Series) -> np.ndarray:
     """With NONE for null."""
     if isinstance(column.dtype, np.dtype):
         return column.to_numpy(dtype=np.int64)
+    if (missing := pd.isna(column.array)).all():
+        return nones(len(missing), np.int64)
     return column.array.to_numpy(dtype=np.int64, na_value=NONE)
 
 
@@ -34,7 +36,7 @@ def nullable(values: np.ndarray, dtype: type = np.int32) -> Any:
 
 def among(column: pd.Series, *labels: str) -> np.ndarray:
     """`isin` for a categorical."""
-    return flagged(column, column.cat.categories.isin(labels))
+    return flagged(column, (each in labels for each in column.array.categories.tolist()))  # type: ignore[attr-defined]
 
 
 def flagged(column: pd.Series, of_category: Iterable[Any]) -> np.ndarray:
@@ -53,8 +55,8 @@ def rows_of(ids: np.ndarray, known: pd.Index) -> np.ndarray:
     if not is_sorted(values := known.to_numpy()):
         return known.get_indexer(pd.Index(ids, copy=False))
     # Ids mostly come in order too, and then a search is many times faster than a hash table.
-    rows = np.searchsorted(values[:-1], ids)
-    rows[values[rows] != ids] = NONE
+    rows = search(values[:-1], ids)
+    rows[values.take(rows) != ids] = NONE
     return rows
 
 
@@ -71,6 +73,39 @@ def greatest(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     return rows
 
 
+def sums_of_alike(columns: Sequence[np.ndarray], values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each group that is equal in all those columns of codes, in order, and its sum."""
+    group, size = np.zeros(len(values), np.int64), 1
+    for column in columns if len(values) else ():
+        least, most = int(column.min()), int(column.max())
+        if least == most:
+            continue
+        if size * (most - least + 1) >> 62:
+            group, size = pd.factorize(group)[0], len(values)
+        group *= most - least + 1
+        group += column
+        group -= least
+        size *= most - least + 1
+    if size == 1 and len(values):
+        return np.zeros(1, np.int64), values.sum(keepdims=True)
+    if size > len(values):
+        group, size = pd.factorize(group)[0], len(values)
+    first, sums = nones(size, np.int64), np.zeros(size, np.int64)
+    first[group[::-1]] = np.arange(len(group))[::-1]
+    np.add.at(sums, group, values)
+    first = np.sort(first[first >= 0])
+    return first, sums[group[first]]
+
+
+def codes_of(column: pd.Series) -> np.ndarray:
+    """Of labels or of 32-bit numbers, with NONE for null."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.array.codes
+    return (
+        column.to_numpy() if isinstance(column.dtype, np.dtype) else column.to_numpy(np.int32, na_value=NONE)
+    )
+
+
 def apart(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """The starts of ordered intervals, put off until those before have ended. One that is covered is empty."""
     reached = np.maximum.accumulate(end)
@@ -79,8 +114,10 @@ def apart(start: np.ndarray, end: np.ndarray) -> np.ndarray:
 
 def holding(start: np.ndarray, end: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Which of the ordered, separate intervals holds each time."""
-    rows = np.searchsorted(start, times, "right") - 1
-    return np.where(times < pick(end, rows), rows, NONE)
+    rows = search(start, times, "right")
+    rows -= 1
+    rows[times >= pick(end, rows)] = NONE
+    return rows
 
 
 def ranges(first: np.ndarray, count: np.ndarray) -> np.ndarray:

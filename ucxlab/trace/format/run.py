@@ -95,9 +95,9 @@ class Run:
         """Those in the window, of the selected processes or of the given ones."""
         return self._read(self.selected if processes is None else processes, [self.window] * len(self.clocks))
 
-    def between(self, start_ns: int, end_ns: int, names: Names | None = None) -> Events:
-        """Those of a span of time. Labels keep the codes that they have in `names`."""
-        return self._read(self.selected, [(start_ns, end_ns)] * len(self.clocks), names)
+    def between(self, start_ns: int, end_ns: int) -> Events:
+        """Those of a span of time."""
+        return self._read(self.selected, [(start_ns, end_ns)] * len(self.clocks))
 
     def extents(self, process: int) -> Extents:
         return self._readers[process].extents(self.clocks[process])
@@ -113,10 +113,8 @@ class Run:
         )
         return self._read(range(len(self.clocks)), [None if end is None else (0, end) for end in ends])
 
-    def _read(
-        self, selected: Collection[int], windows: Sequence[tuple[int, int] | None], names: Names | None = None
-    ) -> Events:
-        parts, names, first_op_id = [], names or Names(), 0
+    def _read(self, selected: Collection[int], windows: Sequence[tuple[int, int] | None]) -> Events:
+        parts, names, first_op_id = [], Names(), 0
         names.region.update({name: code for code, name in enumerate(self.places.regions)})
         rows: Counter[str] = Counter()
         for number, (reader, clock) in enumerate(zip(self._readers, self.clocks, strict=True)):

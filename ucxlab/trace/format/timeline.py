@@ -7,6 +7,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ucxlab.trace.format._columns import ffi, lib
+
 # Each reading of the two clocks is off by some tens of nanoseconds, so near ones would only add noise.
 _KNOT_SPACING_NS = 10**9
 _FAR = float(1 << 52)
@@ -69,11 +71,14 @@ class Clock:
     def ns(self, ticks: np.ndarray) -> np.ndarray:
         if not len(ticks):
             return np.zeros(0, np.int64)
+        if len(self._ticks) <= 3:
+            counts = ffi.from_buffer("uint64_t[]", np.require(ticks, np.uint64, "CA"))
+            result = np.empty(len(ticks), np.int64)
+            to = ffi.from_buffer("int64_t[]", result)
+            lib.scale(counts, len(ticks), self._zero, self.ns_per_tick, self._begins_ns, to)
+            return result
         elapsed = (ticks - np.uint64(self._zero)).view(np.int64).astype(float)
-        elapsed = (
-            elapsed * self.ns_per_tick if len(self._ticks) <= 3 else np.interp(elapsed, self._ticks, self._ns)
-        )
-        result = np.minimum(np.maximum(elapsed, 0, out=elapsed), float(1 << 61), out=elapsed).astype(np.int64)
+        result = np.interp(elapsed, self._ticks, self._ns).clip(0, float(1 << 61)).astype(np.int64)
         result += self._begins_ns
         return result
 

@@ -116,6 +116,8 @@ def _join(job: Job, store: Store, executor: Executor, left: list[int], count: in
                 if left and (left[0] - 1 not in running.values() or store.carry_file(left[0]).exists()):
                     running[executor.submit(job, left[0])] = left[0]
                     left = left[1:]
+                    if left and isinstance(executor, ThreadPoolExecutor):
+                        job.read_ahead(left[0], executor)
                 for future in wait(running, _POLL_S, FIRST_COMPLETED).done:
                     future.result()
                     del running[future]

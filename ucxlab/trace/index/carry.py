@@ -13,6 +13,7 @@ from ucxlab.trace.joins.keys import combine, look_up
 
 Flags = dict[str, np.ndarray]  # by table, then by row
 PLACE_BITS = 40
+_LONG_RUN = 256
 _REFERENCES = {"op": "ops", "arrival": "arrivals"}
 
 
@@ -100,10 +101,16 @@ def _renumbered(table: Any, moved: dict[str, np.ndarray]) -> Any:
 def _merged(old: Any, new: Any, old_rows: np.ndarray, is_new: np.ndarray) -> Any:
     if not len(old) or not len(new):
         return old if len(old) else new
+    # Each process's old rows precede its new ones, so these stand in few runs.
+    edges = np.flatnonzero(np.diff(is_new, prepend=False, append=False)).reshape(-1, 2)
+    skipped = np.searchsorted(old_rows, edges[:, 0])
+    runs: list[Any] = [(slice(*run), slice(*(run - by))) for run, by in zip(edges, skipped, strict=True)]
     columns = {}
     for name, column in vars(new).items():
-        columns[name] = np.empty(len(is_new), column.dtype)
-        columns[name][is_new], columns[name][old_rows] = column, vars(old)[name]
+        merged = columns[name] = np.empty(len(is_new), column.dtype)
+        merged[old_rows] = vars(old)[name]
+        for to, source in runs if len(runs) * _LONG_RUN < len(is_new) else [(is_new, slice(None))]:
+            merged[to] = column[source]
     return type(new)(**columns)
 
 

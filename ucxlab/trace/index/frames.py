@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from ucxlab.trace.format.run import Run
 from ucxlab.trace.format.table import is_any
@@ -83,25 +82,30 @@ class Index(NamedTuple):
             return pd.DataFrame({column: pd.array([], dtype) for column, dtype in types.items()})
         # With one process, the rows then need no sorting.
         wanted = sorted(wanted, key=lambda each: each[0].first_ns)
-        return pieces.to_frame([self._table(piece, window, list(types)) for piece, window in wanted], types)
+        return pieces.to_frame([self._rows(piece, window, list(types)) for piece, window in wanted], types)
 
-    def _table(self, piece: Piece, window: Window, columns: list[str]) -> pa.Table:
-        time = pieces.time_column(piece.frame)
+    def _rows(self, piece: Piece, window: Window, columns: list[str]) -> pieces.Rows:
+        time, constants = pieces.time_column(piece.frame), piece.constants
         ranges = {time: window} if piece.first_ns < window[0] or piece.last_ns >= window[1] else {}
         owners = [
             name for name in OWNERS if name in FRAMES[piece.frame].columns and self.processes is not None
         ]
-        if owners and self.processes:
+        if owners and self.processes and owners[0] not in constants:
             ranges[owners[0]] = self.processes[0], self.processes[-1] + 1
+        if any(constants[name] not in (self.processes or []) for name in owners if name in constants):
+            ranges[time] = 0, 0
+        columns, owners, labels = (
+            [name for name in names if name not in constants] for names in (columns, owners, piece.labels)
+        )
         names = list(dict.fromkeys([*columns, *ranges, *owners, pieces.PLACE]))
-        table = pieces.read(self.store.file(*piece[:3]), names, piece.labels, ranges)
+        table = pieces.read(self.store.file(*piece[:3]), names, labels, ranges)
         keep = np.ones(len(table), bool)
         if time in ranges:
-            keep &= ((start := table[time].to_numpy()) >= window[0]) & (start < window[1])
+            keep &= ((start := table[time].to_numpy()) >= ranges[time][0]) & (start < ranges[time][1])
         for owner in owners:
             keep &= np.isin(table[owner].to_numpy(), self.processes or [])
         table = table.select([*columns, pieces.PLACE])
-        return table if keep.all() else pieces.rows_of(table, keep)
+        return pieces.Rows(table if keep.all() else pieces.rows_of(table, keep), constants)
 
 
 class IndexedFrames(Frames):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -51,6 +52,7 @@ class Job:
                 for number, each in enumerate(run.processes)
             ]
         )
+        self._ahead: dict[int, Future[Events]] = {}
         # Dask would answer a call that it has seen before from its memory, though the files may be gone.
         self._attempt = os.urandom(8)
 
@@ -81,12 +83,21 @@ class Job:
                     )
         self._store.finish_span(span, stored)
 
+    def read_ahead(self, span: int, threads: ThreadPoolExecutor) -> None:
+        """Decoding needs nothing of the span before, so a thread that would wait for that can begin."""
+        self._ahead[span] = threads.submit(self._decode, span)
+
+    def _decode(self, span: int) -> Events:
+        return self._run.between(*self._cuts[span : span + 2])
+
     def _read(self, span: int) -> tuple[Events, Carry]:
         run, (start, end) = self._run, self._cuts[span : span + 2]
         if len(self._cuts) == 2:
             return resume(Carry(), run.events())
         carry = self._store.carry(span, self._objects)
-        events = run.between(start, end, carry.names)
+        events = _with_names(
+            ahead.result() if (ahead := self._ahead.pop(span, None)) else self._decode(span), carry
+        )
         _check_undamaged(run)
         more, known, endpoints, marks = end < END_NS, self._objects.processes, events.endpoints, events.marks
         intact = (known.end == NEVER) & [each.ended == "clean" for each in run.processes]
@@ -127,6 +138,17 @@ class Job:
             )
         self._store.put_carry(span + 1, handed)
         return {name: ~(flags | settled.open[name]) for name, flags in written.items()}
+
+
+def _with_names(events: Events, carry: Carry) -> Events:
+    """Domains keep the codes that they had in earlier spans. Every span has all other labels, in one order."""
+    known, table = carry.names.domain, events.registrations
+    codes = np.array([known.code(name) for name in events.names.domain], np.int32)
+    return replace(
+        events,
+        names=replace(events.names, domain=known),
+        registrations=replace(table, domain=codes[table.domain]),
+    )
 
 
 def _check_undamaged(run: Run) -> None:

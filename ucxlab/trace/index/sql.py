@@ -1,9 +1,11 @@
 """`Trace.sql`: DuckDB over a trace's frames, in memory or in its index."""
 
 import contextlib
+import functools
 import glob
 import re
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,11 +16,16 @@ import pyarrow as pa
 from ucxlab.errors import Error
 from ucxlab.trace.index import memory, pieces
 from ucxlab.trace.index.frames import OWNERS, Index
+from ucxlab.trace.schema import FRAMES
 
 # A frame, or the index that holds it. Either is made only for a query that names it.
 Tables = Mapping[str, Callable[[], pd.DataFrame | Index]]
 _BATCH_ROWS = 1 << 18
 _LEAST_BYTES, _BYTES_PER_THREAD = 128 << 20, 256 << 20
+_TYPES = {
+    **{"category": "varchar", "bool": "boolean", "boolean": "boolean"},
+    **{"int32": "integer", "int64": "bigint", "uint64": "ubigint"},
+}
 _NULLABLE = {
     pa.bool_(): pd.BooleanDtype(),
     pa.string(): pd.StringDtype(),
@@ -85,14 +92,34 @@ def _register(connection: duckdb.DuckDBPyConnection, name: str, source: pd.DataF
             name, pa.table({column: pieces.to_arrow(source[column]) for column in source.columns})
         )
         return
-    files = [glob.escape(str(source.store.file(*each[:3]))) for each in source.touching(name, source.window)]
     time, (start, end) = pieces.time_column(name), source.window
-    rows = connection.read_parquet(files, hive_partitioning=False).filter(
-        f"{time} >= {start} and {time} < {end}"
-    )
+    rows = _stored(connection, name, source).filter(f"{time} >= {start} and {time} < {end}")
     for owner in source.dtypes[name].keys() & OWNERS if source.processes is not None else ():
         rows = rows.filter(f"{owner} in ({', '.join(map(str, [-1, *(source.processes or [])]))})")
-    rows.select(*(f'"{column}"' for column in source.dtypes[name])).create_view(name)
+    rows.create_view(name)
+
+
+def _stored(connection: duckdb.DuckDBPyConnection, name: str, index: Index) -> duckdb.DuckDBPyRelation:
+    """The files that touch the window, each with the constant columns that it lacks."""
+    alike = defaultdict(list)
+    for each in index.touching(name, index.window):
+        alike[tuple(each.constants.items())].append(glob.escape(str(index.store.file(*each[:3]))))
+    parts = []
+    for pairs, files in alike.items():
+        constants = dict(pairs)
+        columns = [
+            duckdb.ConstantExpression(constants[key])
+            .cast(duckdb.sqltype(_TYPES[column.dtype.lower()]))
+            .alias(key)
+            if key in constants
+            else duckdb.ColumnExpression(key)
+            for key, column in FRAMES[name].columns.items()
+        ]
+        parts.append(connection.read_parquet(files, hive_partitioning=False).select(*columns))
+    # In pairs, since DuckDB limits a query's depth.
+    while len(parts) > 1:
+        parts = [functools.reduce(type(parts[0]).union, parts[at : at + 2]) for at in range(0, len(parts), 2)]
+    return parts[0]
 
 
 def _fetch(reader: Any) -> pd.DataFrame:

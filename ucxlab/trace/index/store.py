@@ -38,6 +38,7 @@ class Piece(NamedTuple):
     first_ns: int
     last_ns: int
     labels: dict[str, list[str]]  # that occur, by column
+    constants: dict[str, Any]  # the columns that the file lacks, since all rows have that value, or None
 
 
 @functools.cache

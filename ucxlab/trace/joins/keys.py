@@ -5,19 +5,34 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ucxlab.trace.format.table import NONE, is_sorted, nones, pick
+from ucxlab.trace.format.table import NONE, is_sorted, nones, pick, search
 
+# Among so few keys a search beats a hash table.
+_FEW = 64
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 def combine(*columns: np.ndarray) -> np.ndarray:
     """One 64-bit hash per row."""
     key = np.zeros(len(columns[0]), np.uint64)
-    for column in columns:
-        key ^= key >> np.uint64(29)
+    for place, column in enumerate(columns):
+        if place:
+            key ^= key >> np.uint64(29)
         np.add(key, column, out=key, casting="unsafe", dtype=np.uint64)
         key *= _ODD
     return key
+
+
+def _numbered(known: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """A number for each known key, the same for `keys` or else NONE, and how many there are."""
+    if len(known) > _FEW or known.dtype != keys.dtype or not len(known):
+        known_codes, distinct = pd.factorize(known)
+        return known_codes, pd.Index(distinct).get_indexer(pd.Index(keys, copy=False)), len(distinct)
+    known, keys = (each.view(np.int64) if each.dtype == np.uint64 else each for each in (known, keys))
+    ordered, known_codes = np.unique(known, return_inverse=True)
+    codes = search(ordered[:-1], keys)
+    codes[ordered.take(codes) != keys] = NONE
+    return known_codes, codes, len(ordered)
 
 
 def latest(
@@ -26,15 +41,18 @@ def latest(
     """For each key and time, the last known row with that key that is not later. Addresses are reused."""
     if not len(keys) or not len(known_keys):
         return nones(len(keys))
-    known_codes, distinct = pd.factorize(known_keys)
-    codes = pd.Index(distinct).get_indexer(pd.Index(keys))
-    if len(distinct) == len(known_keys):
-        return np.where(known_times[codes] <= times, codes, NONE).astype(np.int32)
+    known_codes, codes, count = _numbered(known_keys, keys)
+    if count == len(known_keys):
+        row_of = np.empty(count, np.int32)
+        row_of[known_codes] = np.arange(count)
+        rows = pick(row_of, codes)
+        rows[known_times.take(rows) > times] = NONE
+        return rows
     by_time = np.argsort(known_times, kind="stable")
-    rank = _grouping(known_codes[by_time], len(distinct))
+    rank = _grouping(known_codes[by_time], count)
     order, stride = by_time[rank], len(known_keys) + 1
-    before = np.searchsorted(known_times[by_time], times, "right")
-    places = np.searchsorted(known_codes[order] * stride + rank, codes * stride + before) - 1
+    before = search(known_times[by_time], times, "right")
+    places = search(known_codes[order] * stride + rank, codes * stride + before) - 1
     rows = order[places]
     return np.where((places >= 0) & (known_codes[rows] == codes), rows, NONE).astype(np.int32)
 
@@ -70,6 +88,8 @@ class Queues(NamedTuple):
 
     def anywhere(self, flags: np.ndarray) -> np.ndarray:
         """Spreads a flag over its whole group."""
+        if not flags.any():
+            return np.zeros(len(flags), bool)
         flagged = np.zeros(len(self.surplus), bool)
         flagged[self.group[flags]] = True
         return flagged[self.group]
@@ -91,11 +111,11 @@ def line_up(left_keys: np.ndarray, right_keys: np.ndarray) -> Queues:
     left_counts, right_counts = (
         np.bincount(side, minlength=len(distinct)) for side in (left_codes, right_codes)
     )
-    group = left_codes[left]
-    rank = np.arange(len(left)) - (np.cumsum(left_counts) - left_counts)[group]
-    places = np.where(
-        rank < right_counts[group], (np.cumsum(right_counts) - right_counts)[group] + rank, NONE
-    )
+    group = left_codes.take(left)
+    rank = np.arange(len(left)) - np.repeat(np.cumsum(left_counts) - left_counts, left_counts)
+    places = np.repeat(np.cumsum(right_counts) - right_counts, left_counts) + rank
+    if (left_counts > right_counts).any():
+        places[rank >= np.repeat(right_counts, left_counts)] = NONE
     return Queues(left, pick(right, places), group, rank == 0, right_counts - left_counts, right_codes)
 
 
@@ -119,5 +139,5 @@ def agreed(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
 
 def look_up(keys: np.ndarray, known_keys: np.ndarray, values: np.ndarray) -> np.ndarray:
     """For each key, the value that all known rows with that key agree on."""
-    codes, distinct = pd.factorize(known_keys)
-    return pick(agreed(codes, values, len(distinct)), pd.Index(distinct).get_indexer(pd.Index(keys)))
+    known_codes, codes, count = _numbered(known_keys, keys)
+    return pick(agreed(known_codes, values, count), codes)

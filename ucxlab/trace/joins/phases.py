@@ -24,7 +24,7 @@ def in_order(joined: Joined) -> Messages:
     """The rows of the frame."""
     ops, pairs = joined.events.ops, joined.messages
     # Only an error at the receiver that still delivers something leaves a message.
-    delivered = (ops.status[pairs.recv] >= 0) | (ops.status[pairs.recv] == _TRUNCATED)
+    delivered = (pick(ops.status, pairs.recv) >= 0) | (pick(ops.status, pairs.recv) == _TRUNCATED)
     if not delivered.all():
         pairs = pairs.take(np.flatnonzero(delivered))
     if not is_sorted(pairs.send):
@@ -38,48 +38,52 @@ def messages(joined: Joined) -> pd.DataFrame:
     send, recv = pairs.send, pairs.recv
 
     # Each moment is held to no earlier than the last, so the phases are never negative and always add up.
-    start = ops.start[send]
-    left = np.maximum(events.transfers.start[pairs.first], start)
-    queued = (ops.posted[send] >= 0) & (left > ops.posted[send])
+    start, posted, sent, got = (
+        pick(*each) for each in ((ops.start, send), (ops.posted, send), (ops.end, send), (ops.end, recv))
+    )
+    left = np.maximum(pick(events.transfers.start, pairs.first), start)
+    queued = (posted >= 0) & (left > posted)
     connected, first = start.copy(), pairs.first[queued]
     if len(first):
         ready = np.maximum(
             _first_use(events, joined.routes, first),
-            _after_handshake(events, joined.routes, first, ops.posted[send[queued]]),
+            _after_handshake(events, joined.routes, first, posted[queued]),
         )
         connected[queued] = np.clip(ready, start[queued], left[queued])
     # A handler is there all along: its call is the end of the receive, not its posting.
-    by_handler = (ops.kind[recv] == Op.AM_RECV) & ((ops.flags[recv] & OpFlag.DELIVERED) != 0)
-    wanted = np.where(by_handler, left, np.maximum(ops.start[recv], left))
-    is_received = ops.end[recv] >= 0
-    is_over = is_received & (ops.end[send] >= 0)
-    received = np.maximum(ops.end[recv], wanted)
-    end = np.maximum(ops.end[send], received)
-    protocol = protocols.protocol[send]
+    by_handler = (pick(ops.kind, recv) == Op.AM_RECV) & ((pick(ops.flags, recv) & OpFlag.DELIVERED) != 0)
+    wanted = np.maximum(pick(ops.start, recv), left)
+    wanted[by_handler] = left[by_handler]
+    received = np.maximum(got, wanted)
+    end = np.maximum(sent, received)
+    total, transfer, ack = end - start, received - wanted, end - received
+    unfinished = np.flatnonzero((got < 0) | (sent < 0))
+    end[unfinished] = total[unfinished] = ack[unfinished] = transfer[got < 0] = NONE
+    protocol = pick(protocols.protocol, send)
     return frame(
         "messages",
         {
             **call_frames.of_messages(joined, send, recv),
-            "send_op": ops.op_id[send],
-            "recv_op": ops.op_id[recv],
-            "sender": ops.process[send],
-            "receiver": ops.process[recv],
-            "op": labels(ops.kind[send] == Op.AM_SEND, ("tag", "am")),
-            "nbytes": ops.nbytes[send],
-            "tag": pd.arrays.IntegerArray(ops.tag[send], np.zeros(len(send), bool)),
+            "send_op": pick(ops.op_id, send),
+            "recv_op": pick(ops.op_id, recv),
+            "sender": pick(ops.process, send),
+            "receiver": pick(ops.process, recv),
+            "op": labels(pick(ops.kind, send) == Op.AM_SEND, ("tag", "am")),
+            "nbytes": pick(ops.nbytes, send),
+            "tag": pd.arrays.IntegerArray(pick(ops.tag, send), np.zeros(len(send), bool)),
             "protocol": labels(protocol, protocols.names, keep_order=False),
-            "protocol_derived": pd.arrays.BooleanArray(protocols.derived[send], protocol < 0),
-            "transport": labels(protocols.transport[send], events.names.transport, keep_order=False),
-            "fragments": protocols.fragments[send] + protocols.fragments[recv],
-            "segments": protocols.segments[recv],
+            "protocol_derived": pd.arrays.BooleanArray(pick(protocols.derived, send), protocol < 0),
+            "transport": labels(pick(protocols.transport, send), events.names.transport, keep_order=False),
+            "fragments": pick(protocols.fragments, send) + pick(protocols.fragments, recv),
+            "segments": pick(protocols.segments, recv),
             "start_ns": start,
-            "end_ns": np.where(is_over, end, NONE),
-            "total_ns": np.where(is_over, end - start, NONE),
+            "end_ns": end,
+            "total_ns": total,
             "setup_ns": connected - start,
             "queued_ns": left - connected,
             "receiver_wait_ns": wanted - left,
-            "transfer_ns": np.where(is_received, received - wanted, NONE),
-            "ack_ns": np.where(is_over, end - received, NONE),
+            "transfer_ns": transfer,
+            "ack_ns": ack,
         },
     )
 

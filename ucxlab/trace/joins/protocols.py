@@ -47,11 +47,12 @@ def name_protocols(
     fragments = np.bincount(served[payload], minlength=count).astype(np.int32)
     copies = np.bincount(segments.op[segments.op >= 0], minlength=count).astype(np.int32)
 
-    send, recv = messages.send, messages.recv
+    # numpy would convert them for each use.
+    send, recv = messages.send.astype(np.intp), messages.recv.astype(np.intp)
     receiver_moved = (fragments[recv] > 0) | (copies[recv] > 0) | (protocol[recv] >= 0)
     mover = np.where((fragments[send] == 0) & receiver_moved, recv, send)
     for column in (protocol, derived, transport):
-        column[send] = column[recv] = column[mover]
+        column[send] = column[recv] = column.take(mover)
     return Protocols(names, protocol, derived, transport, fragments, copies)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ucxlab.trace.format.events import Arrivals, Events, Transfers
-from ucxlab.trace.format.table import NONE, Table, is_any, is_sorted, pick
+from ucxlab.trace.format.table import NONE, Table, is_any, is_sorted, pick, updated
 from ucxlab.trace.format.vocabulary import (
     Mark,
     ObjectFlag,
@@ -120,12 +120,15 @@ def _pair(
     processes = events.processes
     sender, receiver = transfers.process[sent], routes.peer[sent]
     left_at, came_at = transfers.start[sent], pick(arrivals.start, came)
-    one_clock = ~queues.anywhere(processes.clock[sender] != processes.clock[receiver])
+    one_clock = ~queues.anywhere(processes.clock.take(sender) != processes.clock.take(receiver))
     doubtful = one_clock & (came >= 0) & (came_at < left_at - SLACK_NS)
     source = routes.endpoint[sent]
     # A packet that was under way when the trace began shifts the rest, unless its id cannot be in use twice.
-    may_lag = is_any(transfers.packet[sent], *WITHOUT_ID) & ~on_transports(events, ("self",))[to_iface[sent]]
-    unanchored = ~exact[to_iface[sent]]
+    target = to_iface.take(sent)
+    may_lag = is_any(transfers.packet.take(sent), *WITHOUT_ID) & ~pick(
+        on_transports(events, ("self",)), target
+    )
+    unanchored = ~pick(exact, target)
     may_lag &= unanchored
     if processes.cut.any():
         doubtful |= may_lag & processes.cut[sender]
@@ -138,7 +141,7 @@ def _pair(
     doubtful = queues.anywhere(doubtful)
 
     if (~queues.first[1:] & (source[1:] != source[:-1])).any():
-        doubtful |= _overtaking(events, routes, queues, sent, came_at, to_iface[sent], one_clock)
+        doubtful |= _overtaking(events, routes, queues, sent, came_at, target, one_clock)
     good = (came >= 0) & ~doubtful
     return Pairs(sent[good], came[good])
 
@@ -150,8 +153,8 @@ def on_transports(events: Events, transports: tuple[str, ...]) -> np.ndarray:
 
 def packet_key(header: Transfers | Arrivals, iface: np.ndarray) -> np.ndarray:
     # The id in an active message's footer is read on arrival only.
-    id = np.where(header.packet == Packet.AM_FIRST, np.uint32(0), header.id)
-    nbytes = np.where(header.packet == Packet.AM_FIRST, 0, header.size)
+    footed = np.flatnonzero(header.packet == Packet.AM_FIRST)
+    id, nbytes = updated(header.id, footed, 0), updated(header.size, footed, 0)
     return combine(
         (iface.astype(np.int64) << 40) + (id.astype(np.int64) << 8) + header.packet, header.label, nbytes
     )

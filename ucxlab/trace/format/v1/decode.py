@@ -17,7 +17,7 @@ from ucxlab.trace.format.events import (
     Transfers,
     Workers,
 )
-from ucxlab.trace.format.table import NEVER, NONE, is_sorted, nones, pick
+from ucxlab.trace.format.table import NEVER, NONE, interleaved, is_sorted, nones, pick, search
 from ucxlab.trace.format.timeline import Clock
 from ucxlab.trace.format.v1 import layout
 from ucxlab.trace.format.v1.file import File, Records, overlapping, text_of
@@ -93,8 +93,8 @@ class Decoder:
 
     def _rows(self, table: str, refs: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """The rows of `table` that the wanted `refs` name."""
-        rows = nones(len(refs))
-        rows[wanted] = _find(self.refs[table], refs[wanted], self.before[table])
+        rows, chosen = nones(len(refs)), np.flatnonzero(wanted)
+        rows[chosen] = _find(self.refs[table], refs[chosen], self.before[table])
         return rows
 
     def _by_id(self, table: str, ids: np.ndarray) -> np.ndarray:
@@ -107,7 +107,8 @@ class Decoder:
         values = narrow.astype(np.int64)
         special = np.flatnonzero(values >= layout.NARROW_SPILLED)
         values[special] = NONE
-        special = special[narrow[special] == layout.NARROW_SPILLED]
+        if not len(special := special[narrow[special] == layout.NARROW_SPILLED]):
+            return values
         spills = self.spills[self.spills["detail"] == spilled][::-1]
         found = pick(spills["value"].astype(np.int64), _find(spills["ref"], records.ref[special]))
         values[special] = np.maximum(found, NONE)
@@ -259,7 +260,7 @@ class Decoder:
 
     def _with_folded(self, transfers: Transfers, ops: Ops) -> Transfers:
         """Gives each inline send the transfer that its record stands for. Its interface is found later."""
-        rows = np.flatnonzero(ops.flags & OpFlag.FOLDED).astype(np.int32)
+        rows = np.flatnonzero(ops.flags & OpFlag.FOLDED)
         if not len(rows):
             return transfers
         nbytes, posted = ops.nbytes[rows], ops.posted[rows]
@@ -281,19 +282,12 @@ class Decoder:
             "nbytes": nbytes + 8,
             "start": ops.start[rows],
             "posted": posted,
-            "end": posted,
+            "end": posted.copy(),
             "status": posted < 0,
         }
         # Both are in order of time already, so the rarer full records are slotted in among these.
         places = np.searchsorted(given["start"], transfers.start) + np.arange(len(transfers))
-        folded = np.ones(len(rows) + len(transfers), bool)
-        folded[places] = False
-        merged = {}
-        for name, column in vars(transfers).items():
-            merged[name] = np.empty(len(folded), column.dtype)
-            merged[name][folded if len(transfers) else slice(None)] = given.pop(name, 0)
-            merged[name][places] = column
-        return Transfers(**merged)
+        return interleaved(transfers, places, len(rows) + len(transfers), given)
 
     def _arrivals(self, records: Records, ifaces: Ifaces) -> Arrivals:
         fields, wire = records.fields, self._wire(records)
@@ -350,7 +344,8 @@ def _find(refs: np.ndarray, wanted: np.ndarray, first_row: int = 0) -> np.ndarra
     """Where each of `wanted` stands in `refs`."""
     if not len(refs) or not len(wanted):
         return nones(len(wanted))
+    refs, wanted = (each.astype(np.int64, copy=False) for each in (refs, wanted))
     order = None if is_sorted(refs) else np.argsort(refs, kind="stable")
-    places = np.minimum(np.searchsorted(refs if order is None else refs[order], wanted), len(refs) - 1)
+    places = search((refs if order is None else refs[order])[:-1], wanted)
     places = places if order is None else order[places]
     return np.where(refs[places] == wanted, places + first_row, NONE).astype(np.int32)

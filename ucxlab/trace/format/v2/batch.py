@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from ucxlab.trace.format.events import Part
-from ucxlab.trace.format.table import NONE, is_sorted, nones
+from ucxlab.trace.format.table import NONE, is_sorted, nones, search
 from ucxlab.trace.format.v2 import chunks, layout
 from ucxlab.trace.format.v2.file import FOREVER, File
 from ucxlab.trace.format.v2.records import Records, joined
@@ -14,7 +14,7 @@ from ucxlab.trace.format.v2.span import Span
 
 # No ref is so large, which leaves the bits above it for the file.
 _REF_BITS = 57
-_MOST_FILES, _MOST_RECORDS = 1 << (64 - _REF_BITS), 1 << 17
+_MOST_FILES, _MOST_RECORDS = 1 << (63 - _REF_BITS), 1 << 17
 _EVENTS = sorted(layout.RECORDS.keys() - layout.CELL_STREAMS)
 _OBJECTS = (layout.STREAM_WORKER, layout.STREAM_IFACE, layout.STREAM_ENDPOINT)
 
@@ -100,6 +100,8 @@ class Batch:
     def look_up(self, tables: Sequence[np.ndarray], numbers: np.ndarray, whose: np.ndarray) -> np.ndarray:
         """In each member's own table, whose last entry stands for all higher numbers too."""
         if len(tables) == 1:
+            if len(numbers) and numbers.min() == numbers.max():
+                return np.full(len(numbers), tables[0].take(numbers[0], mode="clip"))
             return tables[0].take(numbers, mode="clip")
         sizes = np.array([len(table) for table in tables])
         return np.concatenate(tables)[
@@ -133,7 +135,8 @@ def find(keys: np.ndarray, wanted: np.ndarray, first_row: int = 0) -> np.ndarray
     """Where each of `wanted` stands in `keys`."""
     if not len(keys) or not len(wanted):
         return nones(len(wanted))
+    keys, wanted = (each.astype(np.int64, copy=False) for each in (keys, wanted))
     order = None if is_sorted(keys) else np.argsort(keys, kind="stable")
-    places = np.minimum(np.searchsorted(keys if order is None else keys[order], wanted), len(keys) - 1)
+    places = search((keys if order is None else keys[order])[:-1], wanted)
     places = places if order is None else order[places]
     return np.where(keys[places] == wanted, places + first_row, NONE).astype(np.int32)

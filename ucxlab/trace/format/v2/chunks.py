@@ -14,6 +14,7 @@ from ucxlab.trace.format.v2.records import Records, leaves
 
 CHUNK = np.dtype([*layout.CHUNK_HEADER.descr, ("offset", "<u8")])
 _SLOT = layout.SLOT_HEADER
+_STRETCH_BITS = 12
 
 
 class Page(NamedTuple):
@@ -120,7 +121,7 @@ def records_in(stream: int, slots: np.ndarray, blocks: np.ndarray) -> tuple[Reco
     refs = np.zeros(packed + len(slots), np.uint64)
     refs[packed:] = slots["ref"]
     unpack([(0, refs)], ffi.NULL)
-    refs, rows = _ranked_around(refs, packed)
+    refs, rows = _ranked(refs)
     # A record in both places was being packed, and is final in the block.
     is_packed = np.zeros(len(refs), bool)
     is_packed[rows[:packed]] = True
@@ -136,25 +137,18 @@ def records_in(stream: int, slots: np.ndarray, blocks: np.ndarray) -> tuple[Reco
     return Records(columns, refs, thread, is_open), sound
 
 
-def _ranked_around(refs: np.ndarray, packed: int) -> tuple[np.ndarray, np.ndarray]:
-    """`_ranked`. The slots after the `packed` refs hold a run's last events, which may be far from a window's."""
-    far = np.zeros(len(refs), bool)
-    far[packed:] = refs[packed:] > (refs[:packed].max(initial=0) | np.uint64(0xFF))
-    if not packed or not far.any():
-        return _ranked(refs)
-    near, rows = ~far, np.empty(len(refs), np.int64)
-    first, rows[near] = _ranked(refs[near])
-    last, places = _ranked(refs[far])
-    rows[far] = places + len(first)
-    return np.concatenate([first, last]), rows
-
-
 def _ranked(refs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct refs in order, and the place of each among them. Serials are dense, so no sort is needed."""
     if is_sorted(refs) and (refs[1:] != refs[:-1]).all():
         return refs, np.arange(len(refs))
     serials = (refs >> np.uint64(8)).view(np.int64)
     serials -= serials.min()
+    if 4 * len(refs) < serials.max() < len(refs) << _STRETCH_BITS:
+        # A window's records come with the run's last ones. The stretches between them are closed up.
+        stretch = serials >> _STRETCH_BITS
+        empty = np.ones(stretch.max() + 1, bool)
+        empty[stretch] = False
+        serials -= (np.cumsum(empty) << _STRETCH_BITS).take(stretch)
     if serials.max() > 4 * len(refs):
         return np.unique(refs, return_inverse=True)
     present = np.zeros(serials.max() + 1, bool)

@@ -20,7 +20,7 @@ from ucxlab.trace.format.events import (
     Transfers,
     Workers,
 )
-from ucxlab.trace.format.table import NEVER, NONE, is_any, nones, pick
+from ucxlab.trace.format.table import NEVER, NONE, interleaved, is_any, nones, pick
 from ucxlab.trace.format.v2 import calls as mpi
 from ucxlab.trace.format.v2 import layout
 from ucxlab.trace.format.v2.batch import Batch, find
@@ -265,7 +265,7 @@ class Decoder:
             "nbytes": nbytes + 8,
             "start": ops.start[rows],
             "posted": posted,
-            "end": posted,
+            "end": posted.copy(),
             "status": posted < 0,
         }
         # Both are in order of time already, so the rarer full records are slotted in among these.
@@ -273,14 +273,7 @@ class Decoder:
         edges = (batch.edges(process - first) for process in (given["process"], transfers.process))
         for inline, full in zip(*edges, strict=True):
             places[full] += inline.start + np.searchsorted(given["start"][inline], transfers.start[full])
-        folded = np.ones(len(rows) + len(transfers), bool)
-        folded[places] = False
-        merged = {}
-        for name, column in vars(transfers).items():
-            merged[name] = np.empty(len(folded), column.dtype)
-            merged[name][folded if len(transfers) else slice(None)] = given.pop(name, 0)
-            merged[name][places] = column
-        return Transfers(**merged)
+        return interleaved(transfers, places, len(rows) + len(transfers), given)
 
     def _arrivals(self, records: Records, ifaces: Ifaces) -> Arrivals:
         wire = self._wire(records)
