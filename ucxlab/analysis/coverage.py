@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ucxlab.analysis.waits.arrays import among, codes_of, sums_of_alike
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.trace.record import options
 from ucxlab.units import format_size, plural
@@ -222,12 +223,13 @@ def _sends(trace: TraceFrames) -> tuple[int, Counter[str]]:
     total, cases = 0, Counter[str]()
     batches = trace.batches("ops", ["op_id", "op", "status", "peer"]), trace.batches("messages", ["send_op"])
     for ops, messages in zip(*batches, strict=True):
-        failed = ops["status"].notna() & ~ops["status"].isin(["ok", "pending"])
-        sends = ops[ops["op"].isin(["tag_send", "am_send"]) & ~failed]
-        total += len(sends)
-        if np.array_equal(sends["op_id"], messages["send_op"]):
-            sends = sends[:0]
-        sends = sends[~sends["op_id"].isin(messages["send_op"])] if len(sends) else sends
+        went = among(ops["status"], "ok", "pending") | ops["status"].isna().to_numpy()
+        rows = np.flatnonzero(among(ops["op"], "tag_send", "am_send") & went)
+        total += len(rows)
+        if np.array_equal(ops["op_id"].to_numpy()[rows], messages["send_op"]):
+            continue
+        sends = ops.take(rows)
+        sends = sends[~sends["op_id"].isin(messages["send_op"])]
         unfinished = sends["status"] == "pending"
         unknown = ~unfinished & sends["peer"].isna()
         cases["never finished"] += int(unfinished.sum())
@@ -251,7 +253,11 @@ def _unwatched(trace: TraceFrames) -> Iterator[BlindSpot]:
 
 
 def _distinct(trace: TraceFrames, frame: str, *columns: str) -> pd.DataFrame:
-    return pd.concat(rows.drop_duplicates() for rows in trace.batches(frame, columns)).drop_duplicates()
+    def firsts(rows: pd.DataFrame) -> pd.DataFrame:
+        codes = [codes_of(rows[name]) for name in columns]
+        return rows.take(sums_of_alike(codes, np.zeros(len(rows), np.int64))[0])
+
+    return pd.concat(map(firsts, trace.batches(frame, columns))).drop_duplicates()
 
 
 def _failed_connections(trace: TraceFrames) -> Iterator[BlindSpot]:

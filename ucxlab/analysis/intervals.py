@@ -5,6 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from ucxlab.trace.format.table import is_sorted, search
+
 NEVER = 2**62
 
 
@@ -21,7 +23,7 @@ class Intervals(NamedTuple):
 
     @classmethod
     def union(cls, start: np.ndarray, end: np.ndarray) -> Self:
-        order = np.argsort(start, kind="stable")
+        order = slice(None) if is_sorted(start) else np.argsort(start, kind="stable")
         start, reached = start[order], np.maximum.accumulate(end[order])
         opens = np.ones(len(start), bool)
         opens[1:] = start[1:] > reached[:-1]
@@ -48,6 +50,6 @@ class Intervals(NamedTuple):
 
     def before(self, time: np.ndarray) -> np.ndarray:
         """How much of them lies before each of those times."""
-        begun = np.searchsorted(self.start, time)
+        begun = search(self.start, time)
         to_come = np.maximum(np.insert(self.end, 0, 0)[begun] - time, 0)
         return np.insert(np.cumsum(self.end - self.start), 0, 0)[begun] - to_come

@@ -1,10 +1,12 @@
 """A trace or a sweep as files that other tools read."""
 
 import datetime
-import functools
 import importlib.util
+import itertools
 import os
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import as_completed
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,9 @@ from ucxlab.formats.dataset.anonymize import anonymous_sweep, anonymous_trace
 from ucxlab.formats.dataset.staging import staged
 from ucxlab.paths import user_path
 from ucxlab.trace.frames import TraceFrames
+from ucxlab.trace.index.build import workers
+from ucxlab.trace.index.frames import IndexedFrames
+from ucxlab.trace.index.span import INDEXED
 from ucxlab.trace.schema import FRAMES
 from ucxlab.version import __version__
 
@@ -108,10 +113,27 @@ def _write_trace(trace: TraceFrames, folder: Path, about: dict[str, Any]) -> tup
     processes = trace.processes
     about["ucx"] = processes["ucx_version"].dropna().unique().tolist()
     writer, count = tables.Writer(folder, about), int(processes["process"].to_numpy().max(initial=0)) + 1
-    for name, frame in FRAMES.items():
-        meanings = {key: column.meaning for key, column in frame.columns.items()}
-        batches = functools.partial(trace.batches, name)
-        writer.write(name, batches, frame.row, meanings, _SPLIT_BY.get(name), count)
+    stopped = threading.Event()
+
+    def write(name: str) -> None:
+        def batches() -> Iterator[pd.DataFrame]:
+            return itertools.takewhile(lambda _: not stopped.is_set(), trace.batches(name))
+
+        meanings = {key: column.meaning for key, column in FRAMES[name].columns.items()}
+        writer.write(name, batches, FRAMES[name].row, meanings, _SPLIT_BY.get(name), count)
+
+    # Arrow encodes a file in one thread, so an index's frames are written side by side.
+    together = INDEXED if isinstance(trace.source, IndexedFrames) and trace.large else ()
+    for name in FRAMES:
+        if name not in together:
+            write(name)
+    with workers(None) as threads:
+        try:
+            begun = [threads.submit(write, name) for name in together]
+            for each in as_completed(begun):
+                each.result()
+        finally:
+            stopped.set()
     seen = coverage(trace)
     facts = {
         "Processes": len(processes),
@@ -123,7 +145,7 @@ def _write_trace(trace: TraceFrames, folder: Path, about: dict[str, Any]) -> tup
         "Ended": _tally(processes["ended"]),
         "Coverage": " ".join([seen.headline, *seen.details]),
     }
-    return facts, {"frames": writer.entries}
+    return facts, {"frames": {name: writer.entries[name] for name in FRAMES}}
 
 
 def _write_sweep(

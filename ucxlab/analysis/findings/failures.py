@@ -7,6 +7,7 @@ import pandas as pd
 
 from ucxlab.analysis.findings.finding import Finding, sentence, who
 from ucxlab.analysis.summary import CANCELLED
+from ucxlab.analysis.waits.arrays import among, flagged
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_tag, plural
 
@@ -21,9 +22,11 @@ _ANY_ERROR = "Check that the peer was still alive. UCX_LOG_LEVEL=diag makes UCX 
 
 def failed(trace: TraceFrames) -> Iterator[Finding]:
     # Closing and flushing fail in many programs that end well, when the peer has left first.
-    ops, control = trace.ops, trace.control
-    for name, calls in (("op", ops[ops["op"] != "flush"]), ("call", control[control["call"] != "ep_close"])):
-        errors = calls[calls["status"].notna() & ~calls["status"].isin(_NO_ERROR)]
+    for name, calls, harmless in (("op", trace.ops, "flush"), ("call", trace.control, "ep_close")):
+        wrong = flagged(calls["status"], ~calls["status"].cat.categories.isin(_NO_ERROR))
+        if not wrong.any():
+            continue
+        errors = calls[wrong & ~among(calls[name], harmless)]
         for (process, call, status), group in errors.groupby(["process", name, "status"], observed=True):
             yield Finding(
                 sentence(

@@ -10,6 +10,7 @@ from ucxlab.analysis.findings.facts import mpi_processes, progress_call, setting
 from ucxlab.analysis.findings.finding import Finding, sentence, who
 from ucxlab.analysis.findings.settings import allowing_cma
 from ucxlab.analysis.intervals import Intervals, times
+from ucxlab.analysis.waits.arrays import among
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_size, format_time, plural
 
@@ -28,9 +29,9 @@ def _allocating(trace: TraceFrames, processes: set[int]) -> str:
 
 def emulated_rma(trace: TraceFrames) -> Iterator[Finding]:
     ops = trace.ops
-    ops = ops[ops["protocol"].isin(["put/am/bcopy", "get/am/bcopy"])]
-    if ops.empty:
+    if not (emulated := among(ops["protocol"], "put/am/bcopy", "get/am/bcopy")).any():
         return
+    ops = ops[emulated]
     ops = ops.assign(staged=ops["op_id"].isin(trace.transfers["op_id"][trace.transfers["kind"] == "staging"]))
     for (op, transport, staged), group in ops.groupby(
         ["op", "transport", "staged"], observed=True, dropna=False
@@ -73,6 +74,8 @@ def _direct_access(trace: TraceFrames, ends: set[int], op: Any, transport: Any) 
 
 def tiny_rma(trace: TraceFrames) -> Iterator[Finding]:
     ops = trace.ops
+    if not among(ops["op"], "put", "get").any():
+        return
     tiny = ops["op"].isin(["put", "get"]) & (ops["nbytes"] <= _TINY).fillna(False)
     if tiny.sum() < _BURST:
         return
@@ -111,7 +114,9 @@ def tiny_rma(trace: TraceFrames) -> Iterator[Finding]:
 
 def stalled_rma(trace: TraceFrames) -> Iterator[Finding]:
     ops = trace.ops
-    ops = ops[ops["op"].isin(_ONE_SIDED) & (ops["end_ns"] - ops["start_ns"] >= _MS).fillna(False)]
+    if not (one_sided := among(ops["op"], *_ONE_SIDED)).any():
+        return
+    ops = ops[one_sided & (ops["end_ns"] - ops["start_ns"] >= _MS).fillna(False)]
     if ops.empty:
         return
     for target, group in _answered(trace, ops).groupby("target"):
@@ -197,7 +202,9 @@ def _needs_its_target(trace: TraceFrames, op: Any) -> tuple[str, list[str]]:
 
 def slow_mem_map(trace: TraceFrames) -> Iterator[Finding]:
     control = trace.control
-    control = control[control["call"].isin(["mem_map", "mem_unmap"]) & control["end_ns"].notna()]
+    if not (mapping := among(control["call"], "mem_map", "mem_unmap")).any():
+        return
+    control = control[mapping & control["end_ns"].notna()]
     processes = trace.processes
     lengths = dict(zip(processes["process"], processes["end_ns"] - processes["start_ns"], strict=True))
     for process, group in control.groupby("process"):

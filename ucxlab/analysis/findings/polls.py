@@ -23,6 +23,8 @@ _YIELD = "OMPI_MCA_mpi_yield_when_idle"
 def idle_polling(trace: TraceFrames) -> Iterator[Finding]:
     """While every rank polls and no large message moves, nobody is being waited for."""
     calls, processes = trace.calls, trace.processes
+    if not calls["fruitless"].any():
+        return
     runs = calls[calls["fruitless"] & (calls["count"] >= _RUN) & calls["end_ns"].notna()]
     ranks = set(runs["process"])
     if len(ranks) < 2 or ranks != set(calls["process"]) or (processes["ended"] != "clean").any():

@@ -26,9 +26,9 @@ _CLASSES_PER_DOUBLING = 4
 
 def many_fragments(trace: TraceFrames) -> Iterator[Finding]:
     messages = trace.messages
-    messages = messages[messages["fragments"] >= _MANY]
-    if messages.empty:
+    if not (many := messages["fragments"] >= _MANY).any():
         return
+    messages = messages[many]
     tiny = (messages["nbytes"] < _TINY_FRAGMENT * messages["fragments"].astype(int)).fillna(False)
     messages = messages[(tiny | (messages["fragments"] >= _VERY_MANY)) & ~_is_packed(trace, messages)]
     for (protocol, transport), group in messages.groupby(["protocol", "transport"], observed=True):
@@ -87,7 +87,9 @@ def _is_packed(trace: TraceFrames, messages: pd.DataFrame) -> np.ndarray:
 
 def protocol_switch(trace: TraceFrames) -> Iterator[Finding]:
     messages = trace.messages
-    if len(messages) < 2 * _FEWEST_SAMPLES or messages[["protocol", "transport"]].nunique().max() < 2:
+    if len(messages) < 2 * _FEWEST_SAMPLES or not any(
+        _varies(messages[name]) for name in ("protocol", "transport")
+    ):
         return
     for _, timed in _timed_alone(trace).groupby(["distance", "memory"], observed=True):
         groups = timed.groupby(["protocol", "transport", "size_class"], observed=True)
@@ -109,6 +111,10 @@ def protocol_switch(trace: TraceFrames) -> Iterator[Finding]:
                 lost,
                 cost.site,
             )
+
+
+def _varies(labels: pd.Series) -> bool:
+    return len(labels.cat.categories) > 1 and labels.nunique() > 1
 
 
 def _timed_alone(trace: TraceFrames) -> pd.DataFrame:

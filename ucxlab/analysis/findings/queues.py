@@ -26,6 +26,8 @@ _SENDS = ("tag_send", "am_send", "stream_send", "put", "get", "atomic")
 
 
 def backpressure(trace: TraceFrames) -> Iterator[Finding]:
+    if trace.counts["no_resource"].sum() < _REFUSALS:
+        return
     totals = trace.counts.groupby(["process", "transport"], observed=True)[["count", "no_resource"]].sum()
     totals = totals[totals["no_resource"] >= _REFUSALS]
     if totals.empty:

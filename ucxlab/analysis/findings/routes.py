@@ -8,6 +8,7 @@ from ucxlab.analysis.findings.cost import MOVING, price
 from ucxlab.analysis.findings.facts import setting, with_flushes
 from ucxlab.analysis.findings.finding import Finding
 from ucxlab.analysis.findings.settings import allowing_cma, allows, with_shared_memory
+from ucxlab.analysis.waits.arrays import among
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_size, plural
 
@@ -20,7 +21,9 @@ def _ends(ops: pd.DataFrame) -> set[int]:
 
 def tcp_on_one_host(trace: TraceFrames) -> Iterator[Finding]:
     ops = trace.ops
-    ops = ops[(ops["transport"] == "tcp") & ops["op"].isin(_CALLS) & ops["peer"].notna()]
+    if not (over_tcp := among(ops["transport"], "tcp")).any():
+        return
+    ops = ops[over_tcp & ops["op"].isin(_CALLS) & ops["peer"].notna()]
     hosts = trace.processes.set_index("process")["host"]
     ops = ops[hosts.reindex(ops["process"]).to_numpy() == hosts.reindex(ops["peer"].astype(int)).to_numpy()]
     if ops.empty:

@@ -22,9 +22,9 @@ _SETUP_NS = 100 * _MS
 
 def late_receiver(trace: TraceFrames) -> Iterator[Finding]:
     messages = trace.messages
-    messages = messages[messages["receiver_wait_ns"] >= _LATE_EACH_NS]
-    if messages.empty:
+    if not (waited := messages["receiver_wait_ns"] >= _LATE_EACH_NS).any():
         return
+    messages = messages[waited]
     left, wanted = times(left_at(messages)), times(left_at(messages) + messages["receiver_wait_ns"])
     # A send that was over before its receive was posted, as an eager one is, did not wait for it.
     is_held = times(of_ops(trace, messages["send_op"], "end_ns")) >= wanted
@@ -106,6 +106,8 @@ def _receiving(trace: TraceFrames, process: Any) -> Intervals:
 
 
 def slow_registration(trace: TraceFrames) -> Iterator[Finding]:
+    if trace.registrations.empty:
+        return
     registrations = trace.registrations.dropna(subset="end_ns")
     # One made by the program itself, outside any operation, is set-up and holds up no message.
     registrations = registrations[registrations["op_id"].notna()]
@@ -127,7 +129,9 @@ def slow_registration(trace: TraceFrames) -> Iterator[Finding]:
 
 def connection_setup(trace: TraceFrames) -> Iterator[Finding]:
     messages = trace.messages
-    for sender, group in messages[messages["setup_ns"] > 0].groupby("sender"):
+    if not (waited := messages["setup_ns"] > 0).any():
+        return
+    for sender, group in messages[waited].groupby("sender"):
         start, end = times(group["start_ns"]), times(group["start_ns"] + group["setup_ns"])
         lost = Intervals.union(start, end).length()
         if lost >= _SETUP_NS:

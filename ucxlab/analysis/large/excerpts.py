@@ -49,6 +49,7 @@ class Excerpts:
         self._polled = next(
             (rows[:1] for rows in index.batches("polling") if len(rows)), index.empty("polling")
         )
+        self._lasting |= {name: self._rows(name, 0) for name in INDEXED if not index.pieces[name]}
 
     def _survey_calls(self) -> tuple[pd.DataFrame, list[pd.Series], pd.Series]:
         """The calls that start and end MPI, how many collectives precede each window, and the late ones' turns."""
@@ -56,7 +57,7 @@ class Excerpts:
         late = index.open_at("calls", 0, END_NS, ["call_id"])["call_id"]
         setup, turns, counts = [none], [pd.Series(dtype="int64")], [_series(none).value_counts()]
         edges = [*(window[0] for window in self._windows), index.window[1]]
-        for window in itertools.pairwise(edges):
+        for window in itertools.pairwise(edges) if index.pieces["calls"] else ():
             calls = index.read("calls", window, [*_SERIES, "call_id", "kind", "count", "start_ns"])
             if (starts := calls["start_ns"][calls["kind"] == "setup"]).size:
                 found = index.read("calls", (starts.min(), starts.max() + 1))

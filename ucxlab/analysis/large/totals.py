@@ -17,6 +17,9 @@ from ucxlab.analysis.waits.split import Span, working_span
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.trace.index import memory
 
+# Adding up a few rows takes pandas as long as adding up many, so those of several spans wait.
+_MOST_PARTS, _MOST_ROWS = 32, 100_000
+
 
 class Sum(NamedTuple):
     """`of(visit, *arguments)` gives a frame, whose `values` are added up by its other columns."""
@@ -36,18 +39,23 @@ def add_up(
     """Gives the first. The others are made on the same walk, since they are about to be asked for."""
     known, sums = trace.remembered(_known), list(sums)
     if also or sums[0] not in known:
-        totals: dict[Sum, pd.DataFrame] = {}
-        lacking = [each for each in dict.fromkeys(sums) if each not in known]
-        for visit in walk(trace, path=any(each.of is _path for each in lacking)):
-            for each in lacking:
-                rows = pd.concat([each.of(visit, *each.arguments), totals.get(each)], ignore_index=True)
-                keys = [name for name in rows.columns if name not in each.values]
-                sums_by_key = rows.groupby(keys, observed=True, dropna=False).sum(min_count=1).reset_index()
-                totals[each] = sums_by_key[rows.columns].astype(rows.dtypes)
+        parts: dict[Sum, list[pd.DataFrame]] = {each: [] for each in sums if each not in known}
+        for visit in walk(trace, path=any(each.of is _path for each in parts)):
+            for each, frames in parts.items():
+                frames.insert(0, each.of(visit, *each.arguments))
+                if len(frames) > _MOST_PARTS or sum(map(len, frames[:-1])) > _MOST_ROWS:
+                    frames[:] = [_added(frames, each.values)]
             if also:
                 also(visit)
-        known |= totals
+        known |= {each: _added(frames, each.values) for each, frames in parts.items()}
     return known[sums[0]].copy(deep=False)
+
+
+def _added(frames: list[pd.DataFrame], values: tuple[str, ...]) -> pd.DataFrame:
+    rows = pd.concat(frames, ignore_index=True)
+    keys = [name for name in rows.columns if name not in values]
+    sums = rows.groupby(keys, observed=True, dropna=False).sum(min_count=1).reset_index()
+    return sums[rows.columns].astype(rows.dtypes)
 
 
 def _split(visit: Visit, by: str, span: Span | None) -> pd.DataFrame:

@@ -6,6 +6,7 @@ Backwards, because only the end of a wait shows what it was for, and because the
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from ucxlab.analysis.waits.account import Account, account
 from ucxlab.analysis.waits.arrays import COLLECTIVE, UNKNOWN, among
 from ucxlab.analysis.waits.obstacles import Rows
 from ucxlab.analysis.waits.path import ACTIVITIES, steps_of
-from ucxlab.trace.format.table import NONE, nones, pick
+from ucxlab.trace.format.table import NONE, nones, pick, rows_where
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.trace.index.build import one_ahead, progress
 
@@ -33,10 +34,8 @@ class Visit:
     def path(self) -> pd.DataFrame:
         known, (start, end) = account(self.trace), self.trace.own
         steps = steps_of(known) if self.later_step is None else _back_from(known, self.later_step, end)
-        steps = steps.assign(
-            start_ns=steps["start_ns"].clip(lower=start), end_ns=steps["end_ns"].clip(upper=end)
-        )
-        return steps[steps["end_ns"] > steps["start_ns"]]
+        steps, since, until = _within(steps, steps["end_ns"].to_numpy(), start, end)
+        return _with(steps, start_ns=since, end_ns=until)
 
 
 def _back_from(known: Account, later: pd.DataFrame, time: int) -> pd.DataFrame:
@@ -48,14 +47,17 @@ def _back_from(known: Account, later: pd.DataFrame, time: int) -> pd.DataFrame:
         return later.assign(start_ns=began, end_ns=time, activity=outside)
     # One more, so that a release at the very cut is followed.
     steps = steps_of(known, int(facts.key(lanes, np.array(time))[0]) + 1)
-    steps = steps[steps["start_ns"] < time]
+    steps = steps.iloc[rows_where(steps["start_ns"].to_numpy() < time)]
     # The call that the last piece of work leads up to may lie beyond the excerpt.
     if (
         len(steps)
         and steps["activity"].iloc[-1] == "outside"
         and steps["process"].iloc[-1] == step["process"]
     ):
-        steps.loc[steps.index[-1], ["site", "call_id"]] = step[["site", "call_id"]]
+        ends = {name: steps[name].array.copy() for name in ("site", "call_id")}
+        for name, column in ends.items():
+            column[-1] = step[name]
+        steps = _with(steps, **ends)
     return steps
 
 
@@ -140,5 +142,21 @@ def _overlay(known: Account, calls: pd.DataFrame) -> None:
 
 
 def _clipped(waits: pd.DataFrame, start: int, end: int) -> pd.DataFrame:
-    since, until = waits["start_ns"].clip(start, end), (waits["start_ns"] + waits["wait_ns"]).clip(start, end)
-    return waits.assign(start_ns=since, wait_ns=until - since)[until > since].reset_index(drop=True)
+    waits, since, until = _within(
+        waits, waits["start_ns"].to_numpy() + waits["wait_ns"].to_numpy(), start, end
+    )
+    return _with(waits, start_ns=since, wait_ns=until - since)
+
+
+def _within(
+    rows: pd.DataFrame, until: np.ndarray, start: int, end: int
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """Those that last for some of that time, and from when to when."""
+    since, until = rows["start_ns"].to_numpy().clip(start, end), until.clip(start, end)
+    kept = rows_where(until > since)
+    return rows.iloc[kept], since[kept], until[kept]
+
+
+def _with(rows: pd.DataFrame, **columns: Any) -> pd.DataFrame:
+    """`assign` without a copy, and numbered from 0."""
+    return pd.DataFrame({name: column.array for name, column in rows.items()} | columns, copy=False)

@@ -12,7 +12,7 @@ from ucxlab.analysis.waits.lateness import Awaited, Lateness, gather, lateness
 from ucxlab.analysis.waits.obstacles import Rows, obstacles, sites_of
 from ucxlab.analysis.waits.roots import blame
 from ucxlab.analysis.waits.stretches import Stretches, stretches
-from ucxlab.trace.format.table import NONE, nones, pick
+from ucxlab.trace.format.table import NONE, nones, pick, search
 from ucxlab.trace.frames import TraceFrames
 
 
@@ -46,7 +46,7 @@ class Account:
             self.stretch = self.stretch[source]
             self.rows = Rows(start, end, *(column[source] for column in list(vars(self.rows).values())[2:]))
         for layer in layers:
-            first, beyond = np.searchsorted(start, layer.start), np.searchsorted(start, layer.end)
+            first, beyond = search(start, layer.start), search(start, layer.end)
             cover, rows = spread(first, beyond - first)
             free = start[rows] >= late.sure_start[self.stretch[rows]]
             for name in ("state", "op", "peer", "lane", "site"):

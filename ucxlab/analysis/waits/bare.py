@@ -8,7 +8,7 @@ import pandas as pd
 from ucxlab.analysis.intervals import Intervals
 from ucxlab.analysis.waits.arrays import BRIEF_NS, among, cut, holding
 from ucxlab.analysis.waits.facts import Facts
-from ucxlab.trace.format.table import NONE, pick
+from ucxlab.trace.format.table import NONE, pick, search
 from ucxlab.trace.joins.keys import latest
 
 # How long after a poll has found a message the program may take to post its receive.
@@ -68,7 +68,7 @@ def _spans(
 
 def _served(facts: Facts, ops: np.ndarray, done: np.ndarray, end: np.ndarray) -> np.ndarray:
     """For pieces that end at those keys: the next of the ops to complete there, if it was being waited for."""
-    following, lane = np.searchsorted(done, end), facts.lane(end)
+    following, lane = search(done, end), facts.lane(end)
     following[np.append(facts.lane(done), NONE)[following] != lane] = NONE
     op = pick(ops, following)
     early = pick(facts.of("ops", "start_ns"), op) - facts.time(end)

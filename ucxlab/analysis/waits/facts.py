@@ -1,6 +1,6 @@
 """What the analysis of waits asks of a trace, as arrays."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
@@ -19,11 +19,12 @@ class Facts:
 
     def __init__(self, trace: TraceFrames) -> None:
         self.trace, self.calls, self.ops = trace, trace.calls, trace.ops
+        self._frame = cache(trace.frame)
         self._columns: dict[tuple[str, str], np.ndarray] = {}
         self.count = int(self.of("processes", "process").max(initial=NONE)) + 1
         self._call_ids, self._op_ids = pd.Index(self.calls["call_id"]), pd.Index(self.ops["op_id"])
         frames = ("calls", "ops", "polling", "control")
-        runs = [_runs_of_threads(trace.frame(name)) for name in frames]
+        runs = [_runs_of_threads(self._frame(name)) for name in frames]
         lanes = np.unique(np.concatenate([threads for threads, _ in runs]))
         for frame, (threads, lengths) in zip(frames, runs, strict=True):
             self._columns[frame, "lane"] = np.repeat(
@@ -38,7 +39,7 @@ class Facts:
 
     def of(self, frame: str, column: str) -> np.ndarray:
         if (frame, column) not in self._columns:
-            self._columns[frame, column] = whole(self.trace.frame(frame)[column])
+            self._columns[frame, column] = whole(self._frame(frame)[column])
         return self._columns[frame, column]
 
     def by_process(self, frame: str, column: str) -> np.ndarray:

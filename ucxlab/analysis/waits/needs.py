@@ -31,7 +31,7 @@ class Needs(Table):
         """While a table is being filled: those rows were waiting for those rows of `ops` or `calls` to begin."""
         self.state[rows] = state
         for column, name in (("ready", "start_ns"), ("peer", "process"), ("lane", "lane"), ("site", "site")):
-            getattr(self, column)[rows] = facts.of(frame, name)[others]
+            getattr(self, column)[rows] = facts.of(frame, name).take(others)
 
     def never_met(self, facts: Facts, rows: np.ndarray, peer: np.ndarray, state: int) -> None:
         """Likewise, for a peer that never did its part. That is known only of one recorded to its end."""

@@ -7,12 +7,20 @@ import pandas as pd
 
 from ucxlab.analysis.intervals import NEVER
 from ucxlab.analysis.waits.account import Account, account
-from ucxlab.analysis.waits.arrays import STATES, UNKNOWN, greatest, holding, nullable, ranges
+from ucxlab.analysis.waits.arrays import (
+    STATES,
+    UNKNOWN,
+    codes_of,
+    greatest,
+    holding,
+    nullable,
+    ranges,
+    sums_of_alike,
+)
 from ucxlab.analysis.waits.pop import is_whole
 from ucxlab.analysis.waits.split import Span, seen_spans
-from ucxlab.trace.format.table import NONE, pick
+from ucxlab.trace.format.table import NONE, chain, pick, rows_where, search
 from ucxlab.trace.frames import TraceFrames
-from ucxlab.trace.joins.keys import combine
 
 ACTIVITIES = (*STATES, "outside")
 _OUTSIDE = len(STATES)
@@ -33,7 +41,7 @@ def steps_of(known: Account, until: int | None = None) -> pd.DataFrame:
     facts, rows = known.facts, known.rows
     low, high = _legs(known, until)
     # A leg is the rows that it touches, each with the work before it, and then the work after the last.
-    first, beyond = np.searchsorted(rows.end, low, "right"), np.searchsorted(rows.start, high)
+    first, beyond = search(rows.end, low, "right"), search(rows.start, high)
     edges = np.empty(2 * len(rows) + 2, np.int64)
     edges[0], edges[1:-1:2], edges[2::2], edges[-1] = 0, rows.start, rows.end, NEVER
     count = 2 * (beyond - first) + 1
@@ -47,7 +55,7 @@ def steps_of(known: Account, until: int | None = None) -> pd.DataFrame:
     step[
         lasts[facts.lane(pick(rows.start, np.where(beyond < len(rows), beyond, NONE))) != facts.lane(high)]
     ] = -2
-    keep = end > start
+    keep = rows_where(end > start)
     lane = np.repeat(facts.lane(high).astype(np.int32), count)[keep]
     start = facts.time(start[keep])
     end = facts.time(end[keep])
@@ -98,15 +106,11 @@ def _legs(known: Account, until: int | None) -> tuple[np.ndarray, np.ndarray]:
     high = np.append(
         facts.key(to, facts.time(at)), facts.key(final[last], ended[last]) if until is None else until
     )
-    before = np.searchsorted(at, high) - 1
+    before = search(at, high) - 1
     before[facts.lane(pick(at, before)) != facts.lane(high)] = NONE
 
-    earlier, chain, here = before.tolist(), [], len(at)
-    # Each link is strictly earlier than the last, so the walk ends.
-    while here != NONE:
-        chain.append(here)
-        here = earlier[here]
-    high = high[chain[::-1]]
+    # Each link is strictly earlier than the last.
+    high = high[chain(before)]
     lane = facts.lane(high)
     start = np.insert(facts.time(high[:-1]), 0, min(began[facts.process[lane[0]]], facts.time(high[0])))
     return facts.key(lane, start), high
@@ -153,12 +157,8 @@ def summed(path: pd.DataFrame, span: Span | None) -> pd.DataFrame:
     """`wait_ns` within the span, by thread, activity and site."""
     start, end = (path[name].to_numpy().clip(*span or (0, NEVER)) for name in ("start_ns", "end_ns"))
     keys = path[["process", "thread", "activity", "site"]]
-    codes = (keys["process"], keys["thread"], keys["activity"].cat.codes, keys["site"].fillna(NONE))
-    group, distinct = pd.factorize(combine(*(each.to_numpy(np.int64) for each in codes)))
-    example, sums = np.zeros((2, len(distinct)), np.int64)
-    example[group] = np.arange(len(group))
-    np.add.at(sums, group, end - start)
-    return keys.take(example).assign(wait_ns=sums).reset_index(drop=True)
+    first, sums = sums_of_alike([codes_of(column) for _, column in keys.items()], end - start)
+    return keys.take(first).assign(wait_ns=sums).reset_index(drop=True)
 
 
 def critical_sites(trace: TraceFrames) -> pd.DataFrame:

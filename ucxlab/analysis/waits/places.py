@@ -5,8 +5,9 @@ import pandas as pd
 
 from ucxlab.analysis.sites import name_sites
 from ucxlab.analysis.waits.account import account
-from ucxlab.analysis.waits.arrays import whole
+from ucxlab.analysis.waits.arrays import codes_of, sums_of_alike, whole
 from ucxlab.analysis.waits.split import working_span
+from ucxlab.trace.format.table import pick
 from ucxlab.trace.frames import TraceFrames
 
 
@@ -25,11 +26,19 @@ def place_sums(trace: TraceFrames) -> pd.DataFrame:
     length = np.clip(start + waits["wait_ns"].to_numpy(), *span) - np.clip(start, *span)
     call, op = facts.call_rows(whole(waits["call_id"])), facts.op_rows(whole(waits["op_id"]))
     keys = {name: waits[name] for name in ("process", "site", "state", "cause_process", "cause_site")}
-    keys["call"] = pd.Series(facts.calls["name"].array.take(call, allow_fill=True))
-    for name in ("op", "protocol", "transport"):
-        keys[name] = pd.Series(facts.ops[name].array.take(op, allow_fill=True))
-    frame = pd.DataFrame(keys | {"wait_ns": length}, copy=False)
-    sums = frame.groupby(list(keys), observed=True, dropna=False, sort=False)["wait_ns"].sum().reset_index()
+    labels = {"call": (facts.calls["name"], call)} | {
+        name: (facts.ops[name], op) for name in ("op", "protocol", "transport")
+    }
+    codes = [
+        *map(codes_of, keys.values()),
+        *(pick(codes_of(column), rows) for column, rows in labels.values()),
+    ]
+    first, length = sums_of_alike(codes, length)
+    found = {name: column.array.take(first) for name, column in keys.items()}
+    found |= {
+        name: column.array.take(rows[first], allow_fill=True) for name, (column, rows) in labels.items()
+    }
+    sums = pd.DataFrame(found | {"wait_ns": length}, copy=False)
     sums["call"] = sums["call"].astype("string").fillna(sums.pop("op").astype("string"))
     sums["where"] = name_sites(sums["site"], trace.sites)
     return sums[sums["wait_ns"] > 0].sort_values("wait_ns", ascending=False, kind="stable", ignore_index=True)

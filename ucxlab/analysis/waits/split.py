@@ -83,24 +83,25 @@ def split_time(trace: TraceFrames, by: str, span: Span | None) -> pd.DataFrame:
     known = account(trace)
     facts, rows = known.facts, known.rows
     span = Span(*np.clip(span or (0, 1 << facts.bits), *trace.own).tolist())
-    since, until = (np.clip(facts.time(at), *span) for at in (rows.start, rows.end))
-    owner, length = facts.lane(rows.start), until - since
     if by == "thread":
         places, process = np.arange(len(facts.process)), facts.process
         names = {"process": process, "thread": facts.thread}
     else:
         places = process = facts.of("processes", "process")
-        names, owner = {"process": process}, facts.process[owner]
+        names = {"process": process}
     sums = np.zeros((max(facts.count, len(facts.process)), len(STATES)), np.int64)
     if by == "process" and len(np.unique(facts.process)) < len(facts.process):
-        start, end = facts.key(owner, since), facts.key(owner, until)
+        owner = facts.process[facts.lane(rows.start)]
+        start, end = (facts.key(owner, np.clip(facts.time(at), *span)) for at in (rows.start, rows.end))
         # Where threads overlap, a wait with a reason counts before one without, and then the earlier.
         told = rows.state != UNKNOWN
         np.add.at(sums[:, UNKNOWN], owner, _own_lengths(start, end))
         length = np.zeros(len(rows), np.int64)
         length[told] = _own_lengths(start[told], end[told])
         np.subtract.at(sums[:, UNKNOWN], owner, length)
-    np.add.at(sums.ravel(), owner * len(STATES) + rows.state, length)
+        np.add.at(sums.ravel(), owner * len(STATES) + rows.state, length)
+    else:
+        sums[places if by == "thread" else facts.process] = trace.remembered(_by_lane, span)
     sums = sums[places]
 
     (first, last), (began, ended) = _extents(known), seen_spans(known)
@@ -112,6 +113,16 @@ def split_time(trace: TraceFrames, by: str, span: Span | None) -> pd.DataFrame:
     columns = {name: values.astype(np.int32) for name, values in names.items()}
     columns |= {"total_ns": total, "outside_ns": total - sums.sum(axis=1)}
     return pd.DataFrame(columns | dict(zip(STATE_COLUMNS, sums.T, strict=True)))
+
+
+def _by_lane(trace: TraceFrames, span: Span) -> np.ndarray:
+    """Each lane's time in each state."""
+    known = account(trace)
+    facts, rows = known.facts, known.rows
+    since, until = (np.clip(facts.time(at), *span) for at in (rows.start, rows.end))
+    sums = np.zeros((len(facts.process), len(STATES)), np.int64)
+    np.add.at(sums.ravel(), facts.lane(rows.start) * len(STATES) + rows.state, until - since)
+    return sums
 
 
 def _own_lengths(start: np.ndarray, end: np.ndarray) -> np.ndarray:

@@ -15,11 +15,11 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from ucxlab.formats.dataset.v1 import arrow_type, map_text
-from ucxlab.trace.index.pieces import to_arrow
+from ucxlab.trace.index.pieces import is_text, to_arrow
 
 # Gives a frame's rows in one batch or more, each time that it is called.
 Batches = Callable[[], Iterable[pd.DataFrame]]
-_CHUNK_ROWS, _OPEN_FILES = 1 << 17, 128
+_CHUNK_ROWS, _BATCH_ROWS, _OPEN_FILES = 1 << 17, 1 << 14, 128
 # These rise row by row, so their differences are small and their values never repeat.
 _RISING = re.compile(r"(start|posted|end|time)_ns|op_id|(send|recv)_op")
 _UNITS = {
@@ -59,7 +59,8 @@ class Writer:
         types = dict.fromkeys(bare, pd.CategoricalDtype(pd.Index([], dtype="string")))
 
         def typed() -> Iterator[pd.DataFrame]:
-            return (batch.astype(types) for batch in batches())
+            untold = {key: text for key, text in types.items() if not is_text(frame[key].array)}
+            return (batch.astype(untold) if untold else batch for batch in batches())
 
         if self._about["storage"] == "csv":
             files = [self._csv(name, typed(), schema)]
@@ -105,6 +106,10 @@ class Writer:
                             compression="zstd",
                             use_dictionary=[column for column in schema.names if column not in rising],
                             column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
+                            write_statistics=[
+                                each.name for each in schema if not pa.types.is_dictionary(each.type)
+                            ],
+                            write_batch_size=_BATCH_ROWS,
                             write_page_checksum=True,
                         )
                     )
