@@ -2,6 +2,7 @@
 
 import shutil
 
+import otf2
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -112,6 +113,19 @@ def test_csv_and_perfetto(large, whole, tmp_path):
     assert sorted(rows(messages, "send_op", "recv_op")) == sorted(rows(whole.messages, "send_op", "recv_op"))
     timeline = large.export(tmp_path / "large.pftrace", "perfetto").read_bytes()
     assert timeline.count(b"MPI_Irecv") == (whole.calls.name == "MPI_Irecv").sum()
+
+
+def test_otf2(large, whole, tmp_path):
+    def events(trace, name):
+        """Requests are numbered in the order of the spans."""
+        with otf2.reader.open(str(trace.export(tmp_path / name, "otf2") / "traces.otf2")) as archive:
+            return [
+                (place.name, type(event), event.time, getattr(event, "msg_length", None))
+                for place, event in archive.events
+            ]
+
+    found = events(large, "large")
+    assert found == events(whole, "whole") and len(found) > 2 * len(whole.calls)
 
 
 def test_a_plot_says_when_it_shows_only_a_span(large, whole):

@@ -13,7 +13,6 @@ from typing import Any
 import pandas as pd
 
 from ucxlab.analysis.coverage import coverage
-from ucxlab.analysis.large.excerpts import indexed
 from ucxlab.errors import Error, suggest
 from ucxlab.experiments.results import columns
 from ucxlab.experiments.results.tables import summarize
@@ -65,8 +64,6 @@ def write(
             with draft.open("wb") as file:
                 perfetto.write(anonymous_trace(source) if anonymize else source, file)
         elif isinstance(source, TraceFrames) and storage == "otf2":
-            if source.large:
-                indexed(source).check_whole("OTF2 is written from all of the trace at once, which")
             _write_otf2(anonymous_trace(source) if anonymize else source, draft)
         else:
             _write_dataset(source, draft, storage, anonymize, description)

@@ -1,6 +1,9 @@
 """Writes an archive through the `otf2` package: its definitions, and each thread's records."""
 
 import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +13,8 @@ import pandas as pd
 from otf2.event_writer import EventWriter
 
 from ucxlab.analysis.coverage import coverage
-from ucxlab.formats.otf2.records import ATTRIBUTES, ENTER_CALL, ENTER_REGION, UCX, records
+from ucxlab.formats.otf2.records import ATTRIBUTES, ENTER_CALL, ENTER_REGION, IN_ORDER, UCX, store_records
+from ucxlab.formats.otf2.scratch import Scratch, scratch
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.version import __version__
 
@@ -19,18 +23,28 @@ _NO_ROOT = 2**32 - 1
 
 
 def write(trace: TraceFrames, folder: Path) -> None:
-    table, seen = records(trace), coverage(trace)
+    with scratch() as stored:
+        store_records(trace, stored)
+        _write(trace, stored, folder)
+
+
+def _write(trace: TraceFrames, stored: Scratch, folder: Path) -> None:
+    seen = coverage(trace)
     try:
         with otf2.writer.open(str(folder), timer_resolution=10**9) as archive:
             archive.creator = f"ucxlab {__version__}"
             archive.description = " ".join([seen.headline, *seen.details])
-            definitions = _Definitions(archive.definitions, trace, table)
-            places = table.groupby(["process", "thread"]).indices
+            definitions = _Definitions(archive.definitions, trace, stored)
             # OTF2's times have no sign, and another host's clock may put events before the trace began.
-            shift = -min(table["time"].min(), 0) if len(table) else 0
-            for place, location in definitions.locations.items():
-                writer = archive.event_writer_from_location(location)
-                _write_thread(writer, definitions, table.iloc[places.get(place, [])], int(shift))
+            shift = -stored.values("select least(min(time), 0) from records")[0][0]
+            rows = (row for batch in stored.batches(IN_ORDER) for row in _as_dicts(batch))
+            threads = itertools.groupby(rows, lambda row: (row["process"], row["thread"]))
+            idle = ((place, ()) for place in definitions.idle)
+            for place, own in itertools.chain(threads, idle):
+                if place not in definitions.locations:
+                    continue
+                writer = archive.event_writer_from_location(definitions.locations[place])
+                _write_thread(writer, definitions, own, shift)
                 # Closing frees the thread's buffers. The archive would close it a second time.
                 writer.close()
                 writer.close = lambda: None
@@ -39,7 +53,7 @@ def write(trace: TraceFrames, folder: Path) -> None:
 
 
 class _Definitions:
-    def __init__(self, registry: Any, trace: TraceFrames, table: pd.DataFrame) -> None:
+    def __init__(self, registry: Any, trace: TraceFrames, stored: Scratch) -> None:
         self._registry = registry
         self._members = trace.communicators.sort_values(["group", "rank"]).groupby("communicator")
         self.locations: dict[tuple[int, int], Any] = {}
@@ -51,15 +65,22 @@ class _Definitions:
             for name, meaning in ATTRIBUTES.items()
         }
         self._machine = registry.system_tree_node("machine", class_name="machine")
-        threads = table.groupby("process")["thread"].unique()
+        busy, threads = (
+            stored.values("select distinct process, thread from records order by all"),
+            defaultdict(list),
+        )
+        for process, thread in busy:
+            threads[process].append(thread)
         for each in trace.processes.to_dict("records"):
             process, rank = each["process"], each["rank"]
             name = f"process {process}" + ("" if pd.isna(rank) else f", rank {rank}")
-            self._add_process(process, name, str(each["host"]), list(threads.get(process, [0])))
-        reached = [*self._first_threads, *table["peer"][table["communicator"] == UCX].unique()]
+            self._add_process(process, name, str(each["host"]), threads.get(process, [0]))
+        peers = stored.values(f"select distinct peer from records where communicator = {UCX}")
+        reached = [*self._first_threads, *(peer for (peer,) in peers)]
         self._everyone = list(range(max(reached, default=0) + 1))
         if {*self._everyone, *trace.communicators["member"].fillna(-1).unique()} - set(self._first_threads):
             self._add_process(-1, "not recorded", "unknown", [0])
+        self.idle = sorted(self.locations.keys() - set(busy))
         every = list(self._first_threads.values())
         registry.group("", otf2.GroupType.COMM_LOCATIONS, otf2.Paradigm.MPI, members=every)
         self.communicator = functools.cache(self._communicator)
@@ -89,24 +110,27 @@ class _Definitions:
         return self._registry.region(name, region_role=role, paradigm=getattr(otf2.Paradigm, paradigm))
 
 
-def _write_thread(writer: EventWriter, definitions: _Definitions, table: pd.DataFrame, shift: int) -> None:
+def _as_dicts(batch: pd.DataFrame) -> Iterator[dict[Any, Any]]:
+    names, columns = list(batch), (column.to_numpy(object, na_value=None) for _, column in batch.items())
+    return (dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
+
+
+def _write_thread(
+    writer: EventWriter, definitions: _Definitions, rows: Iterable[dict[Any, Any]], shift: int
+) -> None:
     entered: list[tuple[int, Any]] = []
-    for start in range(0, len(table), 1 << 16):
-        block = table.iloc[start : start + (1 << 16)].astype(object)
-        for row in block.where(block.notna(), None).to_dict("records"):
-            time = row["time"] + shift
-            while entered and entered[-1][0] < time + (row["order"] in (ENTER_REGION, ENTER_CALL)):
-                writer.leave(*entered.pop())
-            attributes = {
-                key: row[name] for name, key in definitions.attributes.items() if row[name] is not None
-            }
-            if row["record"] == "enter":
-                # OTF2's spans must nest, and a run of polls may outlast the region in which it began.
-                until = min([max(row["until"] + shift, time), *(each[0] for each in entered[-1:])])
-                entered.append((until, definitions.region(row["name"], row["paradigm"])))
-                writer.enter(time, entered[-1][1], attributes=attributes)
-            else:
-                getattr(writer, row["record"])(time, *_arguments(definitions, row), attributes=attributes)
+    for row in rows:
+        time = row["time"] + shift
+        while entered and entered[-1][0] < time + (row["order"] in (ENTER_REGION, ENTER_CALL)):
+            writer.leave(*entered.pop())
+        attributes = {key: row[name] for name, key in definitions.attributes.items() if row[name] is not None}
+        if row["record"] == "enter":
+            # OTF2's spans must nest, and a run of polls may outlast the region in which it began.
+            until = min([max(row["until"] + shift, time), *(each[0] for each in entered[-1:])])
+            entered.append((until, definitions.region(row["name"], row["paradigm"])))
+            writer.enter(time, entered[-1][1], attributes=attributes)
+        else:
+            getattr(writer, row["record"])(time, *_arguments(definitions, row), attributes=attributes)
     while entered:
         writer.leave(*entered.pop())
 

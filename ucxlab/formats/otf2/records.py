@@ -1,8 +1,11 @@
 """What each thread did, as one table in the terms and the order of OTF2's event records."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
 from ucxlab.analysis.sites import name_sites
+from ucxlab.formats.otf2.scratch import BATCH_ROWS, Scratch
 from ucxlab.trace.frames import TraceFrames
 
 # The communicator of the messages that the program did not give to MPI. Its ranks are the processes.
@@ -23,6 +26,8 @@ _TYPES = {
     **dict.fromkeys(["record", "name", "paradigm", "site", "protocol", "transport", "unfinished"], "string"),
     "ucx_tag": "UInt64",
 }
+# Records that are otherwise alike keep the order of the kinds, and of the rows, that they were made from.
+_TIES, _MOST_PARTS = {"part": "int64", "source": "int64"}, 8
 # Among records of the same nanosecond.
 BEFORE_LEAVE, ENTER_REGION, ENTER_CALL, AFTER_ENTER = range(4)
 _COLLECTIVES = (
@@ -30,13 +35,94 @@ _COLLECTIVES = (
     "ALLREDUCE REDUCE REDUCE_SCATTER REDUCE_SCATTER_BLOCK SCAN EXSCAN"
 )
 
+# What the records are made from. An operation or a call may end in another span of a large trace than it began.
+_STORED = {
+    "calls": [
+        "call_id",
+        "process",
+        "thread",
+        "name",
+        "kind",
+        "communicator",
+        "peer",
+        "peer_rank",
+        "nbytes",
+        "start_ns",
+        "end_ns",
+    ],
+    "ops": ["op_id", "process", "thread", "protocol", "transport", "start_ns", "end_ns"],
+    "requests": [
+        "process",
+        "call_id",
+        "wait_call_id",
+        "kind",
+        "communicator",
+        "peer_rank",
+        "tag",
+        "nbytes",
+        "op_id",
+        "start_ns",
+        "end_ns",
+    ],
+    "messages": ["send_op", "recv_op", "sender", "receiver", "nbytes", "tag", "protocol", "transport"],
+}
+_POINT_TO_POINT = "select * from requests where kind in ('send', 'receive') and communicator is not null"
+_REQUESTS = f"""
+    select r.*, ops.protocol, ops.transport, posting.thread as poster, waiting.thread as waiter
+    from ({_POINT_TO_POINT}) r left join ops using (op_id)
+    left join calls posting on posting.call_id = r.call_id
+    left join calls waiting on waiting.call_id = coalesce(r.wait_call_id, r.call_id)
+"""
+_MESSAGE_ENDS = f"""
+    select m.*, op_id, process, thread, start_ns, end_ns from messages m join ops on op_id = {{}}
+    anti join ({_POINT_TO_POINT}) sent on sent.op_id = send_op
+    anti join ({_POINT_TO_POINT}) received on received.op_id = recv_op
+"""
+_COLLECTIVE_CALLS = """
+    select c.*, first.request, r.end_ns as done_ns, waiting.thread as waiter from calls c
+    left join (select call_id, min(place) as request from requests group by all) first using (call_id)
+    left join requests r on r.place = first.request
+    left join calls waiting on waiting.call_id = r.wait_call_id
+    where c.kind in ('collective', 'icollective') and c.communicator is not null
+"""
+IN_ORDER = (
+    'select * from records order by process, thread, time, "order", until desc nulls last, part, source'
+)
 
-def records(trace: TraceFrames) -> pd.DataFrame:
-    """A row of `enter` stands also for its leave, at `until`."""
-    parts = [*_spans(trace), *_requests(trace), *_other_messages(trace), *_collectives(trace)]
-    table = pd.concat(parts, ignore_index=True)
-    order = ["process", "thread", "time", "order", "until"]
-    return table.sort_values(order, ascending=[True, True, True, True, False], kind="stable")
+
+def store_records(trace: TraceFrames, scratch: Scratch) -> None:
+    """As the table `records`. A row of `enter` stands also for its leave, at `until`."""
+    for name, columns in _STORED.items():
+        for rows in trace.batches(name, columns):
+            scratch.add(name, rows)
+    scratch.add("records", pd.DataFrame(columns=[*_TYPES, "part", "source"]).astype(_TYPES | _TIES))
+    sources = [
+        (_regions, _numbered(trace, "regions")),
+        (_calls, _numbered(trace, "calls")),
+        (_ops, _numbered(trace, "ops")),
+        (_requests, _placed(scratch, _REQUESTS)),
+        (_other_messages, _placed(scratch, _MESSAGE_ENDS.format("send_op"))),
+        (_other_messages, _placed(scratch, _MESSAGE_ENDS.format("recv_op"))),
+        (_collectives, _placed(scratch, _COLLECTIVE_CALLS)),
+    ]
+    for number, (make, batches) in enumerate(sources):
+        for batch in batches:
+            for part, made in enumerate(make(trace, batch), number * _MOST_PARTS):
+                if len(made):
+                    scratch.add("records", made.assign(part=part, source=made.index))
+
+
+def _numbered(trace: TraceFrames, name: str) -> Iterator[pd.DataFrame]:
+    before = 0
+    for rows in trace.batches(name):
+        for first in range(0, len(rows), BATCH_ROWS):
+            batch = rows[first : first + BATCH_ROWS]
+            yield batch.set_axis(pd.RangeIndex(before, before + len(batch)))
+            before += len(batch)
+
+
+def _placed(scratch: Scratch, query: str) -> Iterator[pd.DataFrame]:
+    return (rows.set_axis(rows["place"].to_numpy("int64")) for rows in scratch.batches(query))
 
 
 def _rows(record: str, order: int, source: pd.DataFrame, time: str, **fields: object) -> pd.DataFrame:
@@ -47,49 +133,35 @@ def _rows(record: str, order: int, source: pd.DataFrame, time: str, **fields: ob
     return made.assign(**{name: None for name in _TYPES if name not in made}).astype(_TYPES)[list(_TYPES)]
 
 
-def _spans(trace: TraceFrames) -> list[pd.DataFrame]:
-    last_seen = trace.processes.set_index("process")["end_ns"]
+def _spans(
+    trace: TraceFrames, source: pd.DataFrame, order: int, end: str, **fields: object
+) -> list[pd.DataFrame]:
+    until = source[end].fillna(source["process"].map(trace.processes.set_index("process")["end_ns"]))
+    unfinished = source[end].isna().map({True: "yes"})
+    if "site" in source:
+        fields["site"] = name_sites(source["site"], trace.sites)
+    return [_rows("enter", order, source, "start_ns", until=until, unfinished=unfinished, **fields)]
 
-    def spans(source: pd.DataFrame, order: int, end: str, **fields: object) -> pd.DataFrame:
-        until = source[end].fillna(source["process"].map(last_seen))
-        unfinished = source[end].isna().map({True: "yes"})
-        if "site" in source:
-            fields["site"] = name_sites(source["site"], trace.sites)
-        return _rows("enter", order, source, "start_ns", until=until, unfinished=unfinished, **fields)
 
-    regions, calls, ops = trace.regions, trace.calls, trace.ops
+def _regions(trace: TraceFrames, regions: pd.DataFrame) -> list[pd.DataFrame]:
+    return _spans(trace, regions, ENTER_REGION, "end_ns", name=regions["name"], paradigm="USER")
+
+
+def _calls(trace: TraceFrames, calls: pd.DataFrame) -> list[pd.DataFrame]:
+    fields = {
+        "name": calls["name"],
+        "paradigm": calls["name"].astype("string").str.startswith("MPI").map({True: "MPI", False: "SHMEM"}),
+        "bytes": calls["nbytes"],
+        "polls": calls["count"].where(calls["fruitless"]),
+    }
+    return _spans(trace, calls, ENTER_CALL, "end_ns", **fields)
+
+
+def _ops(trace: TraceFrames, ops: pd.DataFrame) -> list[pd.DataFrame]:
     ops = ops[ops["call_id"].isna()]
-    return [
-        spans(regions, ENTER_REGION, "end_ns", name=regions["name"], paradigm="USER"),
-        spans(
-            calls,
-            ENTER_CALL,
-            "end_ns",
-            name=calls["name"],
-            paradigm=calls["name"].astype("string").str.startswith("MPI").map({True: "MPI", False: "SHMEM"}),
-            bytes=calls["nbytes"],
-            polls=calls["count"].where(calls["fruitless"]),
-        ),
-        spans(
-            ops,
-            ENTER_CALL,
-            "posted_ns",
-            name="ucp_" + ops["op"].astype("string"),
-            paradigm="NONE",
-            bytes=ops["nbytes"],
-            protocol=ops["protocol"],
-            transport=ops["transport"],
-        ),
-    ]
-
-
-def _threads(trace: TraceFrames, call_ids: pd.Series) -> pd.Series:
-    return call_ids.map(trace.calls.set_index("call_id")["thread"])
-
-
-def _point_to_point(trace: TraceFrames) -> pd.DataFrame:
-    requests = trace.requests
-    return requests[requests["kind"].isin(["send", "receive"]) & requests["communicator"].notna()]
+    fields = {"bytes": ops["nbytes"], "protocol": ops["protocol"], "transport": ops["transport"]}
+    name = "ucp_" + ops["op"].astype("string")
+    return _spans(trace, ops, ENTER_CALL, "posted_ns", name=name, paradigm="NONE", **fields)
 
 
 def _peer_ranks(trace: TraceFrames, source: pd.DataFrame) -> pd.Series:
@@ -102,13 +174,11 @@ def _peer_ranks(trace: TraceFrames, source: pd.DataFrame) -> pd.Series:
     return source["peer_rank"] + own["size"].fillna(0)
 
 
-def _requests(trace: TraceFrames) -> list[pd.DataFrame]:
+def _requests(trace: TraceFrames, requests: pd.DataFrame) -> list[pd.DataFrame]:
     """The program's own sends and receives, whether or not they went through UCX."""
-    requests = _point_to_point(trace).join(trace.ops.set_index("op_id")[["protocol", "transport"]], "op_id")
     requests = requests.assign(peer=_peer_ranks(trace, requests), request=2 * requests.index)
-    posted = requests.assign(thread=_threads(trace, requests["call_id"]))
-    waited = requests.assign(thread=_threads(trace, requests["wait_call_id"].fillna(requests["call_id"])))
-    sends = requests["kind"] == "send"
+    posted, waited = (requests.assign(thread=requests[who]) for who in ("poster", "waiter"))
+    sends = (requests["kind"] == "send").astype(bool)
     blocks = (requests["call_id"] == requests["wait_call_id"]).fillna(False)
     return [
         _message("mpi_send", AFTER_ENTER, posted[sends & blocks], "start_ns"),
@@ -117,23 +187,20 @@ def _requests(trace: TraceFrames) -> list[pd.DataFrame]:
     ]
 
 
-def _other_messages(trace: TraceFrames) -> list[pd.DataFrame]:
-    """Those inside collectives, and of programs without MPI.
+def _other_messages(trace: TraceFrames, ends: pd.DataFrame) -> list[pd.DataFrame]:
+    """One end of each of those inside collectives, and of programs without MPI.
 
     Viewers pair sends with receives by tag and order. UCX's tags are too wide for OTF2, so each gets a number.
     """
-    messages, ops = trace.messages, trace.ops.set_index("op_id")
-    told = _point_to_point(trace)["op_id"].dropna()
-    messages = messages[~messages["send_op"].isin(told) & ~messages["recv_op"].isin(told)]
-    shared = messages[["nbytes", "protocol", "transport"]].assign(
-        communicator=UCX, ucx_tag=messages["tag"], tag=messages["send_op"] % 2**31
+    sends = (ends["op_id"] == ends["send_op"]).astype(bool)
+    ends = ends.assign(
+        communicator=UCX,
+        ucx_tag=ends["tag"],
+        tag=ends["send_op"] % 2**31,
+        peer=ends["receiver"].where(sends, ends["sender"]),
+        request=2 * ends["op_id"] + 1,
     )
-    parts = []
-    for op_id, peer in (("send_op", "receiver"), ("recv_op", "sender")):
-        ends = shared.assign(op_id=messages[op_id], peer=messages[peer], request=2 * messages[op_id] + 1)
-        ends = ends.join(ops[["process", "thread", "start_ns", "end_ns"]], "op_id", "inner")
-        parts += _non_blocking(ends, ends, pd.Series(op_id == "send_op", ends.index))
-    return parts
+    return _non_blocking(ends, ends, sends)
 
 
 def _non_blocking(posted: pd.DataFrame, waited: pd.DataFrame, sends: pd.Series) -> list[pd.DataFrame]:
@@ -152,9 +219,7 @@ def _message(record: str, order: int, source: pd.DataFrame, time: str) -> pd.Dat
     return _rows(record, order, source, time, **{name: source[name] for name in fields if name in source})
 
 
-def _collectives(trace: TraceFrames) -> list[pd.DataFrame]:
-    calls = trace.calls
-    calls = calls[calls["kind"].isin(["collective", "icollective"]) & calls["communicator"].notna()]
+def _collectives(trace: TraceFrames, calls: pd.DataFrame) -> list[pd.DataFrame]:
     name = calls["name"].astype("string").str.replace("^MPI_I?", "", regex=True).str.upper()
     calls = calls.assign(name=name)[name.isin(_COLLECTIVES.split())]
     name, nbytes = calls["name"], calls["nbytes"].fillna(0)
@@ -169,10 +234,8 @@ def _collectives(trace: TraceFrames) -> list[pd.DataFrame]:
         "received": nbytes.where(only_receives | receives_as_much, 0),
     }
     blocking = calls[calls["kind"] == "collective"]
-    requests = trace.requests.reset_index(names="request").drop_duplicates("call_id").set_index("call_id")
-    later = calls[calls["kind"] == "icollective"].drop(columns="end_ns")
-    later = later.join(requests[["request", "wait_call_id", "end_ns"]], "call_id", "inner")
-    waited, request = later.assign(thread=_threads(trace, later["wait_call_id"])), 2 * later["request"]
+    later = calls[(calls["kind"] == "icollective") & calls["request"].notna()]
+    waited, request = later.assign(thread=later["waiter"], end_ns=later["done_ns"]), 2 * later["request"]
     return [
         _rows("mpi_collective_begin", AFTER_ENTER, blocking, "start_ns"),
         _rows("mpi_collective_end", BEFORE_LEAVE, blocking, "end_ns", **fields),

@@ -26,7 +26,7 @@ _TYPES = {
     **{"category": "varchar", "bool": "boolean", "boolean": "boolean"},
     **{"int32": "integer", "int64": "bigint", "uint64": "ubigint"},
 }
-_NULLABLE = {
+NULLABLE = {
     pa.bool_(): pd.BooleanDtype(),
     pa.string(): pd.StringDtype(),
     **{
@@ -41,7 +41,7 @@ def query(text: str, parameters: Sequence[Any] | Mapping[str, Any] | None, table
     if not isinstance(text, str) or not text.strip():
         raise Error(f'{text!r:.80} is not a query. Give SQL, such as "select * from messages limit 5".')
     words = set(re.findall(r"\w+", text.lower()))
-    with _connection() as connection:
+    with connected() as connection:
         try:
             for name in words & tables.keys() & _named_tables(connection, text, words):
                 _register(connection, name, tables[name]())
@@ -67,7 +67,8 @@ def _named_tables(connection: duckdb.DuckDBPyConnection, text: str, words: set[s
 
 
 @contextlib.contextmanager
-def _connection() -> Iterator[duckdb.DuckDBPyConnection]:
+def connected(*, on_disk: bool = False) -> Iterator[duckdb.DuckDBPyConnection]:
+    """To an empty database that keeps within the memory allowed."""
     room = max(min(memory.budget(), memory.available()[0]) // 2, _LEAST_BYTES)
     with tempfile.TemporaryDirectory(prefix="ucxlab-sql-") as spill:
         settings: dict[str, Any] = {
@@ -78,7 +79,9 @@ def _connection() -> Iterator[duckdb.DuckDBPyConnection]:
             # Otherwise a mistyped table could name one of our variables.
             "python_enable_replacements": False,
         }
-        with duckdb.connect(config=settings) as connection:
+        with duckdb.connect(
+            f"{spill}/scratch.duckdb" if on_disk else ":memory:", config=settings
+        ) as connection:
             connection.execute("set enable_progress_bar = false")
             yield connection
 
@@ -139,5 +142,5 @@ def _fetch(reader: Any) -> pd.DataFrame:
             except pa.ArrowInvalid:
                 column = column.cast(pa.float64())
         nullable = column.null_count or pa.types.is_string(column.type)
-        columns[place] = column.to_pandas(types_mapper=_NULLABLE.get if nullable else None)
+        columns[place] = column.to_pandas(types_mapper=NULLABLE.get if nullable else None)
     return pd.DataFrame(columns, copy=False).set_axis(table.column_names, axis=1)
