@@ -51,7 +51,9 @@ def test_an_axis_that_changes_the_job_is_no_choice():
     one = crossing()
     larger = one.frame.assign(cells=20, ns_per_op=one.frame["ns_per_op"] * 2, point=one.frame["point"] + 8)
     frame = pd.concat([one.frame.assign(cells=10), larger], ignore_index=True)
-    found = ucxlab.Results(frame, {"axes": one.meta["axes"] | {"cells": [10, 20]}}).fastest(nbytes=8)
+    results = ucxlab.Results(frame, {"axes": one.meta["axes"] | {"cells": [10, 20]}})
+    assert "| posix, cells=10: 1.98 [1.94, 2.02]; posix, cells=20: 1.98" in results.to_markdown(fastest=True)
+    found = results.fastest(nbytes=8)
     assert found[["cells", "fastest", "ns_per_op"]].values.tolist() == [
         [10, "posix", 102],
         [20, "posix", 204],

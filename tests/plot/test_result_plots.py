@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import imread
 from support.drawn import legible
 from support.recorded import small_sweep
-from support.sweeps import made_up
+from support.sweeps import made_up, quick
 
 import ucxlab
 from ucxlab import plot
@@ -183,3 +183,16 @@ def test_text_on_any_fill_has_contrast():
     for fill in (*colors.ACTIVITIES.values(), *(to_hex((shade / 20,) * 3) for shade in range(21))):
         assert colors.contrast(colors.ink_on(fill), fill) >= 4.5
     assert colors.contrast("white", "#767676") == pytest.approx(4.54, abs=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::ucxlab.experiments.SweepWarning")
+def test_many_processes_and_overlap_have_their_own_axes():
+    results = quick(workloads=["ring", "tag_overlap"], transports=["posix", "tcp"], processes=[2, 3])
+    summary = results.summary().query("transport == 'posix'")
+    ring, overlap = results.plot(transport="posix", figure=Figure())
+    assert list(curves(ring)) == ["processes=2", "processes=3"]
+    assert curves(overlap) == {"posix": [[8, summary["overlap"].dropna().item()]]}
+    rate = results.plot(x="processes", y="messages_per_s", workload="ring_bandwidth", figure=Figure())
+    assert "Messages per second" in legible(rate.figure)
+    assert [y for _, y in curves(rate)["posix"]] == summary["messages_per_s"].dropna()[:2].tolist()
+    assert "overlap" in results.explore().controls["metric"].options

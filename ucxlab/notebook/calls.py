@@ -40,7 +40,7 @@ def _literal(value: Any) -> Any:
     return value
 
 
-def source(function: str, *words: Any, **options: Any) -> str:
+def source(function: str, /, *words: Any, **options: Any) -> str:
     arguments = [*map(repr, words), *(f"{name}={_literal(value)!r}" for name, value in options.items())]
     line = f"{function}({', '.join(arguments)})"
     return line if len(line) <= 78 else f"{function}(\n" + "".join(f"    {a},\n" for a in arguments) + ")"

@@ -16,7 +16,16 @@ _KINDS = {
     "short, bcopy and zcopy": "methods",
 }
 _ROWS = 200
-_COLUMNS = ("p50_ns", "p90_ns", "p99_ns", "am_zcopy", "put_zcopy", "get_zcopy", "rkey_ptr_segments")
+_COLUMNS: tuple[str, ...] = (
+    "p50_ns",
+    "p90_ns",
+    "p99_ns",
+    "am_zcopy",
+    "put_zcopy",
+    "get_zcopy",
+    "rkey_ptr_segments",
+)
+_COLUMNS += ("messages_per_s", "round_ns", "overlap")
 
 
 class ResultsExplorer(viewer.Viewer):
@@ -38,7 +47,9 @@ class ResultsExplorer(viewer.Viewer):
             if name not in ("workload", "nbytes")
         ]
         self.controls = c = {
-            "metric": widgets.Dropdown(options=[*_KINDS, *_COLUMNS]),
+            "metric": widgets.Dropdown(
+                options=[*_KINDS, *(name for name in _COLUMNS if name in results.frame)]
+            ),
             "x": widgets.Dropdown(options=across, value="nbytes" if "nbytes" in across else across[-1]),
             "baseline": widgets.Dropdown(options=[("none", None), *baselines], index=0),
         }

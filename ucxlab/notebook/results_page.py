@@ -10,7 +10,7 @@ import pandas as pd
 from ucxlab.experiments.results import ranks
 from ucxlab.experiments.results.columns import CALLS
 from ucxlab.experiments.results.stats import MUCH_CONTENTION
-from ucxlab.experiments.results.tables import detoured, groups, select
+from ucxlab.experiments.results.tables import detoured, groups, oversubscribed, select
 from ucxlab.experiments.results.view import ResultsView
 from ucxlab.experiments.spec.transports import ALONE
 from ucxlab.notebook.calls import Plot
@@ -48,6 +48,10 @@ def cautions(results: ResultsView) -> list[str]:
     if contended := int((summary["contention"] > MUCH_CONTENTION).sum()):
         found.append(
             f"At {plural(contended, 'point')} a side waited long for its core, so the times are too high."
+        )
+    if crowded := int(oversubscribed(summary).sum()):
+        found.append(
+            f"At {plural(crowded, 'point')} processes shared a core, so the times show the scheduler more than UCX."
         )
     if unstable := int(summary["unstable"].sum()):
         found.append(f"Repeats disagree at {plural(unstable, 'point')}, marked unstable.")
@@ -89,7 +93,9 @@ def _fastest(results: ResultsView, summary: pd.DataFrame) -> Iterator[Finding]:
         if ends:
             sentences.append(f"{_name(rows.iloc[0], job)}: {'; '.join(ends)}.")
     if sentences:
-        yield Finding("fastest between two processes", "\n".join(sentences), "")
+        yield Finding(
+            f"fastest between {'' if 'processes' in job else 'two '}processes", "\n".join(sentences), ""
+        )
 
 
 def _some(names: list[str]) -> str:
@@ -111,7 +117,7 @@ def fastest(results: ResultsView, limit: int, where: Mapping[str, Any] | None = 
             "figure": _figure(row),
             "interval": None
             if pd.isna(row["confidence"])
-            else "{speedup_low:.2f} to {speedup_high:.2f}".format(**row),
+            else f"{row['speedup_low']:.2f} to {row['speedup_high']:.2f}",
             "tied": "too few repeats" if row["verdict"] == "too few repeats" else _some(row["tied"]),
         }
         for row in rows.to_dict("records")

@@ -190,10 +190,12 @@ class TraceExplorer(viewer.Viewer):
 
 def _extent(trace: TraceFrames) -> tuple[list[int], int, int]:
     """The steps of the operations' sizes, and their first and last time."""
-    sizes, times = [], []
+    sizes: list[int] = []
+    times: list[int] = []
     for ops in trace.batches("ops", ["nbytes", "start_ns", "end_ns"]):
         sizes += ops["nbytes"].agg(["min", "max"]).dropna().tolist()
-        times += ops[["start_ns", "end_ns"]].agg(["min", "max"]).stack().dropna().tolist()
+        for name in ("start_ns", "end_ns"):
+            times += ops[name].agg(["min", "max"]).dropna().tolist()
     return _size_steps(np.array(sizes)), int(min(times, default=0)), int(max(times, default=0))
 
 

@@ -23,6 +23,9 @@ _TIMES = {
     "p50_ns": "Median time",
     "p90_ns": "90th percentile",
     "p99_ns": "99th percentile",
+    "round_ns": "Time per round",
+    "compute_ns": "Computation alone",
+    "combined_ns": "Exchange with computation",
 }
 
 
@@ -201,6 +204,8 @@ def _draw(ax: Axes, line: series.Series, points: pd.DataFrame, shapes: dict[str,
 def _wording(y: str) -> Callable[[float], str]:
     if y == "speedup":
         return "{:.3g}\N{MULTIPLICATION SIGN}".format
+    if y == "overlap":
+        return "{:.0%}".format
     if y.endswith(("_ns", "ns_per_op")):
         return format_time
     return (
@@ -238,6 +243,11 @@ def _y_axis(ax: Axes, frame: pd.DataFrame, y: str) -> None:
         style.log_axis(
             ax.yaxis, "Speed-up over the baseline", lambda value: f"{value:g}\N{MULTIPLICATION SIGN}"
         )
+    elif y == "overlap":
+        ax.yaxis.set_major_formatter("{x:.0%}")
+        ax.set(ylabel="Share of an exchange hidden by computation", ylim=(-0.03, 1.03))
+    elif y == "messages_per_s":
+        style.log_axis(ax.yaxis, "Messages per second", _wording(y))
     elif not (floats(frame[y]) > 0).any() or not y.endswith(("_ns", "ns_per_op", "bytes_per_s")):
         ax.set_yscale("symlog" if frame[y].max() > 50 else "linear")
         ax.yaxis.set_major_formatter("{x:g}")

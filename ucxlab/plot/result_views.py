@@ -53,6 +53,12 @@ def results(
     def draw(rows: pd.DataFrame, place: style.Where) -> Axes:
         rates = rows["workload"].astype(str).str.endswith("bandwidth").all()
         column = y or _COLUMNS[kind or ("bandwidth" if rates else "latency")]
+        if (
+            not (y or kind)
+            and "overlap" in rows
+            and rows["workload"].astype(str).str.endswith("_overlap").all()
+        ):
+            column = "overlap"
         if column is None:
             return shares.methods_by_size(rows, ax=place)
         drawn = lines.curves(rows, column, x, mark_protocols=mark_protocols, ax=place)

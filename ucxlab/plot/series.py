@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ucxlab.experiments.results.columns import AXES
 from ucxlab.experiments.results.tables import groups
 from ucxlab.plot import colors, style
 from ucxlab.units import format_size
@@ -95,7 +96,9 @@ def split(frame: pd.DataFrame, x: str, by: Sequence[str] | None) -> list[Series]
 
 def shared(frame: pd.DataFrame, x: str) -> str:
     """What every series has in common, which their labels therefore leave out."""
-    known = ("workload", "transport", "nbytes", "method", "window", "iov", "buffers", "memory")
+    known = AXES.keys() - {"run", "ucx"}
+    if "confidence" in frame:  # a sweep's, whose other labels are its workload's parameters
+        known |= set(frame.columns) - AXES.keys()
     names = [name for name in axes_of(frame) if name != x and (name in known or str(name).isupper())]
     names = [name for name in names if frame[name].nunique(dropna=False) == 1]
     return style.plain(_label(frame, names), 70)

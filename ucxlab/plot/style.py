@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
@@ -114,7 +115,7 @@ def _outline(keys: Legend) -> None:
             and not patch.get_hatch()
             and colors.contrast(patch.get_facecolor(), "white") * alpha < 3
         ):
-            fill, edge = patch.get_facecolor(), patch.get_edgecolor()
+            fill, edge = to_rgba(patch.get_facecolor()), to_rgba(patch.get_edgecolor())
             own = patch.get_linewidth() > 0 and edge[3] > 0 and edge != fill
             patch.set_alpha(None)
             patch.set(facecolor=fill, edgecolor=edge if own else colors.MUTED, linewidth=0.6)

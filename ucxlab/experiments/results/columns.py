@@ -72,7 +72,7 @@ TAKEN = {*AXES, *FRAME, *GROUP, *OVERLAP, *SUMMARY} | set(
     """arguments ax axis baseline baseline_ns detoured faster_above faster_below figure first first_byte
     high_nbytes interval iteration kind last last_byte latency_ns low_nbytes mark_protocols note points
     protocols ratio ratio_high ratio_low results self size speedup speedup_high speedup_low time_ns verdict
-    by fastest runner_up runner_up_ns tied worst_error x y""".split()  # noqa: SIM905
+    by fastest oversubscribed runner_up runner_up_ns tied worst_error x y""".split()  # noqa: SIM905
 )
 
 

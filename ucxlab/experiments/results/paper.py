@@ -10,12 +10,12 @@ import pandas as pd
 from ucxlab.errors import Error
 from ucxlab.experiments.results.ranks import Contest, name
 from ucxlab.experiments.results.stats import MUCH_CONTENTION
-from ucxlab.experiments.results.tables import detoured, groups
+from ucxlab.experiments.results.tables import detoured, groups, oversubscribed
 from ucxlab.units import format_size
 
 _MARKS = {
     "a": "The repeats disagree by more than 20%.",
-    "b": "A side waited long for its core.",
+    "b": "A side waited long for its core, or shared it.",
     "c": "Another transport carried the payload.",
     "d": "Some repeats failed.",
 }
@@ -48,7 +48,7 @@ def table(summary: pd.DataFrame, axes: list[str], contests: Iterable[Contest] = 
     """The winners of `contests` are marked, and given their leads."""
     if summary.empty:
         raise Error("No point has been measured, so there is no table. See .summary().")
-    summary = summary.assign(detoured=detoured(summary))
+    summary = summary.assign(detoured=detoured(summary), oversubscribed=oversubscribed(summary))
     others = [axis for axis in axes if axis not in ("workload", "nbytes")]
     across = [axis for axis in others if summary[axis].nunique(dropna=False) > 1] or ["transport"]
     columns = list(groups(summary, across))
@@ -70,11 +70,13 @@ def table(summary: pd.DataFrame, axes: list[str], contests: Iterable[Contest] = 
                 cell = _cell(point, figure, scale)
                 cells[column_of[point["point"]]] = cell._replace(bold=point["point"] in bold)
             if won:
-                leads = [
-                    _lead(won[point])
-                    for point in sorted(won.keys() & of_size["point"], key=column_of.__getitem__)
-                ]
-                cells.append(Cell("; ".join(leads) or "-"))
+                leads = {
+                    heading[1 + several + column_of[point]]: _lead(won[point])
+                    for point in of_size["point"]
+                    if point in won
+                }
+                named = [f"{column}: {lead}" for column, lead in leads.items()]
+                cells.append(Cell("; ".join(named if len(leads) > 1 else leads.values()) or "-"))
             rows.append([Cell(title)] * several + [Cell(_size(int(of_size["nbytes"].iloc[0]))), *cells])
     shared = name(dict(summary.iloc[0]), [axis for axis in others if axis not in across], "")
     subject = ", ".join(filter(None, ["" if several else title, shared]))
@@ -99,7 +101,7 @@ def _cell(point: dict[Any, Any], figure: str, scale: float) -> Cell:
     interval = f" [{low:.{places}f}, {high:.{places}f}]" if point["repeats"] > 1 else ""
     doubts = (
         point["unstable"],
-        point["contention"] > MUCH_CONTENTION,
+        point["contention"] > MUCH_CONTENTION or point["oversubscribed"],
         point["detoured"],
         point["status"] != "ok",
     )
