@@ -49,6 +49,8 @@ def _short_gaps(trace: TraceFrames, named: set[Any]) -> Iterator[Finding]:
 
 def _long_gaps(trace: TraceFrames) -> Iterator[tuple[Any, Finding]]:
     gaps = trace.gaps
+    if gaps.empty:
+        return
     gaps = gaps.assign(ns=gaps["end_ns"] - gaps["start_ns"])
     gaps = gaps[(gaps["ns"] >= _GAP_NS) & ~gaps["armed"]].nlargest(_GAPS_EXAMINED, "ns")
     messages = trace.messages

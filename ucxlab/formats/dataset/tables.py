@@ -89,7 +89,6 @@ class Writer:
     def _parquet(
         self, name: str, parts: Iterable[tuple[int | None, pd.DataFrame]], schema: pa.Schema
     ) -> list[dict[str, Any]]:
-        rising = [column for column in schema.names if _RISING.fullmatch(column)]
         writers: dict[int | None, pyarrow.parquet.ParquetWriter] = {}
         files: dict[int | None, dict[str, Any]] = {}
         with contextlib.ExitStack() as stack:
@@ -99,24 +98,27 @@ class Writer:
                         f"{name}/all.parquet" if process is None else f"{name}/process-{process:06}.parquet"
                     )
                     files[process] = {"path": path, "rows": 0, "process": process}
-                    writers[process] = stack.enter_context(
-                        pyarrow.parquet.ParquetWriter(
-                            stack.enter_context((self._folder / path).open("wb")),
-                            schema,
-                            compression="zstd",
-                            use_dictionary=[column for column in schema.names if column not in rising],
-                            column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
-                            write_statistics=[
-                                each.name for each in schema if not pa.types.is_dictionary(each.type)
-                            ],
-                            write_batch_size=_BATCH_ROWS,
-                            write_page_checksum=True,
-                        )
-                    )
+                    # Each write to a file of Python's would wait for the GIL.
+                    file = stack.enter_context(pa.OSFile(bytes(self._folder / path), "wb"))
+                    writers[process] = stack.enter_context(parquet_writer(file, schema))
                 files[process]["rows"] += len(rows)
                 for table in _chunks(rows, schema):
                     writers[process].write_table(table)
         return sorted(files.values(), key=lambda file: file["process"] or 0)
+
+
+def parquet_writer(file: pa.NativeFile, schema: pa.Schema) -> pyarrow.parquet.ParquetWriter:
+    rising = [column for column in schema.names if _RISING.fullmatch(column)]
+    return pyarrow.parquet.ParquetWriter(
+        file,
+        schema,
+        compression="zstd",
+        use_dictionary=[column for column in schema.names if column not in rising],
+        column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
+        write_statistics=[each.name for each in schema if not pa.types.is_dictionary(each.type)],
+        write_batch_size=_BATCH_ROWS,
+        write_page_checksum=True,
+    )
 
 
 def _as_text(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -41,8 +42,9 @@ def build(
                 with workers(executor) as executor:
                     found = _build(run, store, executor, cuts)
     except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
         raise Error(
-            f"Cannot write the index to {store.path}: {error.strerror or error}. Put that right and try again: "
+            f"Cannot write the index to {store.path}: {reason}. Put that right and try again: "
             "what is done is kept."
         ) from None
     return store, found

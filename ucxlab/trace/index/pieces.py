@@ -66,7 +66,8 @@ def write(store: Store, name: str, span: int, late: bool, table: pa.Table) -> Pi
     table = table.drop_columns(list(constants))
     time = "start_ns" if "start_ns" in table.column_names else "time_ns"
     path = store.file(name, span, late)
-    with replacing(path) as draft, draft.open("wb") as file:
+    # Each write to a file of Python's would wait for the GIL.
+    with replacing(path) as draft, pa.OSFile(bytes(draft), "wb") as file:
         pq.write_table(
             table,
             file,
