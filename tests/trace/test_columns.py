@@ -21,6 +21,7 @@ def test_pick(count, kind, row_kind):
     for values, wanted in ((column, rows), (column[::-1], rows[::-1])):
         found = pick(values, wanted, 1)
         assert found.dtype == kind and found.tolist() == [1 if row < 0 else values[row] for row in wanted]
+    assert pick(column[:0], rows[:0]).dtype == kind
     with pytest.raises(IndexError):
         pick(column, np.append(rows, row_kind(50)))
 

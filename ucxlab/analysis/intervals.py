@@ -27,7 +27,7 @@ class Intervals(NamedTuple):
         start, reached = start[order], np.maximum.accumulate(end[order])
         opens = np.ones(len(start), bool)
         opens[1:] = start[1:] > reached[:-1]
-        return cls(start[opens], reached[np.roll(opens, -1)])
+        return cls(start[opens], reached[np.append(opens[1:], opens[:1])])
 
     def __or__(self, other: "Intervals") -> Self:
         return self.union(np.concatenate([self.start, other.start]), np.concatenate([self.end, other.end]))
@@ -51,5 +51,5 @@ class Intervals(NamedTuple):
     def before(self, time: np.ndarray) -> np.ndarray:
         """How much of them lies before each of those times."""
         begun = search(self.start, time)
-        to_come = np.maximum(np.insert(self.end, 0, 0)[begun] - time, 0)
-        return np.insert(np.cumsum(self.end - self.start), 0, 0)[begun] - to_come
+        to_come = np.maximum(np.append(0, self.end)[begun] - time, 0)
+        return np.append(0, np.cumsum(self.end - self.start))[begun] - to_come

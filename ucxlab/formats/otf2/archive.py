@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +37,7 @@ def _write(trace: TraceFrames, stored: Scratch, folder: Path) -> None:
             definitions = _Definitions(archive.definitions, trace, stored)
             # OTF2's times have no sign, and another host's clock may put events before the trace began.
             shift = -stored.values("select least(min(time), 0) from records")[0][0]
-            rows = (row for batch in stored.batches(IN_ORDER) for row in _as_dicts(batch))
+            rows = stored.rows(IN_ORDER)
             threads = itertools.groupby(rows, lambda row: (row["process"], row["thread"]))
             idle = ((place, ()) for place in definitions.idle)
             for place, own in itertools.chain(threads, idle):
@@ -108,11 +108,6 @@ class _Definitions:
     def _region(self, name: str, paradigm: str) -> Any:
         role = otf2.RegionRole.CODE if paradigm == "USER" else otf2.RegionRole.FUNCTION
         return self._registry.region(name, region_role=role, paradigm=getattr(otf2.Paradigm, paradigm))
-
-
-def _as_dicts(batch: pd.DataFrame) -> Iterator[dict[Any, Any]]:
-    names, columns = list(batch), (column.to_numpy(object, na_value=None) for _, column in batch.items())
-    return (dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
 
 
 def _write_thread(

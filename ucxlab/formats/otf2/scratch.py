@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 import duckdb
 import pandas as pd
@@ -31,9 +32,14 @@ class Scratch:
 
     def batches(self, query: str) -> Iterator[pd.DataFrame]:
         """With types that hold nulls."""
+        return (batch.to_pandas(types_mapper=sql.NULLABLE.get) for batch in self._read(query))
+
+    def rows(self, query: str) -> Iterator[dict[str, Any]]:
+        return (row for batch in self._read(query) for row in batch.to_pylist())
+
+    def _read(self, query: str) -> Iterator[pa.RecordBatch]:
         with self._connection.cursor() as cursor:
-            for batch in cursor.sql(query).to_arrow_reader(BATCH_ROWS):
-                yield batch.to_pandas(types_mapper=sql.NULLABLE.get)
+            yield from cursor.sql(query).to_arrow_reader(BATCH_ROWS)
 
     def values(self, query: str) -> list[tuple[int, ...]]:
         return self._connection.sql(query).fetchall()

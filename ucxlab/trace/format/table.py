@@ -39,6 +39,8 @@ _Table = TypeVar("_Table", bound=Table)
 
 def pick(column: np.ndarray, rows: np.ndarray, missing: Any = NONE) -> np.ndarray:
     """`column[rows]`, with `missing` for NONE."""
+    if not len(rows):
+        return column[:0].copy()
     if not len(column):
         return np.full(len(rows), missing, column.dtype)
     if len(rows) >= _MANY and rows.dtype in _ROWS and column.dtype.kind in "biu" and _plain(column, rows):

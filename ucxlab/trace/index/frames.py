@@ -14,6 +14,7 @@ from ucxlab.trace.format.table import is_any
 from ucxlab.trace.format.vocabulary import Op
 from ucxlab.trace.index import memory, pieces, plan
 from ucxlab.trace.index.build import build, one_ahead
+from ucxlab.trace.index.pieces import Rows
 from ucxlab.trace.index.span import INDEXED, Indivisible
 from ucxlab.trace.index.store import Piece, Store
 from ucxlab.trace.joins.frames import Frames
@@ -84,7 +85,7 @@ class Index(NamedTuple):
         wanted = sorted(wanted, key=lambda each: each[0].first_ns)
         return pieces.to_frame([self._rows(piece, window, list(types)) for piece, window in wanted], types)
 
-    def _rows(self, piece: Piece, window: Window, columns: list[str]) -> pieces.Rows:
+    def _rows(self, piece: Piece, window: Window, columns: list[str]) -> Rows:
         time, constants = pieces.time_column(piece.frame), piece.constants
         ranges = {time: window} if piece.first_ns < window[0] or piece.last_ns >= window[1] else {}
         owners = [
@@ -105,7 +106,7 @@ class Index(NamedTuple):
         for owner in owners:
             keep &= np.isin(table[owner].to_numpy(), self.processes or [])
         table = table.select([*columns, pieces.PLACE])
-        return pieces.Rows(table if keep.all() else pieces.rows_of(table, keep), constants)
+        return Rows(table if keep.all() else pieces.rows_of(table, keep), constants)
 
 
 class IndexedFrames(Frames):

@@ -43,7 +43,10 @@ class Numbering:
     def _name(self, names: Names, members: list[int], places: Sequence[Places]) -> None:
         names.complete(places[process] for process in members)
         known: dict[Address | Line, list[Site]] = {}
-        for process in members:
+        for before, process in zip([None, *members], members, strict=False):
+            if before is not None and places[process] is places[before]:
+                self._stacks[process] = self._stacks[before]
+                continue
             for number, frames in places[process].sites.items():
                 for frame in frames:
                     if frame not in known:

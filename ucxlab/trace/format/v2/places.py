@@ -1,5 +1,6 @@
 """The texts that describe sites and regions, and the field of a record that names them."""
 
+import functools
 import re
 from collections.abc import Mapping
 
@@ -11,6 +12,7 @@ from ucxlab.trace.format.v2.batch import Batch
 from ucxlab.trace.format.v2.records import Records
 from ucxlab.trace.record.options import MOST_CALLERS
 
+_KINDS = (layout.TEXT_MODULE, layout.TEXT_SITE, layout.TEXT_STACKS, layout.TEXT_REGION)
 _MODULE = re.compile(r"(\d{1,5})\t([0-9a-f]*|\d+:\d+)\t([0-9a-f]{1,15})\t([^\0]*)")
 _NUMBERED = re.compile(r"(\d{1,5})\t(.*)", re.DOTALL)
 _NATIVE = re.compile(r"native\t(\d{1,5})\t([0-9a-f]{1,15})")
@@ -19,6 +21,13 @@ _STACK = re.compile(r"stack\t(\d{1,5})\t(\d{1,5})")
 
 
 def read_places(texts: Mapping[int, list[str]]) -> Places:
+    """Ranks that noted the same get the same object."""
+    return _places(*(tuple(texts[kind]) for kind in _KINDS))
+
+
+@functools.lru_cache(16)
+def _places(*noted: tuple[str, ...]) -> Places:
+    texts = dict(zip(_KINDS, noted, strict=True))
     modules = {
         found[1]: Module(found[2], int(found[3], 16), found[4])
         for text in texts[layout.TEXT_MODULE]
@@ -37,7 +46,7 @@ def read_places(texts: Mapping[int, list[str]]) -> Places:
     return Places(stacks if callers else frames, _numbered(texts[layout.TEXT_REGION]), callers)
 
 
-def _numbered(texts: list[str]) -> dict[int, str]:
+def _numbered(texts: tuple[str, ...]) -> dict[int, str]:
     matches = (_NUMBERED.fullmatch(text) for text in texts)
     return {int(found[1]): found[2] for found in matches if found and 0 < int(found[1]) < layout.PLACE_LOST}
 
