@@ -6,9 +6,12 @@ import nbformat
 import pytest
 from support import ROOT
 from support.browser import jupyter_environment
+from support.mpi import open_mpi_4
+from support.ucx_builds import dask_environment
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 every_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+NEEDS = {"09_study_mpi_pipeline": lambda: open_mpi_4().env, "10_study_dask_shuffle": dask_environment}
 
 
 def pictures(notebook):
@@ -22,7 +25,7 @@ def pictures(notebook):
 @every_notebook
 def test_it_runs_and_draws_what_it_was_stored_with(path, tmp_path):
     execute = runpy.run_path(ROOT / "notebooks" / "refresh.py")["execute"]
-    fresh = pictures(execute(path, jupyter_environment(tmp_path)))
+    fresh = pictures(execute(path, jupyter_environment(tmp_path) | NEEDS.get(path.stem, dict)()))
     assert any(fresh)
     assert fresh == pictures(nbformat.read(path, as_version=4))
 

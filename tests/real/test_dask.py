@@ -4,14 +4,11 @@ import sys
 
 import pandas as pd
 from support.programs import rows, traced
-from support.ucx_builds import PROGRAMS, build, wheel_folder
+from support.ucx_builds import PROGRAMS, dask_environment
 
 
 def test_a_shuffle_pairs_every_message_that_was_received(tmp_path):
-    env = build().env | {
-        "PYTHONPATH": f"{wheel_folder('dask')}:{wheel_folder('ucxx')}",
-        "OPENBLAS_NUM_THREADS": "1",
-    }
+    env = dask_environment()
     trace = traced(tmp_path, sys.executable, PROGRAMS / "dask_shuffle.py", tmp_path, 100_000, env=env).trace
     keys = ["pid", "op", "tag"]
     logged = pd.concat(

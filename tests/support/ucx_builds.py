@@ -105,3 +105,9 @@ def wheel_folder(name):
 def nixl_libraries():
     """The UCX inside NIXL's wheel, each library after those that it needs."""
     return [next(wheel_folder("nixl").glob(f"*.libs/libuc{part}-*")) for part in "mstp"]
+
+
+def dask_environment():
+    """The variables under which Dask runs over UCX."""
+    folders = [wheel_folder("dask"), wheel_folder("ucxx"), ROOT]
+    return build().env | {"PYTHONPATH": ":".join(map(str, folders)), "OPENBLAS_NUM_THREADS": "1"}
