@@ -94,6 +94,26 @@ def test_a_payload_meant_for_another_rank_is_noticed():
     assert row["status"] == "corrupt" and "from rank 1 to rank 2" in row["message"]
 
 
+def test_an_incast_takes_messages_as_they_come_and_waits_for_no_sender_by_name():
+    def one_is_silent(side, processes):
+        from ucxlab.experiments.spec.workloads import BUILTIN
+        from ucxlab.experiments.worker import groups
+
+        member = groups._Member(side._link.comm, BUILTIN["incast_bandwidth"], [[], [0], [0]], 64, 1)
+        member.run([50, 0, 100][side.rank], barrier=True)
+        member.link.exchange()
+        member.verify()
+        for _ in side.loop():
+            pass
+
+    assert quick(workloads=one_is_silent, processes=3, timeout=30).frame["status"].tolist() == ["ok"]
+
+
+def test_a_function_for_many_processes_is_not_timed_on_one():
+    row = quick(workloads=lambda side, processes: list(side.loop()), transports="self").frame.iloc[0]
+    assert row["status"] == "unsupported" and "needs 4 processes" in row["message"]
+
+
 def test_a_function_runs_on_many_processes():
     def ring(side, processes):
         ranks = [bytes([rank]) for rank in range(processes)]

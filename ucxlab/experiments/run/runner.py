@@ -118,7 +118,9 @@ class Runner:
         processes = point.get("processes") or 2
         messages *= processes * (processes - 1) // 2
         transfer_s = messages * (point["nbytes"] / _SLOWEST_BYTES_PER_S + 1e-5)
-        return spec.timeout or _POINT_TIMEOUT_S + 4 * spec.duration + transfer_s
+        # The exchange, a computation as long, and the two together.
+        lengths = 4 if point["workload"] == "tag_overlap" else 1
+        return spec.timeout or _POINT_TIMEOUT_S + lengths * (4 * spec.duration + transfer_s)
 
     def _record(self, index: int, repeat: int, outcome: Pass) -> None:
         record = {**outcome, "point": index, "repeat": repeat}

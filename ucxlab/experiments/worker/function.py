@@ -12,6 +12,7 @@ from ucxlab.experiments.worker import host
 from ucxlab.experiments.worker.calibration import LEAST_ITERATIONS, Calibration, packed_samples, percentiles
 from ucxlab.experiments.worker.communicator import Communicator
 from ucxlab.experiments.worker.links import UcpLink, connect
+from ucxlab.native import Unsupported
 
 _MOST_ITERATIONS = 1 << 20
 
@@ -77,6 +78,8 @@ class Side:
 
 
 def measure(comm: Communicator, point: dict[str, Any]) -> dict[str, Any]:
+    if comm.alone and (count := point.get("processes")):
+        raise Unsupported(f"This point needs {count} processes, and this transport reaches only its own.")
     sys.path[:] = comm.job["python_path"]
     # From the job's private folder, never from the network.
     function = pickle.loads(Path(comm.job["function_file"]).read_bytes())

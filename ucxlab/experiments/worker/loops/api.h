@@ -45,6 +45,7 @@ typedef struct {
     void **eps; /* by rank: set for each target, and between rank 0 and every other */
     int *targets, *sources;
     int target_count, source_count;
+    bool any_source; /* a receive takes whichever message comes next */
 } lab_group;
 
 typedef struct lab_link lab_link;

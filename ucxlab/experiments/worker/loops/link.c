@@ -25,6 +25,7 @@ void lab_attach(lab_link *link, const lab_layer *layer, lab_progress progress, v
     *link = (lab_link){
         .layer = layer, .progress = progress, .worker = worker, .ep = ep, .sends.func = ignore_completion};
     link->send_tag = link->recv_tag = LAB_USUAL_TAG;
+    link->recv_mask = UINT64_MAX;
 }
 
 static void lay_out(lab_link *link, const lab_buffer *buffer, lab_cursor *cursor)

@@ -31,7 +31,7 @@ struct lab_link {
     lab_progress progress;
     void *worker;
     void *ep; /* where the next operation goes */
-    uint64_t send_tag, recv_tag;
+    uint64_t send_tag, recv_tag, recv_mask;
     lab_traffic traffic;
     lab_cursor send, recv;
     uct_completion_t sends; /* on both layers: count is the open sends, status the first failure */

@@ -231,6 +231,7 @@ static inline void group_round(lab_link *link, const lab_group *group)
 int lab_time_group(lab_link *link, const lab_group *group, lab_run *run)
 {
     link->send_tag = group->rank;
+    link->recv_mask = group->any_source ? 0 : UINT64_MAX;
     if (run->barrier)
         report_to_first(link, group);
     uint64_t start_ns = now_ns();

@@ -125,8 +125,8 @@ static void receive_one(lab_link *link)
     size_t nbytes, count = arguments(link, lab_take(link, &link->traffic.recv, &link->recv), &buffer, &param);
     if (link->traffic.op == LAB_TAG) {
         param.cb.recv = tag_received;
-        track_receive(link,
-                      ucx.ucp_tag_recv_nbx(link->worker, buffer, count, link->recv_tag, UINT64_MAX, &param));
+        track_receive(
+            link, ucx.ucp_tag_recv_nbx(link->worker, buffer, count, link->recv_tag, link->recv_mask, &param));
     } else {
         param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
         param.flags = UCP_STREAM_RECV_FLAG_WAITALL;
