@@ -101,6 +101,7 @@ def test_arms_wheel_holds_only_arms_code(wheels):
         starts = {name: wheel.read(name)[:20] for name in wheel.namelist()}
     machines = {Path(name).name: start[18] for name, start in starts.items() if start.startswith(b"\x7fELF")}
     assert {"libucxlab_probe.so", "ucxlab_trial", "_ucx.abi3.so", "libucp.so.0"} <= machines.keys()
+    assert {"_loops.abi3.so", "_unpack.abi3.so", "_columns.abi3.so"} <= machines.keys()
     assert set(machines.values()) == {183}
 
 

@@ -20,8 +20,8 @@ SUITES = {
         # Between forked processes, UCX's test of cma overwrites its own iovec, which the sanitizer then follows.
         *("-k", "1.22 and not cma"),
     ],
-    "reader": ["tests/trace/test_format_2.py"],
-    "loops": ["tests/experiments/test_workloads.py"],
+    "reader": ["tests/trace/test_format_2.py", "tests/trace/test_columns.py"],
+    "loops": ["tests/experiments/test_workloads.py", "tests/experiments/test_groups.py"],
 }
 
 
@@ -37,7 +37,7 @@ def sanitized(tmp_path_factory):
     flags = dict.fromkeys(("CFLAGS", "LDFLAGS"), "-fsanitize=address -g -O1")
     run(sys.executable, "setup.py", "build_ext", "--inplace", cwd=tree, env=flags)
     libraries = list(tree.glob("ucxlab/**/*.so"))
-    assert len(libraries) == 4
+    assert len(libraries) == len(list(tree.glob("ucxlab/**/*_build.py"))) + 1  # and the probe
     assert all(b"__asan_report" in library.read_bytes() for library in libraries)
     return tree, {
         "LD_PRELOAD": runtime,

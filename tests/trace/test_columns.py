@@ -40,6 +40,15 @@ def test_search(count, side):
             assert np.array_equal(search(ordered, each, side), np.searchsorted(ordered, each, side))
 
 
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_a_search_of_damaged_times_stays_within_them(side):
+    random, limits = np.random.default_rng(0), np.iinfo(np.int64)
+    for length in (1, 4, 5, 6, 129, 3000):
+        times, wanted = (random.choice([limits.min, -1, 0, 1, limits.max], each) for each in (length, 3000))
+        places = search(times, wanted, side)
+        assert places.min() >= 0 and places.max() <= length
+
+
 def test_a_chain_ends_even_in_a_circle():
     assert chain(np.array([NONE, NONE, 1, 0, 2])).tolist() == [1, 2, 4]
     assert chain(np.array([1, 0])).tolist() == [0, 1]
