@@ -36,7 +36,7 @@ def nullable(values: np.ndarray, dtype: type = np.int32) -> Any:
 
 def among(column: pd.Series, *labels: str) -> np.ndarray:
     """`isin` for a categorical."""
-    return flagged(column, (each in labels for each in column.array.categories.tolist()))  # type: ignore[attr-defined]
+    return flagged(column, (each in labels for each in column.array.categories.tolist()))
 
 
 def flagged(column: pd.Series, of_category: Iterable[Any]) -> np.ndarray:

@@ -72,7 +72,7 @@ class Clock:
         if not len(ticks):
             return np.zeros(0, np.int64)
         if len(self._ticks) <= 3:
-            counts = ffi.from_buffer("uint64_t[]", np.require(ticks, np.uint64, "CA"))
+            counts = ffi.from_buffer("uint64_t[]", np.require(ticks, np.uint64, ["C", "A"]))
             result = np.empty(len(ticks), np.int64)
             to = ffi.from_buffer("int64_t[]", result)
             lib.scale(counts, len(ticks), self._zero, self.ns_per_tick, self._begins_ns, to)
