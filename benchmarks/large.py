@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -69,9 +70,11 @@ def floor(trace: Path, out: Path) -> dict[str, float]:
 
     run = Run(trace)
     cuts = plan.cuts(run)
-    began = time.process_time()
-    ops = len(run.between(*cuts[len(cuts) // 2 - 1 :][:2]).ops)
-    decoding, encoding = (time.process_time() - began) / ops, 0.0
+    span, encoding = cuts[len(cuts) // 2 - 1 :][:2], 0.0
+    ops = len(run.between(*span).ops)
+    decoding = (
+        min(timeit.repeat(lambda: run.between(*span), timer=time.process_time, repeat=3, number=1)) / ops
+    )
     for path in out.glob("*/process-*.parquet"):
         file = pq.ParquetFile(path)
         table = file.read_row_groups(range(min(file.num_row_groups, _GROUPS_SAMPLED)))

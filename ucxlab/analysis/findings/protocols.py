@@ -12,6 +12,7 @@ from ucxlab.analysis.findings.finding import Finding
 from ucxlab.analysis.findings.settings import allowing_cma, unsetting
 from ucxlab.analysis.intervals import Intervals, times
 from ucxlab.analysis.waits import waits
+from ucxlab.analysis.waits.account import account
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_size, format_time, plural
 
@@ -126,18 +127,11 @@ def _timed_alone(trace: TraceFrames) -> pd.DataFrame:
     # Time in which the receiver computed, or waited for a sender that did, is not the protocol's.
     moving = waits(trace)
     moving = moving[moving["state"].isin(MOVING)]
-    began, lasted, own = (
-        times(moving["start_ns"]),
-        times(moving["wait_ns"]),
-        moving.groupby("process").indices,
-    )
-    under_way, ns = np.zeros((2, len(messages)), np.int64)
-    for receiver, rows in messages.groupby("receiver").indices.items():
-        first, last, spans = start[rows], received[rows], own.get(receiver, np.zeros(0, int))
-        under_way[rows] = np.searchsorted(np.sort(first), last) - np.searchsorted(
-            np.sort(last), first, "right"
-        )
-        ns[rows] = Intervals.union(began[spans], began[spans] + lasted[spans]).within(first, last)
+    key, receiver = account(trace).facts.key, messages["receiver"].to_numpy()
+    first, last = key(receiver, start), key(receiver, received)
+    under_way = np.searchsorted(np.sort(first), last) - np.searchsorted(np.sort(last), first, "right")
+    began = key(moving["process"].to_numpy(), times(moving["start_ns"]))
+    ns = Intervals.union(began, began + times(moving["wait_ns"])).within(first, last)
     alone = (under_way == 1) & (messages["receiver_wait_ns"] == 0) & (messages["setup_ns"] == 0)
     timed = messages.assign(ns=ns)[alone & (2 * ns >= received - start)].sort_values(
         "receiver", kind="stable"
