@@ -1,7 +1,7 @@
 """What tracing and reading cost. Each figure is the median of ratios within interleaved rounds of fresh processes.
 
-overhead.py [loop|stall|latency|bandwidth|ping_pong|lammps|python|reading|scaling|waits|start|large ...] measures
-those parts, or all. Run nothing beside it. Traces go to TMPDIR.
+overhead.py [loop|stall|latency|bandwidth|ping_pong|lammps|python|reading|scaling|waits|start|large|zoom ...]
+measures those parts, or all. Run nothing beside it. Traces go to TMPDIR.
 UCXX is compared if it can be imported, or if `.ci/setup.d/20-ucx-builds.sh` has installed it.
 """
 
@@ -25,6 +25,7 @@ from rounds import Row, interleave, row, typical
 from sweep_perftest import perftest_ns
 from tabulate import tabulate
 from waits import waits
+from zoom import zoom
 
 from ucxlab.native import probe
 
@@ -165,7 +166,7 @@ def start(folder: Path) -> Iterator[Row]:
 
 def main() -> None:
     in_order = loop, stall, latency, bandwidth, ping_pong, lammps, python, reading, scaling, waits, start
-    parts = {part.__name__: part for part in in_order} | {"large": larger_than_memory}
+    parts = {part.__name__: part for part in in_order} | {"large": larger_than_memory, "zoom": zoom}
     if unknown := set(sys.argv[1:]) - set(parts):
         raise SystemExit(f"No such part: {', '.join(unknown)}. There are {', '.join(parts)}.")
     rows = []

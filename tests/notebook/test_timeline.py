@@ -158,6 +158,13 @@ def test_a_trace_without_events_says_so():
     assert embedded.embedded(trace_of()) is None
 
 
+def test_a_part_opens_on_what_it_holds_and_says_that_it_is_one(late):
+    (message,) = late.messages.query("nbytes > 1000").itertuples()
+    part = ucxlab.load(late.path, start_ns=message.start_ns, end_ns=message.end_ns).timeline()
+    assert part.time_ns[0] >= message.start_ns
+    assert b"only a part" in part._opening and b"only a part" not in late.timeline()._opening
+
+
 def test_the_explorer_offers_it():
     explorer = ucxlab.datasets.load("mpi").explore()
     explorer.controls["process"].value = (2,)

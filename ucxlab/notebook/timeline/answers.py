@@ -19,7 +19,7 @@ class Answers:
     def __init__(self, trace: TraceFrames) -> None:
         self._store = store = Store(trace)
         self._describe = scenes.Describer(trace, store.tables)
-        self.outline = scenes.outline(trace, store.tables, store.counts)
+        self.outline = scenes.outline(trace, store.tables, store.extents)
         self.outline["groups"] = group_sizes(int(trace.processes["process"].max()) + 1)
 
     def scene(self, start: float, end: float, rows: list[int], group: int, pixels: int) -> dict[str, Any]:
@@ -32,7 +32,7 @@ class Answers:
         layers = {
             layer: self._layer(layer, window, bits)
             for layer in (BRIEF if group else LAYERS)
-            if self._store.counts[layer]
+            if layer in self._store.extents
         }
         return {"start": window.start, "end": window.end, "group": group, "rows": rows, "layers": layers}
 

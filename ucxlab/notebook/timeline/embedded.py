@@ -40,7 +40,8 @@ def embedded(trace: TraceFrames) -> Embedded | None:
     found = {layer: table for layer, table in found.items() if rows_in(table)}
     if not found:
         return None
-    outline = scenes.outline(trace, tables, {layer: rows_in(table) for layer, table in found.items()})
+    extents = {layer: (int(table["start"].min()), int(table["end"].max())) for layer, table in found.items()}
+    outline = scenes.outline(trace, tables, extents)
     processes = outline["processes"]
     if trace.large:
         start = max(int(trace.remembered(Excerpts).spans[-1][0]), outline["whole"][0])

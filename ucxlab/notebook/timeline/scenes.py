@@ -29,21 +29,32 @@ def script(last: str) -> str:
     return "\n".join(static(f"{name}.js") for name in (*_SCRIPTS, last))
 
 
-def outline(trace: TraceFrames, tables: Tables, counts: dict[str, int]) -> dict[str, Any]:
-    """What holds for every window. `counts` are the rows of each layer."""
+def outline(trace: TraceFrames, tables: Tables, extents: dict[str, tuple[int, int]]) -> dict[str, Any]:
+    """What holds for every window. `extents` has the first and last time of each layer that has items."""
     processes = trace.processes
     whole = int(processes["start_ns"].min()), int(processes["end_ns"].max())
     transports = [word for layer in ("ops", "transfers") for word in tables.words(layer, "transport") or []]
     return {
         "whole": whole,
-        "working": tuple(map(int, trace.remembered(time_spent.outline).span)),
+        "working": _working(trace, extents) or whole,
         "processes": processes["process"].to_numpy(),
         "outliers": outliers(trace),
-        "layers": [layer for layer in LAYERS if counts.get(layer)],
+        "layers": [layer for layer in LAYERS if layer in extents],
         "states": colors.ACTIVITIES,
         "transports": [(name, colors.color(name)) for name in dict.fromkeys([*transports, colors.UNKNOWN])],
         "phases": [(name, *shares.PHASES[name]) for name in PHASES],
     }
+
+
+def _working(trace: TraceFrames, extents: dict[str, tuple[int, int]]) -> tuple[int, int] | None:
+    """Without MPI_Init and MPI_Finalize, or the time before the first item and after the last."""
+    span, seen = (
+        trace.remembered(time_spent.outline).span,
+        [extents[each] for each in extents if each != "path"],
+    )
+    start = max(int(span.start), min((each[0] for each in seen), default=0))
+    end = min(int(span.end), max((each[1] for each in seen), default=0))
+    return (start, end) if start < end else None
 
 
 def outliers(trace: TraceFrames) -> list[int]:

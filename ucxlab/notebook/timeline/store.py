@@ -85,7 +85,11 @@ class Store:
             for items in _by_length(table):
                 levels = [] if layer == "messages" else list(self._levels(layer, items))
                 self._parts[layer].append(_Part(self._blocks(items), levels))
-        self.counts = {layer: sum(part.items.rows for part in parts) for layer, parts in self._parts.items()}
+        self.extents = {
+            layer: (min(each.items.start for each in parts), max(each.items.end for each in parts))
+            for layer, parts in self._parts.items()
+            if parts
+        }
 
     def _blocks(self, table: Table) -> Blocks:
         return Blocks(table, self._folder and self._folder / f"{next(self._files)}.parquet")
@@ -93,12 +97,13 @@ class Store:
     def _levels(self, layer: str, items: Table) -> Iterator[_Level]:
         whole = as_sums(layer, items)
         reach = int(whole["end"].max() - whole["start"].min()).bit_length()
+        processes = int(np.ptp(whole["process"])) + 1
         for group in self._groups if layer in BRIEF else [1]:
             sums, kept = whole, rows_in(whole)
             # Several rows fall into a slice of this length.
             first = max(int(8 * _usual_gap(items) / group).bit_length(), finest(whole))
             for bits in range(first, reach + 1, 2):
-                if kept <= _FEW_ROWS:
+                if kept <= max(_FEW_ROWS, 8 * processes // group):
                     break
                 sums = summed(sums, bits, group)
                 if _GAIN * rows_in(sums) <= kept:

@@ -8,6 +8,7 @@ import numpy as np
 import traitlets
 
 from ucxlab.errors import Error
+from ucxlab.notebook import trace_page
 from ucxlab.notebook.calls import Plot
 from ucxlab.notebook.timeline import scenes
 from ucxlab.notebook.timeline.answers import Answers
@@ -15,6 +16,12 @@ from ucxlab.plot.filters import Processes, Span, as_list, bounds
 from ucxlab.trace.frames import TraceFrames
 
 _OPENING_PIXELS = 1024
+_LOSSES = {
+    "part": "only a part of the trace is loaded",
+    "dropped": "events went unrecorded",
+    "damaged": "a file is damaged",
+    "unreadable": "a file cannot be read",
+}
 
 
 class Timeline(anywidget.AnyWidget):
@@ -43,7 +50,9 @@ class Timeline(anywidget.AnyWidget):
             group = outline["groups"][-1]
             rows = sorted({each // group * group for each in processes})
         scene = self._answers.scene(*window, rows, group, _OPENING_PIXELS)
-        opening = scenes.pack({"outline": outline | {"chosen": self._chosen}, "scene": scene})
+        opening = scenes.pack(
+            {"outline": outline | {"chosen": self._chosen, "cautions": _cautions(trace)}, "scene": scene}
+        )
         super().__init__(_opening=opening, time_ns=window)
         self.on_msg(self._answer)
 
@@ -84,6 +93,13 @@ class Timeline(anywidget.AnyWidget):
             picture = Plot("timeline", {"process": shown, "time_ns": self.time_ns}).image(self._trace)
             data["image/png"] = base64.b64encode(picture).decode()
         return data, metadata
+
+
+def _cautions(trace: TraceFrames) -> list[str]:
+    """A gap in the recording looks like a time in which nothing happened."""
+    kinds = [_LOSSES[kind] for kind in _LOSSES if (trace.losses["kind"] == kind).any()]
+    lacking = [f"Blank stretches may not be idle: {'; '.join(kinds)}. See trace.coverage()."] if kinds else []
+    return [*lacking, *trace_page.cautions(trace)]
 
 
 def _chosen(trace: TraceFrames, process: Processes) -> list[int] | None:

@@ -122,9 +122,9 @@ function anatomy(found, theme, phases, select) {
     !found.whole && "Some of what belongs to this may be left out, and then the counts and sums are too low.",
   ];
   return [
+    ...grouped(places.filter(([, site]) => site), ([what, site]) => `${what} ${site.where}`).map(([, [place]]) => sourceLine(...place)),
     element("div", { class: "ucxlab-steps" }, rows),
     element("p", { class: "ucxlab-note" }, phrase(...notes)),
-    ...grouped(places.filter(([, site]) => site), ([what, site]) => `${what} ${site.where}`).map(([, [place]]) => sourceLine(...place)),
   ];
 }
 

@@ -67,7 +67,19 @@ class Picture {
       for (const band of this.bands) this.clipped(this.x(band.from), this.x(band.to), () => this.band(band));
       if (view.group <= 1) this.hops();
       if (!view.group) this.messages();
+      if (scene.rows) this.awaited();
     });
+  }
+
+  // What the kernel has not yet told of is grey: blank would mean that nothing happened.
+  awaited() {
+    const { view, scene, theme } = this;
+    for (const [process, top] of this.tops) {
+      const known = scene.group === view.group && scene.rows.includes(process);
+      const [left, right] = known ? [scene.start, scene.end].map((ns) => clamp(this.x(ns), 0, view.width)) : [0, 0];
+      this.box(theme.rule, 0, top, left, view.layout.height);
+      this.box(theme.rule, right, top, view.width - right, view.layout.height);
+    }
   }
 
   // Far off the canvas, its coordinates lose their precision.
@@ -319,7 +331,7 @@ class Picture {
       const [x0, x1] = [this.x(from), this.x(to)];
       const [y0, y1] = end[row] > start[row] ? [y(from), y(to)] : [tail, head];
       const chosen = view.selected?.send_op === send_op[row];
-      Object.assign(pen, { lineWidth: chosen ? 2.5 : 1, globalAlpha: chosen ? 1 : rows.length > 60 ? 0.35 : 0.7 });
+      Object.assign(pen, { lineWidth: chosen ? 2.5 : 1, globalAlpha: chosen ? 1 : rows.length > 60 ? 0.35 : rows.length > 12 ? 0.55 : 0.75 });
       pen.beginPath();
       pen.moveTo(x0, y0);
       pen.lineTo(x1, y1);

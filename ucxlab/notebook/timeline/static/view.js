@@ -66,6 +66,7 @@ class Timeline {
       element("div", { class: "ucxlab-frame" }, this.scroller, this.range, this.tip),
       this.legend,
       this.status,
+      (outline.cautions ?? []).map((words) => element("p", { class: "ucxlab-caution" }, words)),
       element("details", { class: "ucxlab-note" }, element("summary", {}, "Mouse and keys"), HELP),
       this.panel,
     );
@@ -201,7 +202,7 @@ class Timeline {
     if (changed && this.found) this.fillPanel();
     if (this.asking) return;
     this.fillLegend(picture);
-    const grain = 10 ** Math.max(Math.floor(Math.log10(this.to - this.from)) - 2, 0);
+    const grain = 10 ** Math.max(Math.floor(Math.log10(this.to - this.from)) - 3, 0);
     const here = this.source.holds(this.from, this.to);
     const further = here || picture.step <= 4 / picture.scale ? "Zoom in" : "This page has no finer sums here. Go to Single items";
     this.status.textContent = this.trouble ?? phrase(
