@@ -1,5 +1,8 @@
 // In a notebook, widget.py answers.
 
+// JupyterLab does much for each message to the kernel, so `time_ns` is sent only when the view has come to rest.
+const SETTLED_MS = 600;
+
 const bytesOf = (view) => new Uint8Array(view.buffer ?? view, view.byteOffset ?? 0, view.byteLength);
 
 function render({ model, el }) {
@@ -35,7 +38,7 @@ function render({ model, el }) {
     telling = setTimeout(() => {
       model.set("time_ns", (told = [Math.floor(from), Math.min(Math.ceil(to), outline.whole[1])]));
       model.save_changes();
-    }, 250);
+    }, SETTLED_MS);
   };
   const timeline = new Timeline(el, source, model.get("time_ns"), tell);
   const follow = () => {

@@ -54,9 +54,11 @@ class Picture {
     this.seen = new Map(Object.keys(LANES).map((layer) => [layer, new Set()]));
     const { width, height } = view;
     const ratio = window.devicePixelRatio || 1;
-    [canvas.width, canvas.height] = [Math.round(width * ratio), Math.round(height * ratio)];
+    const [across, down] = [Math.round(width * ratio), Math.round(height * ratio)];
+    if (canvas.width !== across || canvas.height !== down) [canvas.width, canvas.height] = [across, down];
     const pen = (this.pen = canvas.getContext("2d"));
-    pen.scale(ratio, ratio);
+    pen.setTransform(ratio, 0, 0, ratio, 0, 0);
+    pen.clearRect(0, 0, width + 1, height + 1);
     Object.assign(pen, { font: FONT, textBaseline: "middle" });
     this.scale = (width - GUTTER) / (view.to - view.from);
     this.tops = new Map(view.shown.map((at) => [view.rows[at], AXIS + at * view.layout.height - view.scroll]));

@@ -230,7 +230,8 @@ class Timeline {
       named("ops, transfers", keys(theme.transports, carriers)),
       seen.get("ops").size > 0 && element("span", {}, "pale: receive; dashed: unfinished"),
     ];
-    this.legend.replaceChildren(...parts.filter((each) => each));
+    const legend = element("div", { class: "ucxlab-legend" }, parts);
+    if (!legend.isEqualNode(this.legend)) this.legend.replaceChildren(...legend.children);
   }
 
   // Pointing
