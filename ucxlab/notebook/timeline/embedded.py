@@ -49,7 +49,10 @@ def embedded(trace: TraceFrames) -> Embedded | None:
         left_out.append(
             f"The trace is large: this is only its last {format_time(outline['whole'][1] - start)}."
         )
-    describe, whole = scenes.Describer(trace, tables), Window(*outline["whole"], processes)
+    describe, whole = (
+        scenes.Describer(trace, tables),
+        Window(outline["whole"][0], outline["whole"][1], processes),
+    )
     content: dict[str, Any] = {"outline": outline | {"groups": []}}
     if len(processes) > scenes.DETAILED:
         chosen = _representatives(trace)

@@ -105,7 +105,7 @@ def pack(content: dict[str, Any]) -> bytes:
 
     def stored(array: np.ndarray) -> dict[str, list[int]]:
         first = int(array[0]) if len(array) else 0
-        steps = np.diff(array.astype(np.int64), prepend=first)
+        steps: Any = np.diff(array.astype(np.int64), prepend=first)
         coded = (steps << 1 ^ steps >> 63).astype("<u8")
         at, width = len(planes), (int(coded.max(initial=0)).bit_length() + 7) // 8
         planes.extend(coded.view(np.uint8).reshape(-1, 8)[:, :width].T.tobytes())
