@@ -37,7 +37,7 @@ function culprit(wait) {
 
 // For each layer: an item's title, and further lines.
 const WORDS = {
-  path: (each) => ["critical path", `on thread ${each.thread}`],
+  path: () => ["critical path"],
   regions: (each) => [phrase("region", each.name)],
   calls: (each) => [
     phrase(each.name, size(each.nbytes)),
