@@ -7,7 +7,10 @@ from support.sweeps import quick
 from support.ucx_builds import build
 
 import ucxlab
+from ucxlab.experiments.run.runner import Runner
 from ucxlab.experiments.spec import transports
+from ucxlab.experiments.spec.arguments import make_spec
+from ucxlab.experiments.spec.plan import points_of
 from ucxlab.experiments.spec.workloads import BUILTIN
 from ucxlab.experiments.worker import overlap
 
@@ -71,6 +74,12 @@ def test_the_overlap_of_a_model_network(exposed_ns, share):
 
     report = overlap.measure(time, 10, lambda value: [value])
     assert (report["ns_per_op"], report["compute_ns"], report["overlap"]) == (1000, 1000, share)
+
+
+def test_the_usual_timeout_has_room_for_the_three_loops_of_overlap():
+    spec = make_spec({"workloads": "overlap", "transports": "tcp", "sizes": 8, "duration": 600})
+    runner = Runner(spec, points := points_of(spec), None, {}, None, None)
+    assert runner._timeout(points[0]) > 2 * 4 * spec.duration
 
 
 def test_empty_messages():
