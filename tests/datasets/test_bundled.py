@@ -44,7 +44,8 @@ def test_mpi_shows_its_late_rank():
     halos = trace.messages.query("nbytes == 262144")
     assert len(halos) == 4 * 2 * 40
     assert halos.groupby("receiver").receiver_wait_ns.median().idxmax() == 2
-    assert "late_receiver" in set(trace.findings().kind)
+    (finding,) = trace.findings().itertuples()
+    assert finding.kind == "load_imbalance" and finding.detail.startswith("Rank 2 ")
     source = (ROOT / "data" / "halo.c").read_text().splitlines()
     assert all(site.name in source[site.line - 1] for site in trace.profile().itertuples())
     assert not trace.sites.file.str.startswith("/").any()

@@ -153,9 +153,13 @@ def test_the_explorer(large, whole):
         explorer.picture.image.value
         and explorer.controls["time_ns"].max == whole.explore().controls["time_ns"].max
     )
-    explorer.controls["message"].index = len(explorer.controls["message"].options) - 1
-    explorer.controls["zoom"].click()
-    assert explorer.detail.image.value and "time_ns=" in explorer.code
+    for place in (1, len(explorer.controls["message"].options) - 1):
+        explorer.controls["reset"].click()
+        explorer.controls["message"].index = place
+        chosen = explorer.controls["message"].value
+        explorer.controls["zoom"].click()
+        assert explorer.controls["message"].value == chosen and explorer.detail.image.value
+    assert "time_ns=" in explorer.code
 
 
 def test_commands(large, monkeypatch, tmp_path):

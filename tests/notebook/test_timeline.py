@@ -331,6 +331,8 @@ def test_in_jupyterlab(page, late, tmp_path):
             "window.jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})"
         )
         expect(timeline.root).to_have_class(re.compile("ucxlab-dark"))
+        # The view tells the kernel where it is once it has rested, and a later timer fires after that one.
+        page.evaluate("new Promise((done) => setTimeout(done, 1000))")
         expect(run(1).locator(".jp-OutputArea")).to_contain_text("True")
         expect(timeline.status).to_contain_text("2 µs from")
 

@@ -272,12 +272,11 @@ def test_a_thousand_recordings_leak_nothing():
 
         data, inbox = bytes(1 << 16), bytearray(1 << 16)
         with connected("self") as pair:
-            cycles(100)
-            cycles(1000)
+            for _ in range(5):
+                cycles(250)
     """
-    before, after = np.array(run_python(script, cwd=Path(__file__).parents[1]).stdout.split(), int).reshape(
-        2, 3
-    )
-    descriptors, mappings, resident = after - before
-    assert (descriptors, mappings) == (0, 0)
-    assert resident < 256 << 10
+    printed = run_python(script, cwd=Path(__file__).parents[1]).stdout.split()
+    descriptors, mappings, resident = np.diff(np.array(printed, int).reshape(5, 3), axis=0).T
+    assert (descriptors.sum(), mappings.sum()) == (0, 0)
+    # The allocator grows in rare steps, and a leak in every batch.
+    assert resident.min() < 32 << 10

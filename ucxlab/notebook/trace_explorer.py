@@ -111,7 +111,7 @@ class TraceExplorer(viewer.Viewer):
             c["pan"].value = False
         view = VIEWS[c["kind"].value]
         filters = ("process", "time_ns") if c["pan"].value else view.filters
-        if changed in ("kind", "pan"):
+        if changed in ("kind", "pan", "zoom"):
             c["value"].options, c["value"].disabled = view.values, not view.values
             c["value"].index = 0 if view.values else None
             for name in (*_LISTS, "nbytes", "time_ns"):
@@ -125,7 +125,7 @@ class TraceExplorer(viewer.Viewer):
             self._show_timeline(options if c["pan"].value else None)
         before = c["message"].value
         if changed not in ("value", "message"):
-            listed = self._listing_now()
+            listed = self._listing_now(changed)
             c["message"].options = [("none", None), *listed]
             c["message"].index = next((i + 1 for i, (_, op_id) in enumerate(listed) if op_id == before), 0)
         op_id = c["message"].value
@@ -140,9 +140,10 @@ class TraceExplorer(viewer.Viewer):
             lines[0] = source(f"{variable}.timeline", **options)
         self._show_code(*lines)
 
-    def _listing_now(self) -> list[tuple[str, int]]:
-        filters, self._listed = self._filters(), self._trace
-        if self._trace.large:
+    def _listing_now(self, changed: str) -> list[tuple[str, int]]:
+        filters = self._filters()
+        # A zoom stays with the span that holds its message, which need not be the one in the middle of the view.
+        if self._trace.large and changed != "zoom":
             self._listed = of_window(self._trace, window_for(self._trace, filters.get("time_ns")))
         try:
             return _listing(narrow(self._listed, **filters), self.controls["order"].value)
@@ -170,14 +171,17 @@ class TraceExplorer(viewer.Viewer):
         start = float(rows["start_ns"].iloc[0])
         end = float(np.fmax(start, floats(rows["end_ns"])[0]))
         margin = max(end - start, 2000)
-        self._set(kind="timeline", time_ns=((start - margin) / self._scale, (end + margin) / self._scale))
+        shown = (start - margin) / self._scale, (end + margin) / self._scale
+        self._set("zoom", kind="timeline", time_ns=shown)
 
     def _reset(self, _: object) -> None:
         time = self.controls["time_ns"]
         everything = dict.fromkeys(_LISTS, (None,))
-        self._set(**everything, nbytes=(self._sizes[0], self._sizes[-1]), time_ns=(time.min, time.max))
+        self._set(
+            "kind", **everything, nbytes=(self._sizes[0], self._sizes[-1]), time_ns=(time.min, time.max)
+        )
 
-    def _set(self, **values: Any) -> None:
+    def _set(self, changed: str, **values: Any) -> None:
         """Several controls at once, with one redraw."""
         self._updating = True
         try:
@@ -185,7 +189,7 @@ class TraceExplorer(viewer.Viewer):
                 self.controls[name].value = value
         finally:
             self._updating = False
-        self._update("kind")
+        self._update(changed)
 
 
 def _extent(trace: TraceFrames) -> tuple[list[int], int, int]:
