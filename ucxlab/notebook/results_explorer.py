@@ -16,7 +16,7 @@ _KINDS = {
     "short, bcopy and zcopy": "methods",
 }
 _ROWS = 200
-_COLUMNS: tuple[str, ...] = (
+_COLUMNS = (
     "p50_ns",
     "p90_ns",
     "p99_ns",
@@ -24,8 +24,10 @@ _COLUMNS: tuple[str, ...] = (
     "put_zcopy",
     "get_zcopy",
     "rkey_ptr_segments",
+    "messages_per_s",
+    "round_ns",
+    "overlap",
 )
-_COLUMNS += ("messages_per_s", "round_ns", "overlap")
 
 
 class ResultsExplorer(viewer.Viewer):

@@ -50,7 +50,7 @@ def stuck_calls(trace: TraceFrames) -> Iterator[Stuck]:
         # The program may have worked between its polls.
         lost = int(group["time_ns"].fillna(group["age_ns"]).clip(0).sum())
         price = Price(lost or None, None if pd.isna(call.site) else cast(int, call.site))
-        yield Stuck(call, members, awaited, sentence(f"{detail}."), scene.advice(call), price)
+        yield Stuck(call, members, awaited, sentence(f"{detail}."), scene.advice(call, awaited), price)
 
 
 class _Scene:
@@ -170,8 +170,8 @@ class _Scene:
         last = next(own.tail(1).itertuples())
         return f"is outside MPI, since {last.name}{self.place(last)}"
 
-    def advice(self, call: Any) -> str:
-        theirs = self.current[self.current["process"].isin(self.awaited(call)[:_MOST_NAMED])]
+    def advice(self, call: Any, awaited: list[int]) -> str:
+        theirs = self.current[self.current["process"].isin(awaited[:_MOST_NAMED])]
         for abort in theirs[theirs["name"] == "MPI_Abort"].itertuples():
             return f"Find out why {who(self.trace, abort.process)} called MPI_Abort{self.place(abort)}."
         if call.kind in _TOGETHER or call.kind == "setup":

@@ -66,6 +66,17 @@ def search(ordered: np.ndarray, wanted: np.ndarray, side: Literal["left", "right
     return places
 
 
+def find(keys: np.ndarray, wanted: np.ndarray, first_row: int = 0) -> np.ndarray:
+    """Where each of `wanted` stands in `keys`."""
+    if not len(keys) or not len(wanted):
+        return nones(len(wanted))
+    keys, wanted = (each.astype(np.int64, copy=False) for each in (keys, wanted))
+    order = None if is_sorted(keys) else np.argsort(keys, kind="stable")
+    places = search((keys if order is None else keys[order])[:-1], wanted)
+    places = places if order is None else order[places]
+    return np.where(keys[places] == wanted, places + first_row, NONE).astype(np.int32)
+
+
 def chain(earlier: np.ndarray) -> np.ndarray:
     """The rows that lead to the last one, in order. Each names the one before it, or NONE."""
     rows = np.empty(len(earlier), np.int64)

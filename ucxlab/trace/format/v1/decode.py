@@ -17,7 +17,7 @@ from ucxlab.trace.format.events import (
     Transfers,
     Workers,
 )
-from ucxlab.trace.format.table import NEVER, NONE, interleaved, is_sorted, nones, pick, search
+from ucxlab.trace.format.table import NEVER, NONE, find, interleaved, is_sorted, nones, pick
 from ucxlab.trace.format.timeline import Clock
 from ucxlab.trace.format.v1 import layout
 from ucxlab.trace.format.v1.file import File, Records, overlapping, text_of
@@ -94,7 +94,7 @@ class Decoder:
     def _rows(self, table: str, refs: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """The rows of `table` that the wanted `refs` name."""
         rows, chosen = nones(len(refs)), np.flatnonzero(wanted)
-        rows[chosen] = _find(self.refs[table], refs[chosen], self.before[table])
+        rows[chosen] = find(self.refs[table], refs[chosen], self.before[table])
         return rows
 
     def _by_id(self, table: str, ids: np.ndarray) -> np.ndarray:
@@ -110,7 +110,7 @@ class Decoder:
         if not len(special := special[narrow[special] == layout.NARROW_SPILLED]):
             return values
         spills = self.spills[self.spills["detail"] == spilled][::-1]
-        found = pick(spills["value"].astype(np.int64), _find(spills["ref"], records.ref[special]))
+        found = pick(spills["value"].astype(np.int64), find(spills["ref"], records.ref[special]))
         values[special] = np.maximum(found, NONE)
         return values
 
@@ -196,7 +196,7 @@ class Decoder:
         copied = {name: fields[name].copy() for name in ("kind", "flags", "memory", "tag", "object", "link")}
         flags, mask = copied["flags"], np.full(len(fields), FULL_MASK)
         masks = self.spills[self.spills["detail"] == layout.SPILL_MASK]
-        rows = _find(records.ref, masks["ref"])
+        rows = find(records.ref, masks["ref"])
         mask[rows[rows >= 0]] = masks["value"][rows >= 0]
         return Ops(
             process=self._own(fields),
@@ -338,14 +338,3 @@ class Decoder:
 def _codes(codes: Codes, raw: np.ndarray) -> np.ndarray:
     distinct, places = np.unique(raw, return_inverse=True)
     return np.array([codes.code(text_of(name)) for name in distinct], np.int32)[places]
-
-
-def _find(refs: np.ndarray, wanted: np.ndarray, first_row: int = 0) -> np.ndarray:
-    """Where each of `wanted` stands in `refs`."""
-    if not len(refs) or not len(wanted):
-        return nones(len(wanted))
-    refs, wanted = (each.astype(np.int64, copy=False) for each in (refs, wanted))
-    order = None if is_sorted(refs) else np.argsort(refs, kind="stable")
-    places = search((refs if order is None else refs[order])[:-1], wanted)
-    places = places if order is None else order[places]
-    return np.where(refs[places] == wanted, places + first_row, NONE).astype(np.int32)

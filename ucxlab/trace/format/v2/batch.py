@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from ucxlab.trace.format.events import Part
-from ucxlab.trace.format.table import NONE, is_sorted, nones, search
+from ucxlab.trace.format.table import is_sorted
 from ucxlab.trace.format.v2 import chunks, layout
 from ucxlab.trace.format.v2.file import FOREVER, File
 from ucxlab.trace.format.v2.records import Records, joined
@@ -129,14 +129,3 @@ def batches(members: Iterable[Member]) -> Iterator[Batch]:
         total += count
     if waiting:
         yield Batch(waiting)
-
-
-def find(keys: np.ndarray, wanted: np.ndarray, first_row: int = 0) -> np.ndarray:
-    """Where each of `wanted` stands in `keys`."""
-    if not len(keys) or not len(wanted):
-        return nones(len(wanted))
-    keys, wanted = (each.astype(np.int64, copy=False) for each in (keys, wanted))
-    order = None if is_sorted(keys) else np.argsort(keys, kind="stable")
-    places = search((keys if order is None else keys[order])[:-1], wanted)
-    places = places if order is None else order[places]
-    return np.where(keys[places] == wanted, places + first_row, NONE).astype(np.int32)

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from ucxlab.trace.format.events import Calls, Codes, Communicators, RequestSteps
-from ucxlab.trace.format.table import NONE, nones
+from ucxlab.trace.format.table import NONE, find, nones
 from ucxlab.trace.format.v2 import layout
-from ucxlab.trace.format.v2.batch import Batch, find
+from ucxlab.trace.format.v2.batch import Batch
 from ucxlab.trace.format.v2.places import site_and_region
 from ucxlab.trace.format.v2.records import Records
 from ucxlab.trace.format.vocabulary import CALL_KINDS, CallFlag

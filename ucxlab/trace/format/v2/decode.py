@@ -20,10 +20,10 @@ from ucxlab.trace.format.events import (
     Transfers,
     Workers,
 )
-from ucxlab.trace.format.table import NEVER, NONE, interleaved, is_any, nones, pick
+from ucxlab.trace.format.table import NEVER, NONE, find, interleaved, is_any, nones, pick
 from ucxlab.trace.format.v2 import calls as mpi
 from ucxlab.trace.format.v2 import layout
-from ucxlab.trace.format.v2.batch import Batch, find
+from ucxlab.trace.format.v2.batch import Batch
 from ucxlab.trace.format.v2.file import FOREVER
 from ucxlab.trace.format.v2.places import site_and_region
 from ucxlab.trace.format.v2.records import Records, text_of
