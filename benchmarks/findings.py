@@ -22,7 +22,7 @@ from ucxlab.units import format_time
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.mpi import open_mpi_4
 from support.programs import QUICK_START, reports, traced, untraced
-from support.ucx_builds import PROGRAMS, build, wheel_folder
+from support.ucx_builds import PROGRAMS, build, dask_environment, wheel_folder
 
 MELT = "/usr/share/lammps/examples/melt/in.melt"
 # A line each: a matrix of 600 in blocks of 80, on one row of two ranks.
@@ -62,7 +62,7 @@ def hpcc() -> tuple[Run, Run]:
 
 
 def dask() -> tuple[Run, Run]:
-    env = build().env | {"PYTHONPATH": f"{wheel_folder('dask')}:{wheel_folder('ucxx')}"}
+    env = dask_environment()
     command = [sys.executable, PROGRAMS / "dask_shuffle.py", Path.cwd(), 8_000_000]
     return (command, env), (command, env | {"UCX_MM_ERROR_HANDLING": "y"})
 

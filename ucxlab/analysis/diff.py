@@ -8,6 +8,7 @@ import pandas as pd
 from ucxlab.analysis.diff_sites import Row, changed_sites, changed_work, have_sites
 from ucxlab.analysis.findings.facts import losing_events
 from ucxlab.analysis.summary import CANCELLED, size_classes
+from ucxlab.trace.format.vocabulary import RECEIVES
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.units import format_size, format_time
 
@@ -21,7 +22,6 @@ _SPARE_CALLS, _SPARE_BYTES = 8, 4096
 _FEWEST_TIMED, _TIME_FACTOR, _TIME_NS = 20, 4, 1000
 # An operation that ends after its call, as a rendezvous does, also waits for its peer's turn on a core.
 _OPEN_TIME_FACTOR = 8
-RECEIVES = ("tag_recv", "am_recv", "stream_recv")
 _TYPES = {"kind": "category", "item": "string", "a": "string", "b": "string", "ratio": "float64"}
 
 

@@ -14,11 +14,11 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from ucxlab.analysis.slices import Peaks, spread
 from ucxlab.plot import colors, style
 from ucxlab.plot.columns import Floats, choose, floats, labels, require, window
+from ucxlab.trace.format.vocabulary import RECEIVES
 from ucxlab.units import format_rate, format_size, format_time, plural
 
 COLUMNS = ["process", "op", "transport", "nbytes", "start_ns", "end_ns", "status"]
 SLICES = 250
-_RECEIVES = ("tag_recv", "am_recv", "stream_recv")
 
 # A frame, or a function that gives its rows in batches, each of which starts later than the one before.
 Ops = pd.DataFrame | Callable[[], Iterable[pd.DataFrame]]
@@ -42,7 +42,7 @@ def _survey(ops: Ops, time_ns: Span) -> _Survey | None:
     for rows in filter(len, _batches(ops)):
         start = floats(rows["start_ns"])
         first, last = min(first, start.min()), max(last, np.fmax(start, floats(rows["end_ns"])).max())
-        only_receives &= bool(rows["op"].isin(_RECEIVES).all())
+        only_receives &= bool(rows["op"].isin(RECEIVES).all())
     if first > last:
         return None
     first, last = window(time_ns, first, last)
@@ -67,7 +67,7 @@ def throughput(ops: Ops, value: str = "nbytes", *, time_ns: Span = None, ax: sty
     sums: dict[str, Floats] = defaultdict(lambda: np.zeros(len(edges) - 1))
     left_out = 0
     for rows in _batches(ops):
-        rows = rows if received else rows[~rows["op"].isin([*_RECEIVES, "flush"])]
+        rows = rows if received else rows[~rows["op"].isin([*RECEIVES, "flush"])]
         done = (
             (rows["status"] == "ok") & rows["end_ns"].notna() & (rows["nbytes"].notna() | (value == "count"))
         )
@@ -119,7 +119,7 @@ def in_flight(
         last_seen = floats(ended.reindex(rows["process"].to_numpy()))
         end = np.where(np.isnan(end), np.where(last_seen >= start, last_seen, np.fmax(edges[-1], start)), end)
         peaks.add(start, end)
-        receive = rows["op"].isin(_RECEIVES).to_numpy()
+        receive = rows["op"].isin(RECEIVES).to_numpy()
         for name, at in _by_transport(rows):
             for side in np.unique(receive[at]):
                 own = at[receive[at] == side]

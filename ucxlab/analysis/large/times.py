@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ucxlab.analysis.diff import RECEIVES, Group, shares_of
+from ucxlab.analysis.diff import Group, shares_of
 from ucxlab.analysis.large.excerpts import index_of
 from ucxlab.analysis.summary import CANCELLED, PERCENTILES, check_keys, size_classes
+from ucxlab.trace.format.vocabulary import RECEIVES
 from ucxlab.trace.frames import TraceFrames
 from ucxlab.trace.index import sql
 

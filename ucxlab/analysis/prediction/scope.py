@@ -8,10 +8,11 @@ from ucxlab.analysis.prediction.curves import Curves
 from ucxlab.analysis.prediction.timeline import Timeline
 from ucxlab.analysis.waits.arrays import TRANSFER, among
 from ucxlab.analysis.waits.facts import Facts
-from ucxlab.analysis.waits.needs import RECEIVES, message_ends
+from ucxlab.analysis.waits.needs import message_ends
 from ucxlab.analysis.waits.pop import is_whole, working_span
 from ucxlab.errors import Error
 from ucxlab.trace.format.table import pick
+from ucxlab.trace.format.vocabulary import RECEIVES
 from ucxlab.units import format_time, plural
 
 _NEGLIGIBLE = 0.05

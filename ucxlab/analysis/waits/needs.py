@@ -8,9 +8,10 @@ import pandas as pd
 from ucxlab.analysis.waits.arrays import LATE_RECEIVER, LATE_SENDER, TRANSFER, UNKNOWN, among, flagged
 from ucxlab.analysis.waits.facts import Facts
 from ucxlab.trace.format.table import NONE, Table, filled, nones, pick
+from ucxlab.trace.format.vocabulary import RECEIVES
 from ucxlab.trace.joins.keys import combine, latest, line_up
 
-RECEIVES, SENDS = ("tag_recv", "am_recv", "stream_recv"), ("tag_send", "am_send")
+SENDS = ("tag_send", "am_send")
 
 
 @dataclass(frozen=True)

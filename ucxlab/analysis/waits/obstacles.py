@@ -20,9 +20,10 @@ from ucxlab.analysis.waits.arrays import (
 )
 from ucxlab.analysis.waits.facts import Facts
 from ucxlab.analysis.waits.lateness import Awaited, Lateness
-from ucxlab.analysis.waits.needs import RECEIVES, SENDS, Needs, is_eager
+from ucxlab.analysis.waits.needs import SENDS, Needs, is_eager
 from ucxlab.analysis.waits.stretches import Stretches
 from ucxlab.trace.format.table import NONE, Table, filled, nones, pick
+from ucxlab.trace.format.vocabulary import RECEIVES
 from ucxlab.trace.joins.keys import combine, latest
 
 

@@ -63,6 +63,8 @@ OPS: Final = (
 )
 UCT_OPS: Final = ("am", "put", "get", "atomic", "tag")
 METHODS: Final = ("short", "bcopy", "zcopy")
+#: Those of `OPS` that receive.
+RECEIVES: Final = ("tag_recv", "am_recv", "stream_recv")
 #: The labels of `Op` from EP_CREATE on.
 CONTROL_CALLS: Final = ("ep_create", "ep_close", "fence", "mem_map", "mem_unmap")
 
