@@ -1,6 +1,7 @@
 import os
 import signal
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 # Set before anything loads UCX, and inherited by every program that a test starts.
@@ -15,6 +16,14 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def signal_mask_is_kept():
+    """Every program that a later test starts would inherit a change."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    yield
+    assert signal.pthread_sigmask(signal.SIG_SETMASK, before) == before
 
 
 def pytest_addoption(parser):

@@ -74,6 +74,21 @@ def test_signals_reach_the_program(tmp_path, name):
         assert recorder.wait(60) == 9
 
 
+@pytest.mark.parametrize("program", ["true", "no-such-program"])
+def test_a_caller_that_lives_on_gets_its_signals_back(tmp_path, program):
+    script = """
+        import contextlib, pathlib, signal, sys
+        from ucxlab.trace.record import launch
+        signal.pthread_sigmask(signal.SIG_SETMASK, {signal.SIGUSR1})
+        signal.signal(signal.SIGCHLD, print)
+        with contextlib.suppress(launch.CannotRun):
+            launch.run(sys.argv[2:], pathlib.Path(sys.argv[1]))
+        assert signal.getsignal(signal.SIGCHLD) is print
+        sys.stderr.write(" ".join(each.name for each in signal.pthread_sigmask(signal.SIG_BLOCK, ())))
+    """
+    assert run_python(script, tmp_path, program).stderr == "SIGUSR1"
+
+
 # Names each signal that it gets. Python's handlers would merge two that come close together.
 NAMER = """if True:
     import os, signal, sys

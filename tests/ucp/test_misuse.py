@@ -1,9 +1,7 @@
 """No bad argument, handler or second thread may crash or hang the interpreter."""
 
-import contextlib
 import copy
 import signal
-import subprocess
 import threading
 import time
 
@@ -218,17 +216,12 @@ def test_ctrl_c_ends_a_wait_and_leaves_the_request_usable():
             print("waiting")
             recv.wait(60)
         except KeyboardInterrupt:
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
             worker.connect(worker.address).tag_send(b"ok")
             print(recv.wait(60).nbytes)
     """) as other:
         assert other.stdout.readline() == "waiting\n"
         time.sleep(0.05)
-        # Python drops an interrupt that lands in a finalizer, and a user then presses again.
-        for _ in range(3):
-            other.send_signal(signal.SIGINT)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                other.wait(5)
+        other.send_signal(signal.SIGINT)
         assert other.communicate(timeout=WAIT)[0] == "2\n"
 
 

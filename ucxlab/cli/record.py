@@ -58,7 +58,7 @@ def command(
             click.echo(os.fsencode(f"export {name}={shlex.quote(value)}"))
         return
     try:
-        outcome = launch.run(program, out, level, parse_size(max_size), overwrite, keep, stacks)
+        outcome = launch.run(program, out, level, parse_size(max_size), overwrite, keep, stacks, exiting=True)
     except launch.CannotRun as error:
         click.echo(f"Error: {error}", err=True)
         sys.exit(error.returncode)

@@ -69,6 +69,8 @@ def run(
     overwrite: bool = False,
     keep: str = "first",
     stacks: int = 0,
+    *,
+    exiting: bool = False,
 ) -> Outcome:
     _check(level, max_bytes, keep, stacks)
     folder = folder.absolute()
@@ -78,7 +80,7 @@ def run(
     try:
         added = environment_for(folder / prefix, level, max_bytes, probe.PATH, keep, stacks)
         try:
-            returncode = signals.supervise(command, _own_environment() | added)
+            returncode = signals.supervise(command, _own_environment() | added, exiting)
         except OSError as error:
             raise CannotRun(command[0], error) from None
     finally:
@@ -100,7 +102,7 @@ def run_attended(
     cwd: Path | None,
     timeout: float | None,
 ) -> tuple[foreground.Ending, Outcome]:
-    """`run` for a caller that lives on, such as a notebook's kernel."""
+    """`run` for a caller that shows the output and may interrupt it, such as a notebook's kernel."""
     _check(level, max_bytes, keep, stacks)
     run_id = manifest.new_run()
     prefix = manifest.claim(folder, run_id, overwrite=overwrite)

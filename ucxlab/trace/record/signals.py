@@ -89,8 +89,11 @@ def _take_name(name: bytes) -> None:
         ctypes.memmove(start, name[: end - start - 1].ljust(end - start, b"\0"), end - start)
 
 
-def supervise(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    """Give the command's exit status, negative for a signal. Signals stay blocked, since the caller exits next."""
+def supervise(command: Sequence[str], environment: Mapping[str, str], exiting: bool) -> int:
+    """Give the command's exit status, negative for a signal.
+
+    For a caller that is `exiting` with that status, signals stay blocked, so that a late one cannot change it.
+    """
     watched = {*_PASSED_ON, signal.SIGCHLD}
     on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, watched)
@@ -117,9 +120,10 @@ def supervise(command: Sequence[str], environment: Mapping[str, str]) -> int:
                 )
                 if not reached and caught.si_pid != child.pid:
                     child.send_signal(caught.si_signo)
-    except OSError:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        raise
+    finally:
+        if not exiting:
+            signal.signal(signal.SIGCHLD, on_child)
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     return child.returncode
 
 
