@@ -1,3 +1,3 @@
-from ucxlab.cli import main
+from ucxlab.cli import _script
 
-main()
+_script()

@@ -77,12 +77,12 @@ def test_signals_reach_the_program(tmp_path, name):
 @pytest.mark.parametrize("program", ["true", "no-such-program"])
 def test_a_caller_that_lives_on_gets_its_signals_back(tmp_path, program):
     script = """
-        import contextlib, pathlib, signal, sys
-        from ucxlab.trace.record import launch
+        import contextlib, io, signal, sys
+        from ucxlab.cli import main
         signal.pthread_sigmask(signal.SIG_SETMASK, {signal.SIGUSR1})
         signal.signal(signal.SIGCHLD, print)
-        with contextlib.suppress(launch.CannotRun):
-            launch.run(sys.argv[2:], pathlib.Path(sys.argv[1]))
+        with contextlib.suppress(SystemExit), contextlib.redirect_stderr(io.StringIO()):
+            main(["record", "-o", *sys.argv[1:]])
         assert signal.getsignal(signal.SIGCHLD) is print
         sys.stderr.write(" ".join(each.name for each in signal.pthread_sigmask(signal.SIG_BLOCK, ())))
     """

@@ -41,3 +41,8 @@ def _show_warning(message: Warning | str, *_details: Any, **_more: Any) -> None:
 @click.version_option(__version__, prog_name="ucxlab")
 def main() -> None:
     """See what UCX really did with your messages, and what would be faster."""
+
+
+def _script() -> None:
+    """`main` in a process of its own, which ends with the command."""
+    main(obj={"exiting": True})

@@ -57,8 +57,10 @@ def command(
         for name, value in launch.prepare(out, level, parse_size(max_size), overwrite, keep, stacks).items():
             click.echo(os.fsencode(f"export {name}={shlex.quote(value)}"))
         return
+    exiting = click.get_current_context().ensure_object(dict).get("exiting", False)
+    size = parse_size(max_size)
     try:
-        outcome = launch.run(program, out, level, parse_size(max_size), overwrite, keep, stacks, exiting=True)
+        outcome = launch.run(program, out, level, size, overwrite, keep, stacks, exiting=exiting)
     except launch.CannotRun as error:
         click.echo(f"Error: {error}", err=True)
         sys.exit(error.returncode)
