@@ -137,6 +137,16 @@ def test_a_plot_says_when_it_shows_only_a_span(large, whole):
     assert notes() and not notes(time_ns=(start, start + 1000))
 
 
+def test_the_anatomy_of_an_operation_on_either_side_of_a_cut(large, whole):
+    sends = whole.ops[whole.ops.op_id.isin(whole.messages.send_op)].sort_values("start_ns")
+    places = sends.start_ns.searchsorted(large.source.index().cuts[1:-1])
+    for op_id in sends.op_id.iloc[[*(places - 1), *places.clip(max=len(sends) - 1)]]:
+        got, expected = (
+            trace.plot("anatomy", op_id=op_id, figure=Figure()).get_title("left") for trace in (large, whole)
+        )
+        assert got == expected != ""
+
+
 @pytest.mark.parametrize("kind", ["throughput", "in_flight"])
 def test_a_flow_covers_the_whole_run(large, whole, kind):
     for filters in ({}, {"op": "tag_recv", "time_ns": (whole.ops.start_ns.median(), None)}):

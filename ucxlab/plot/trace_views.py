@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ucxlab.analysis import crowds, waits
-from ucxlab.analysis.large.excerpts import of_window, window_for
+from ucxlab.analysis.large.excerpts import of_window, window_around, window_for
 from ucxlab.analysis.sites import name_sites
 from ucxlab.analysis.summary import traffic_of
 from ucxlab.errors import Error, checks_keywords
@@ -162,9 +162,10 @@ def trace(
 def _of_large(trace: TraceFrames, kind: str, where: Axes | Figure | None, options: dict[str, Any]) -> Axes:
     """Draws the time that was asked for, or where that is too much a span of it, and says so."""
     wanted = bounds("time_ns", options["time_ns"]) if "time_ns" in options else None
-    window = window_for(trace, wanted, options.get("op_id"))
+    window = window_around(trace, options["op_id"]) if "op_id" in options else window_for(trace, wanted)
     if (
         wanted
+        and "op_id" not in options
         and window[0] <= max(wanted[0], 0)
         and window[1] > min(wanted[1], trace.processes["end_ns"].max())
     ):

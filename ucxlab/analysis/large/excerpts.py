@@ -115,15 +115,22 @@ def _turns(calls: pd.DataFrame, earlier: pd.Series) -> pd.Series:
     return series.groupby(series).cumcount() + series.map(earlier).fillna(0).astype(np.int64)
 
 
-def window_for(trace: TraceFrames, wanted: tuple[float, float] | None, op_id: int | None = None) -> Window:
-    """The wanted time if it is at most two spans, and otherwise the span in its middle or that of an operation."""
-    if op_id is not None and wanted is None:
-        for ops in trace.batches("ops", ["op_id", "start_ns", "end_ns"]):
-            for start, end in ops.loc[ops["op_id"] == op_id, ["start_ns", "end_ns"]].values:
-                wanted = max(start - _AROUND_NS, 0), (start if pd.isna(end) else end) + _AROUND_NS
+def window_for(trace: TraceFrames, wanted: tuple[float, float] | None) -> Window:
+    """The wanted time if it is at most two spans, and otherwise the span in its middle."""
     first, last = (int(np.clip(each, 0, END_NS)) for each in wanted or (0, END_NS))
     spans = [span for span in index_of(trace).spans() if span[0] <= last and span[1] > first]
     return spans[len(spans) // 2] if len(spans) > 2 else (first, min(last + 1, END_NS))
+
+
+def window_around(trace: TraceFrames, op_id: int) -> Window:
+    """The time around an operation, within the two spans nearest to its end, where its data moves."""
+    for ops in trace.batches("ops", ["op_id", "start_ns", "end_ns"]):
+        for start, end in ops.loc[ops["op_id"] == op_id, ["start_ns", "end_ns"]].values:
+            last = int(start if pd.isna(end) else end)
+            spans = sorted(index_of(trace).spans(), key=lambda span: max(span[0] - last, last + 1 - span[1]))
+            edges = [edge for span in spans[:2] for edge in span]
+            return max(int(start) - _AROUND_NS, min(edges)), min(last + _AROUND_NS + 1, max(edges))
+    return window_for(trace, None)
 
 
 def of_window(trace: TraceFrames, window: Window) -> TraceFrames:
