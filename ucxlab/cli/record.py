@@ -53,12 +53,12 @@ def command(
 
     if print_env == bool(program):
         raise click.UsageError("Give either a command to run, after --, or --print-env.")
+    size = parse_size(max_size)
     if print_env:
-        for name, value in launch.prepare(out, level, parse_size(max_size), overwrite, keep, stacks).items():
+        for name, value in launch.prepare(out, level, size, overwrite, keep, stacks).items():
             click.echo(os.fsencode(f"export {name}={shlex.quote(value)}"))
         return
     exiting = click.get_current_context().ensure_object(dict).get("exiting", False)
-    size = parse_size(max_size)
     try:
         outcome = launch.run(program, out, level, size, overwrite, keep, stacks, exiting=exiting)
     except launch.CannotRun as error:

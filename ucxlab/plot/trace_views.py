@@ -162,15 +162,14 @@ def trace(
 def _of_large(trace: TraceFrames, kind: str, where: Axes | Figure | None, options: dict[str, Any]) -> Axes:
     """Draws the time that was asked for, or where that is too much a span of it, and says so."""
     wanted = bounds("time_ns", options["time_ns"]) if "time_ns" in options else None
-    window = window_around(trace, options["op_id"]) if "op_id" in options else window_for(trace, wanted)
-    if (
-        wanted
-        and "op_id" not in options
-        and window[0] <= max(wanted[0], 0)
-        and window[1] > min(wanted[1], trace.processes["end_ns"].max())
-    ):
-        return _draw(of_window(trace, window), kind, where, options)
-    window = window[0], min(window[1], int(trace.processes["end_ns"].max()) + 1)
+    ended = int(trace.processes["end_ns"].max())
+    if "op_id" in options:
+        window = window_around(trace, options["op_id"])
+    else:
+        window = window_for(trace, wanted)
+        if wanted and window[0] <= max(wanted[0], 0) and window[1] > min(wanted[1], ended):
+            return _draw(of_window(trace, window), kind, where, options)
+    window = window[0], min(window[1], ended + 1)
     options = options | ({} if "op_id" in options else {"time_ns": window})
     ax = _draw(of_window(trace, window), kind, where, options)
     length, start = format_time(window[1] - window[0]), format_time(window[0])
